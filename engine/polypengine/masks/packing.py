@@ -1,0 +1,39 @@
+"""A mask as a few hundred bytes: its bounding box, and that box's bits, deflated."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from polypengine.arrays import Mask
+from polypengine.masks.shapes import bounds
+from polypengine.media.field_of_view import Box
+
+
+class PackedMask(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+    area: int
+    bits: bytes
+
+
+def pack(mask: Mask) -> PackedMask:
+    box = bounds(mask)
+    inside = box.crop(mask)
+    return PackedMask(
+        *box, int(np.count_nonzero(inside)), zlib.compress(np.packbits(inside, axis=1).tobytes())
+    )
+
+
+def unpack(packed: PackedMask, size: tuple[int, int]) -> Mask:
+    """The mask in a frame of this (width, height). Raises ValueError if it is damaged."""
+    try:
+        rows = np.frombuffer(zlib.decompress(packed.bits), np.uint8)
+    except zlib.error as error:
+        raise ValueError(str(error)) from None
+    mask = np.zeros(size[::-1], np.bool_)
+    rows = rows.reshape(packed.height, -(-packed.width // 8))
+    Box(*packed[:4]).crop(mask)[:] = np.unpackbits(rows, axis=1, count=packed.width)
+    return mask

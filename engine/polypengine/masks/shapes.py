@@ -1,0 +1,113 @@
+"""Shapes and whole-mask operations. Pixel (x, y) spans x..x+1, and counts by its centre."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from polypengine.arrays import Mask
+from polypengine.media.field_of_view import Box
+
+Point: TypeAlias = tuple[float, float]
+
+
+class Patch(NamedTuple):
+    """Some pixels of a frame, within a box that may be empty."""
+
+    box: Box
+    pixels: Mask
+
+
+def _clipped(low: Sequence[float], high: Sequence[float], size: tuple[int, int]) -> Box:
+    left, top = (min(max(0, math.floor(v)), limit) for v, limit in zip(low, size, strict=True))
+    right, bottom = (min(max(0, math.ceil(v)), limit) for v, limit in zip(high, size, strict=True))
+    return Box(left, top, right - left, bottom - top)
+
+
+def stroke(start: Point, end: Point, diameter: float, size: tuple[int, int]) -> Patch:
+    """What a round brush covers, moving from the pixel under ``start`` to that under ``end``."""
+    ends, radius = np.floor([start, end]), diameter / 2
+    box = _clipped(ends.min(axis=0) - radius, ends.max(axis=0) + radius + 1, size)
+    x = (np.arange(box.x, box.x + box.width) - ends[0, 0]).astype(np.float32)
+    y = (np.arange(box.y, box.y + box.height) - ends[0, 1]).astype(np.float32)[:, None]
+    dx, dy = (ends[1] - ends[0]).tolist()
+    along = np.clip((x * dx + y * dy) / max(dx * dx + dy * dy, 1), 0, 1)
+    return Patch(box, (x - along * dx) ** 2 + (y - along * dy) ** 2 <= radius * radius)
+
+
+def polygon(corners: Sequence[Point], size: tuple[int, int]) -> Patch:
+    """The pixels that the outline winds round, so a lasso that overlaps itself leaves no gap."""
+    points = np.asarray(corners, np.float64)
+    box = _clipped(points.min(axis=0), points.max(axis=0), size)
+    points = points - (box.x + 0.5, box.y + 0.5)
+    crossings = np.zeros((box.height, box.width + 1), np.int16)
+    for (x0, y0), (x1, y1) in zip(points, np.roll(points, -1, axis=0), strict=True):
+        rows = np.arange(max(0, math.ceil(min(y0, y1))), min(box.height, math.ceil(max(y0, y1))))
+        if len(rows):
+            columns = np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).clip(0, box.width)
+            crossings[rows, columns.astype(int)] += 1 if y1 > y0 else -1
+    return Patch(box, crossings.cumsum(axis=1, dtype=np.int16)[:, :-1] != 0)
+
+
+def outlines(mask: Mask) -> list[NDArray[np.int32]]:
+    """Each piece's outer border along pixel edges, as corners (n, 2). Holes are left out."""
+    box = bounds(mask)
+    if not box.width:
+        return []
+    doubled = box.crop(mask).repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
+    contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    corners = [((contour[:, 0] + 1) // 2 + box[:2]).astype(np.int32) for contour in contours]
+    return [points[(points != np.roll(points, 1, axis=0)).any(axis=1)] for points in corners]
+
+
+def bounds(mask: Mask) -> Box:
+    return Box(*cv2.boundingRect(mask.view(np.uint8)))
+
+
+def islands(mask: Mask) -> list[Patch]:
+    """The connected pieces."""
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    boxes = [Box(*row[:4].tolist()) for row in stats]
+    return [Patch(boxes[label], boxes[label].crop(labels) == label) for label in range(1, count)]
+
+
+def island_at(mask: Mask, point: Point) -> Patch | None:
+    x, y = math.floor(point[0]), math.floor(point[1])
+    if not (0 <= x < mask.shape[1] and 0 <= y < mask.shape[0] and mask[y, x]):
+        return None
+    filled = mask.astype(np.uint8)
+    box = Box(*cv2.floodFill(filled, None, (x, y), (2,), flags=8)[3])
+    return Patch(box, box.crop(filled) == 2)
+
+
+def fill_holes(mask: Mask) -> Mask:
+    outside = np.pad(mask, 1).astype(np.uint8)
+    cv2.floodFill(outside, None, (0, 0), (2,))
+    return np.asarray(outside[1:-1, 1:-1] != 2)
+
+
+def _step(mask: Mask) -> int:
+    """One step of growing or smoothing: a pixel in standard definition, two at 1080p."""
+    return max(1, round(len(mask) / 540))
+
+
+def _disc(radius: int) -> NDArray[np.uint8]:
+    y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
+    return np.asarray(x * x + y * y <= radius * radius, np.uint8)
+
+
+def grow(mask: Mask) -> Mask:
+    return np.asarray(cv2.dilate(mask.view(np.uint8), _disc(_step(mask))), np.bool_)
+
+
+def shrink(mask: Mask) -> Mask:
+    return np.asarray(cv2.erode(mask.view(np.uint8), _disc(_step(mask))), np.bool_)
+
+
+def smooth(mask: Mask) -> Mask:
+    """Round the edge off. A mask so small that this would erase it stays as it is."""
+    smoothed = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 2.5 * _step(mask)) > 0.5
+    return np.asarray(smoothed) if smoothed.any() else mask.copy()

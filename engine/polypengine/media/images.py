@@ -1,0 +1,92 @@
+"""Single images, and the order of a folder of them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from polypengine.arrays import Picture
+from polypengine.errors import InputError, describe
+
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
+MAX_SIDE = 8192
+
+
+def require_usable_size(path: Path, width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise InputError(path, f"{width}x{height} is over the limit of {MAX_SIDE} pixels a side")
+
+
+def natural_order(paths: Iterable[Path]) -> list[Path]:
+    """Sort so that ``999`` comes before ``1004``, whatever the letter case."""
+
+    def key(path: Path) -> tuple[list[int | str], str]:
+        parts = re.split(r"(\d+)", path.stem.casefold())
+        return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
+
+    return sorted(paths, key=key)
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The folder's images in natural order, without hidden files and other strays."""
+    return natural_order(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not path.name.startswith(".")
+        and path.is_file()
+    )
+
+
+@contextmanager
+def opened_image(path: Path) -> Iterator[Image.Image]:
+    """Open an image. A failure to decode it within the block becomes an `InputError`."""
+    try:
+        with Image.open(path) as image:
+            require_usable_size(path, *image.size)
+            yield image
+    except UnidentifiedImageError:
+        raise InputError(path, "not an image, or a damaged one") from None
+    except Image.DecompressionBombError:
+        raise InputError(path, f"the image is over the limit of {MAX_SIDE} pixels a side") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or describe(error)
+        raise InputError(path, f"the image cannot be read ({cause})") from None
+
+
+def read_image(path: Path) -> Picture:
+    """The upright 8-bit RGB picture in an image file."""
+    with opened_image(path) as image:
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith("I"):  # 16-bit grey, which Pillow's convert() would clip
+            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+        return np.array(upright.convert("RGB"))
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The upright (width, height), from the header alone."""
+    with opened_image(path) as image:
+        # The base class's method: PNG's own would decode the whole image to look for late EXIF.
+        sideways = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        # Pillow has already turned a TIFF's size.
+        return (image.height, image.width) if sideways and image.format != "TIFF" else image.size
+
+
+def write_png(path: Path, pixels: NDArray[np.uint8] | NDArray[np.uint16]) -> None:
+    """Write grey or RGB pixels. Python opens the file: OpenCV mangles names on Windows."""
+    stored = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    path.write_bytes(cv2.imencode(".png", stored)[1].tobytes())
+
+
+def resize(picture: Picture, width: int, height: int) -> Picture:
+    """Resize without aliasing."""
+    if picture.shape[:2] == (height, width):
+        return picture
+    shrinking = picture.shape[1] >= width and picture.shape[0] >= height
+    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(picture, (width, height), interpolation=method), np.uint8)

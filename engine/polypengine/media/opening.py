@@ -1,0 +1,39 @@
+"""Opens any kind of recording."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from polypengine.arrays import Picture
+from polypengine.files import require_file
+from polypengine.media.folder import ImageFolder
+from polypengine.media.images import IMAGE_SUFFIXES
+from polypengine.media.recording import Recording
+from polypengine.progress import OnProgress, ignore_progress
+
+
+def open_recording(
+    path: Path,
+    *,
+    stills: bool = False,
+    on_first_picture: Callable[[Picture], None] | None = None,
+    on_progress: OnProgress = ignore_progress,
+) -> Recording:
+    """Open a video, a DICOM file, an image or a folder of images.
+
+    A long video takes seconds to scan; ``on_first_picture`` gets something to show before that.
+    """
+    if path.is_dir():
+        return ImageFolder(path, stills=stills)
+    require_file(path)
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return ImageFolder(path, stills=True)
+    with path.open("rb") as file:
+        is_dicom = file.read(132)[128:] == b"DICM"
+    # Imported here, so that folders of images need neither PyAV nor pydicom.
+    if is_dicom:
+        from polypengine.media.dicom import open_dicom
+
+        return open_dicom(path, on_first_picture, on_progress)
+    from polypengine.media.video import Video
+
+    return Video(path, on_first_picture=on_first_picture, on_progress=on_progress)

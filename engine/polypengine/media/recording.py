@@ -1,0 +1,89 @@
+"""What every kind of recording offers: frames by index, upright and with square pixels."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polypengine.arrays import Picture
+from polypengine.errors import InputError
+from polypengine.media.field_of_view import SAMPLES, Box, find_field_of_view
+
+DEFAULT_RATE = 25.0
+MAX_FRAMES = 5_000_000
+
+
+class Recording(ABC):
+    """One reader, for one thread. `reader` makes another without scanning the file again."""
+
+    path: Path
+    size: tuple[int, int]
+    """(width, height). In a folder of images this is the first one's, and others may differ."""
+    times: NDArray[np.float64]
+    """Each frame's time in seconds, from zero."""
+    stills: bool = False
+    """Whether the frames are unrelated pictures rather than a sequence."""
+    warning: str | None = None
+    """What the user should know about a recording that did open."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @property
+    def frame_rate(self) -> float:
+        """The mean number of frames a second."""
+        return (len(self) - 1) / float(self.times[-1]) if self.times[-1] > 0 else DEFAULT_RATE
+
+    def read(self, index: int) -> Picture:
+        """The picture that decoding from the start gives at ``index``."""
+        if not 0 <= index < len(self):
+            raise InputError(self.path, f"there is no frame {index}; the last is {len(self) - 1}")
+        return self._read(index)
+
+    def frame_name(self, index: int) -> str:
+        """The stem under which a frame's results are written."""
+        return f"{index:06d}"
+
+    def frame_size(self, index: int) -> tuple[int, int]:
+        return self.size
+
+    def quick_frames(self) -> NDArray[np.int64]:
+        """The frames that can be read without decoding others first, in order."""
+        return np.arange(len(self))
+
+    def field_of_view(self) -> Box | None:
+        """The endoscope's picture in this recording; None for stills, which each have their own."""
+        if self.stills:
+            return None
+        quick = self.quick_frames()
+        pool = quick if len(quick) >= SAMPLES else np.arange(len(self))
+        chosen = np.unique(pool[np.linspace(0, len(pool) - 1, SAMPLES).round().astype(int)])
+        readable = (self._sample(int(index)) for index in chosen)
+        return find_field_of_view(picture for picture in readable if picture is not None)
+
+    @abstractmethod
+    def reader(self) -> Self:
+        """An independent reader of the same recording."""
+
+    def close(self) -> None:  # noqa: B027 - only some kinds hold a file open
+        """Release the file. A later `read` opens it again."""
+
+    @abstractmethod
+    def _read(self, index: int) -> Picture: ...
+
+    def _sample(self, index: int) -> Picture | None:
+        try:
+            picture = self.read(index)
+        except InputError:
+            if index == 0:
+                raise
+            return None  # reported when someone asks for this frame
+        return picture if picture.shape[1::-1] == self.size else None

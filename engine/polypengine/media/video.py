@@ -1,0 +1,180 @@
+"""Video with exact random access."""
+
+import copy
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from polypengine.arrays import Picture
+from polypengine.errors import InputError
+from polypengine.media.frame_order import decode, find_order
+from polypengine.media.images import require_usable_size
+from polypengine.media.packets import PacketReader, scan, video_stream
+from polypengine.media.recording import DEFAULT_RATE, Recording
+from polypengine.progress import OnProgress, ignore_progress
+
+_NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "hls", "dash", "concat", "sdp"})
+"""FFmpeg also plays text files and playlists."""
+_RECENT_BYTES = 100 << 20
+_RECENT_FRAMES = 64
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+
+class Video(Recording):
+    def __init__(
+        self,
+        path: Path,
+        *,
+        embedded: Callable[[], BinaryIO] | None = None,
+        rate: float | None = None,
+        on_first_picture: Callable[[Picture], None] | None = None,
+        on_progress: OnProgress = ignore_progress,
+    ) -> None:
+        """``embedded`` opens a video inside the file, whose own header may give a ``rate``."""
+        self.path, self._embedded = path, embedded
+        self._converter = VideoReformatter()
+        with self._open() as container:
+            stream = self._checked_stream(container)
+            rate = rate or float(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
+            first = self._measure(container, stream)
+        if on_first_picture is not None:
+            on_first_picture(first)
+        with self._open() as container:
+            self._table = scan(path, container, self._checked_stream(container), on_progress)
+        self._packets = PacketReader(self._open, self._table)
+        try:
+            self._order = find_order(path, self._packets, self._table, rate, on_progress)
+        finally:
+            self.close()
+        self.times = self._order.times
+        keyframes = self._order.keyframes
+        usable = keyframes[np.isin(self._order.indices[keyframes], np.arange(1, len(self)))]
+        self._entry_packets = np.concatenate([[0], usable])
+        self._entry_frames = np.concatenate([[0], self._order.indices[usable]])
+        if self._order.damaged_end:
+            self.warning = (
+                f"the end is damaged or cut off; the first {len(self):,} frames are whole"
+            )
+
+    def quick_frames(self) -> NDArray[np.int64]:
+        return self._entry_frames
+
+    def reader(self) -> Self:
+        other = copy.copy(self)
+        other._converter = VideoReformatter()
+        other._packets = PacketReader(other._open, self._table)
+        other.close()
+        return other
+
+    def close(self) -> None:
+        self._frames: Iterator[tuple[int, av.VideoFrame]] | None = None
+        self._recent: OrderedDict[int, av.VideoFrame] = OrderedDict()
+        self._position = -1
+        self._packets.close()
+
+    def _open(self) -> InputContainer:
+        try:
+            return av.open(
+                self._embedded() if self._embedded else f"file:{self.path.absolute()}",
+                "r",
+                container_options={"protocol_whitelist": "file"},
+                metadata_errors="ignore",
+            )
+        except OSError as error:
+            raise InputError(self.path, error.strerror or "the file cannot be read") from None
+        except av.FFmpegError:
+            with self._embedded() if self._embedded else self.path.open("rb") as file:
+                is_mp4 = file.read(8)[4:] == b"ftyp"
+            cause = "not a video, or a damaged one"
+            if is_mp4:
+                cause = "the video's index is missing or damaged, as when recording is cut off"
+            raise InputError(self.path, cause) from None
+
+    def _checked_stream(self, container: InputContainer) -> VideoStream:
+        if container.format.name in _NOT_VIDEO:
+            raise InputError(self.path, "not a video")
+        stream = video_stream(container)
+        if stream is None:
+            raise InputError(self.path, "the file holds no video that can be decoded")
+        require_usable_size(self.path, stream.width, stream.height)
+        return stream
+
+    def _measure(self, container: InputContainer, stream: VideoStream) -> Picture:
+        """Fix the geometry from the first frame, and return its picture."""
+        try:
+            _, frame = next(decode(stream, enumerate(p for p in container.demux(stream) if p.size)))
+        except (StopIteration, av.FFmpegError):
+            raise InputError(self.path, "no frame of the video can be decoded") from None
+        width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
+        require_usable_size(self.path, width, frame.height)
+        self._stored_size = width, frame.height
+        self._turns = round(frame.rotation / 90) % 4
+        self.size = (frame.height, width) if self._turns % 2 else self._stored_size
+        frame_bytes = sum(plane.buffer_size for plane in frame.planes)
+        self._capacity = min(_RECENT_FRAMES, max(4, _RECENT_BYTES // frame_bytes))
+        return self._picture(frame)
+
+    def _picture(self, frame: av.VideoFrame) -> Picture:
+        rgb = self._converter.reformat(frame, *self._stored_size, "rgb24").to_ndarray()
+        return np.array(
+            cv2.rotate(rgb, _TURNS[self._turns]) if self._turns else rgb, np.uint8, order="C"
+        )
+
+    def _read(self, index: int) -> Picture:
+        if index not in self._recent:
+            entry = int(np.searchsorted(self._entry_frames, index, "right")) - 1
+            on_the_way = self._entry_frames[entry] - 1 <= self._position < index
+            if not (on_the_way and self._advance(index)):
+                self._seek(entry, index)
+        return self._picture(self._recent[index])
+
+    def _seek(self, entry: int, index: int) -> None:
+        """Decode from this keyframe, or from earlier ones until one leads to the frame."""
+        back = 1
+        while True:
+            first = int(self._entry_packets[entry])
+            stream, packets = self._packets.start_at(first)
+            if not stream.codec_context.is_open:
+                stream.thread_type = "AUTO"
+            whole = takewhile(lambda item: item[0] < self._order.packet_count, packets)
+            self._frames = self._order.label(decode(stream, whole), first)
+            self._position = -1
+            if self._advance(index):
+                return
+            if entry == 0:
+                raise InputError(self.path, f"frame {index} cannot be read; has the file changed?")
+            entry, back = max(0, entry - back), 2 * back
+
+    def _advance(self, index: int) -> bool:
+        """Decode until the frame is in `_recent`. A frame lost to damage repeats the one before."""
+        previous = self._recent.get(self._position)
+        for found, frame in self._frames or ():
+            if found <= self._position:
+                continue
+            if found > index and previous is None:
+                break
+            self._remember(found, frame)
+            self._position = found
+            if found >= index:
+                if previous is not None and found > index:
+                    self._remember(index, previous)
+                return True
+            previous = frame
+        self._frames, self._position = None, -1
+        return False
+
+    def _remember(self, index: int, frame: av.VideoFrame) -> None:
+        self._recent[index] = frame
+        self._recent.move_to_end(index)
+        if len(self._recent) > self._capacity:
+            self._recent.popitem(last=False)
