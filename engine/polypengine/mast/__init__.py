@@ -1,0 +1,1 @@
+"""MAST: the mixture-attention Siamese transformer, and its model file."""

@@ -1,0 +1,76 @@
+"""The image encoder: a timm pyramid or plain ViT, tapped at three depths."""
+
+from typing import Any
+
+import timm
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
+from torch import Tensor, nn
+
+from polypengine.errors import UserError
+
+
+class Encoder(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, size: int, *, pretrained: bool = False, drop_path: float = 0):
+        super().__init__()
+        # timm also takes `hf-hub:` addresses, which a model file must not be able to name.
+        if ":" in name or not timm.is_model(name):
+            raise UserError(f"timm has no encoder called {name!r}")
+        self.is_plain = name.startswith(("vit_", "deit"))
+        options: dict[str, Any] = {"pretrained": pretrained, "drop_path_rate": drop_path}
+        self.backbone: Any
+        if self.is_plain:
+            self.backbone = timm.create_model(name, img_size=size, num_classes=0, **options)
+            if not isinstance(self.backbone, VisionTransformer):
+                raise UserError(f"{name} is neither a plain ViT nor a pyramid")
+            depth = len(self.backbone.blocks)
+            self._blocks = [depth - 5, depth - 3, depth - 1]
+            self.channels = [self.backbone.embed_dim] * 3
+            self.stride = 2 * self.backbone.patch_embed.patch_size[0]
+        else:
+            self.backbone = timm.create_model(
+                name, features_only=True, out_indices=(-3, -2, -1), **options
+            )
+            self.channels = self.backbone.feature_info.channels()
+            fine, _, self.stride = self.backbone.feature_info.reduction()
+            if self.stride != 4 * fine:
+                raise UserError(f"{name} is neither a plain ViT nor a pyramid")
+        if size % self.stride:
+            raise UserError(f"{name} needs an input size that is a multiple of {self.stride}")
+        for key, values in (("mean", IMAGENET_DEFAULT_MEAN), ("std", IMAGENET_DEFAULT_STD)):
+            self.register_buffer(key, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        """uint8 RGB (B, S, S, 3) to three maps (B, C, h, w), shallowest first."""
+        images = (pictures.permute(0, 3, 1, 2).float() - self.mean) / self.std
+        if not self.is_plain:
+            return list(self.backbone(images))
+        return list(
+            self.backbone.forward_intermediates(
+                images, indices=self._blocks, norm=True, intermediates_only=True
+            )
+        )
+
+    def adapt_weights(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Fit a timm model's weights to this input size, and drop its classifier."""
+        wanted = self.backbone.state_dict().keys()
+        if self.is_plain:
+            weights = {name: tensor.float() for name, tensor in weights.items()}
+            weights = checkpoint_filter_fn(weights, self.backbone)
+        else:
+            # timm's feature wrapper may flatten `stages.0.x` to `stages_0.x`.
+            weights = {k if k in wanted else k.replace(".", "_", 1): v for k, v in weights.items()}
+        return {name: tensor for name, tensor in weights.items() if name in wanted}
+
+    def depth_groups(self) -> list[list[nn.Parameter]]:
+        """The parameters from the last block back to the first, for a falling learning rate."""
+        if not self.is_plain:
+            return [list(self.parameters())]
+        blocks = [list(block.parameters()) for block in reversed(self.backbone.blocks)]
+        blocks[0] += self.backbone.norm.parameters()
+        placed = {id(parameter) for block in blocks for parameter in block}
+        return [*blocks, [p for p in self.parameters() if id(p) not in placed]]

@@ -1,0 +1,1 @@
+"""Training: augmented pairs, objectives and the loop."""

@@ -1,0 +1,69 @@
+"""An endless, repeatable sequence of augmented anchor and reference pairs."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import default_rng
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from polypengine.datasets import Clip, LabelledSet, Sample
+from polypengine.mast.settings import MastSettings
+from polypengine.media.field_of_view import Box
+from polypengine.media.images import resize
+from polypengine.training import augment
+from polypengine.training.augment import Pose, View
+
+
+class Pairs(Dataset[tuple[Tensor, Tensor]]):
+    """Pair ``n`` depends only on the seed and ``n``, so a resumed run sees the same data."""
+
+    def __init__(self, sets: Sequence[LabelledSet], settings: MastSettings, seed: int) -> None:
+        self._frames = [
+            (clip, index)
+            for one in sets
+            for clip in one.clips
+            for index in range(len(clip.samples))
+        ]
+        self._settings = settings
+        self._seed = seed
+        self._fields: dict[Sample, Box] = {}
+
+    def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
+        """uint8 pictures (2, S, S, 3) and masks (2, 1, S, S) in 0..255, the anchor first."""
+        epoch, place = divmod(number, len(self._frames))
+        order = default_rng([self._seed, 0, epoch]).permutation(len(self._frames))
+        clip, index = self._frames[order[place]]
+        rng = default_rng([self._seed, 1, number])
+        views = [self._view(clip, i) for i in (index, max(0, index - self._settings.interval))]
+
+        # One seed for both views gives them the same paste, graphics and colours.
+        paste, graphics, colours = rng.integers(1 << 62, size=3)
+        if rng.random() < 0.12:
+            donor = self._view(*self._frames[rng.integers(len(self._frames))])
+            views = [augment.paste_small_polyp(v, donor, default_rng(paste)) for v in views]
+        pose = Pose.random(rng)
+        views = [pose.apply(views[0]), pose.nudged(rng).apply(views[1])]
+        if rng.random() < 0.8:
+            views = [augment.recolour(view, default_rng(colours)) for view in views]
+        views = [augment.degrade(view, rng) for view in views]
+        if rng.random() < 0.3:
+            views[0] = augment.smear(views[0], rng)
+        if rng.random() < 0.2:
+            views = [augment.paste_graphics(view, default_rng(graphics)) for view in views]
+
+        masks = (255 * np.stack([view.mask for view in views])).round().astype(np.uint8)
+        pictures = np.stack([view.picture for view in views])
+        return torch.from_numpy(pictures), torch.from_numpy(masks[:, None])
+
+    def _view(self, clip: Clip, index: int) -> View:
+        if clip.samples[0] not in self._fields:
+            self._fields[clip.samples[0]] = clip.field_of_view()
+        field, side = self._fields[clip.samples[0]], self._settings.input_size
+        picture, mask = clip.samples[index].load()
+        soft = cv2.resize(
+            field.crop(mask).astype(np.float32), (side, side), interpolation=cv2.INTER_AREA
+        )
+        return View(resize(field.crop(picture), side, side), soft.astype(np.float32))
