@@ -1,0 +1,1 @@
+"""Undoable commands. Each reads the project and returns a `Change`; `History` applies it."""

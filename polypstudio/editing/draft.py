@@ -1,0 +1,154 @@
+"""One frame's masks while they are being changed."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from polypengine.arrays import Mask
+from polypengine.masks.packing import pack
+from polypengine.masks.shapes import Patch, Point, island_at
+from polypengine.media.field_of_view import Box
+from polypstudio.editing.frames import Desk
+from polypstudio.editing.identity import Identities
+from polypstudio.project.rows import Change, Lesion, Origin, State, Swap
+
+
+class Proposal(NamedTuple):
+    """The model's mask, as the user saw it."""
+
+    mask: Mask
+    model: str
+
+
+class Draft:
+    """Starts from the stored masks, or on an unreviewed frame from the proposal.
+
+    Lesions never overlap: adding to one stops at the others. Everything else acts on the selected
+    lesion, or on all of them when none is selected.
+    """
+
+    def __init__(self, desk: Desk, index: int, proposal: Proposal | None) -> None:
+        self.index = index
+        self.size = desk.recording.frame_size(index)
+        self._desk, self._identities = desk, Identities(desk)
+        self._stored = desk.project.frame(desk.row.uuid, index)
+        self._target: str | None = None
+        self.masks: dict[str, Mask] = {}
+        self._model = ""
+        if self._stored is not None:
+            self.masks, self._model = desk.project.masks(self._stored), self._stored.model
+        elif proposal is not None and not desk.blind:
+            self.masks, self._model = (
+                self._identities.share_out(index, proposal.mask),
+                proposal.model,
+            )
+        self._start = {lesion: mask.copy() for lesion, mask in self.masks.items()}
+        self._from_model = set(self.masks) if self._stored is None else set()
+
+    @property
+    def new_lesions(self) -> list[Lesion]:
+        return self._identities.made
+
+    def add(self, patch: Patch) -> None:
+        """Every piece that one draft adds goes to the same lesion."""
+        if patch.pixels.any():
+            self._target = self._target or self._identities.for_drawing(
+                self.index, patch, self.masks
+            )
+            self._add_to(self._target, patch)
+
+    def cut(self, patch: Patch) -> None:
+        for lesion in self._chosen():
+            patch.box.crop(self.masks[lesion])[patch.pixels] = False
+
+    def reshape(self, operation: Callable[[Mask], Mask]) -> None:
+        for lesion in self._chosen():
+            self._add_to(lesion, self._whole(operation(self.masks.pop(lesion))))
+
+    def remove_island(self, point: Point) -> Patch | None:
+        """Remove the connected piece under the point, whichever lesion it belongs to."""
+        for mask in self.masks.values():
+            if island := island_at(mask, point):
+                island.box.crop(mask)[island.pixels] = False
+                return island
+        return None
+
+    def reassign_island(self, point: Point) -> None:
+        """Give the piece under the point to the selected lesion, or else to a new one."""
+        if island := self.remove_island(point):
+            lesion = self._desk.selected or self._identities.make()
+            self._add_to(lesion, island)
+            if self._stored is None:
+                self._from_model.add(lesion)
+
+    def copy_previous(self, proposal: Proposal | None) -> bool:
+        """Take what the frame before shows. False if it has nothing to copy."""
+        if self.index == 0:
+            return False
+        source = Draft(self._desk, self.index - 1, proposal)
+        masks: Mapping[str, Mask] = {lesion: source.masks[lesion] for lesion in source._chosen()}
+        if not masks or source.size != self.size:
+            return False
+        for lesion in self._chosen():
+            del self.masks[lesion]
+        unsaved = {lesion.uuid for lesion in source.new_lesions}
+        for lesion, mask in masks.items():
+            if lesion in unsaved:
+                lesion = self.new_lesions[0].uuid if self.new_lesions else self._identities.make()
+            self._add_to(lesion, self._whole(mask))
+            if source._model:
+                self._from_model.add(lesion)
+        self._model = source._model or self._model
+        return True
+
+    def change(self, tool: str) -> Change:
+        """The edit so far. It is empty if no pixel differs."""
+        desk, index = self._desk, self.index
+        masks = {lesion: mask for lesion, mask in self.masks.items() if mask.any()}
+        same = {
+            k
+            for k, mask in masks.items()
+            if k in self._start and np.array_equal(mask, self._start[k])
+        }
+        if same == masks.keys() == self._start.keys():
+            return Change(tool, ())
+        stored = {row.lesion: row for row in desk.project.mask_rows(desk.row.uuid, index)}
+        rows = []
+        for lesion, mask in masks.items():
+            if lesion in same and lesion in stored:
+                rows.append(stored[lesion])
+                continue
+            if lesion in same:
+                origin = Origin.APPROVED_SINGLY
+            elif lesion in self._from_model or (
+                lesion in stored and stored[lesion].origin != Origin.DRAWN
+            ):
+                origin = Origin.CORRECTED
+            else:
+                origin = Origin.DRAWN
+            rows += desk.mask_rows(index, {lesion: pack(mask)}, origin)
+        inherited = self._from_model or any(
+            row.origin != Origin.DRAWN for row in (*rows, *stored.values())
+        )
+        state = State.CORRECTED if rows else State.NO_POLYP
+        frame = desk.frame_row(
+            index, state, Origin.CORRECTED if inherited else Origin.DRAWN, self._model
+        )
+        swaps = [Swap(None, lesion) for lesion in self.new_lesions if lesion.uuid in masks]
+        return Change(tool, (*swaps, *desk.replace_frame(index, frame, rows)), desk.row.uuid, index)
+
+    def _chosen(self) -> list[str]:
+        return [lesion for lesion in self.masks if self._desk.selected in (None, lesion)]
+
+    def _whole(self, mask: Mask) -> Patch:
+        return Patch(Box(0, 0, *self.size), mask)
+
+    def _add_to(self, lesion: str, patch: Patch) -> None:
+        free = patch.pixels.copy()
+        for other, mask in self.masks.items():
+            if other != lesion:
+                free &= ~patch.box.crop(mask)
+        if lesion not in self.masks:
+            self.masks[lesion] = np.zeros(self.size[::-1], np.bool_)
+        patch.box.crop(self.masks[lesion])[free] = True

@@ -1,0 +1,100 @@
+"""Decides which lesion a new piece of mask belongs to."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from polypengine.arrays import Mask
+from polypengine.masks.shapes import Patch, islands
+from polypstudio.editing.frames import Desk, new_lesion
+from polypstudio.project.record import SAME_LESION_SECONDS
+from polypstudio.project.rows import Lesion
+
+_SAME_PLACE_SECONDS = 2.0
+
+
+class Identities:
+    """For one change. It remembers the lesions that it made, and masks not yet stored."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self.made: list[Lesion] = []
+        self._unsaved: tuple[int, Mapping[str, Mask]] | None = None
+
+    def saw(self, index: int, masks: Mapping[str, Mask]) -> None:
+        if masks:
+            self._unsaved = index, masks
+
+    def make(self) -> str:
+        self.made.append(new_lesion(self._desk.project, self._desk.row.uuid, len(self.made)))
+        return self.made[-1].uuid
+
+    def share_out(self, index: int, proposal: Mask) -> dict[str, Mask]:
+        """Give each piece of a predicted mask to the lesion that was just there, if one was."""
+        if not proposal.any():
+            return {}
+        gap, neighbours = self._neighbours(index)
+        masks: dict[str, Mask] = {}
+        usual = None
+        for piece in islands(proposal):
+            lesion = touched(piece, neighbours) if gap <= _SAME_PLACE_SECONDS else None
+            if lesion is None:
+                lesion = usual = (
+                    usual or self._desk.selected or nearest(piece, neighbours) or self.make()
+                )
+            piece.box.crop(masks.setdefault(lesion, np.zeros_like(proposal)))[piece.pixels] = True
+        return masks
+
+    def for_drawing(self, index: int, patch: Patch, present: Mapping[str, Mask]) -> str:
+        """The selected lesion; else one in this frame or close in time; else a new one."""
+        return (
+            self._desk.selected
+            or nearest(patch, present)
+            or nearest(patch, self._neighbours(index)[1])
+            or self.make()
+        )
+
+    def _neighbours(self, index: int) -> tuple[float, Mapping[str, Mask]]:
+        """The seconds to the closest frame with masks, and those masks, if close enough."""
+        desk, times = self._desk, self._desk.recording.times
+        if desk.row.stills:
+            return np.inf, {}
+        around = desk.project.query(
+            "SELECT MAX(frame) FROM masks WHERE recording = ?1 AND frame < ?2 UNION ALL "
+            "SELECT MIN(frame) FROM masks WHERE recording = ?1 AND frame > ?2",
+            desk.row.uuid,
+            index,
+        )
+        frames = [self._unsaved[0]] if self._unsaved else []
+        frames += [frame for (frame,) in around if frame is not None]
+        gap, closest = min(((abs(times[f] - times[index]), f) for f in frames), default=(np.inf, 0))
+        if gap > SAME_LESION_SECONDS or desk.recording.frame_size(
+            closest
+        ) != desk.recording.frame_size(index):
+            return np.inf, {}
+        if self._unsaved and self._unsaved[0] == closest:
+            return gap, self._unsaved[1]
+        row = desk.project.frame(desk.row.uuid, closest)
+        return gap, desk.project.masks(row) if row else {}
+
+
+def touched(patch: Patch, masks: Mapping[str, Mask]) -> str | None:
+    """The mask that the patch overlaps most."""
+    overlaps = {
+        key: np.count_nonzero(patch.box.crop(mask) & patch.pixels) for key, mask in masks.items()
+    }
+    best = max(overlaps, key=lambda key: int(overlaps[key]), default=None)
+    return best if best and overlaps[best] else None
+
+
+def nearest(patch: Patch, masks: Mapping[str, Mask]) -> str | None:
+    """The mask that the patch overlaps most, or else lies closest to."""
+    if len(masks) < 2:
+        return next(iter(masks), None)
+
+    def distance(key: str) -> float:
+        rows, columns = np.nonzero(masks[key])
+        x, y = patch.box.x + patch.box.width / 2, patch.box.y + patch.box.height / 2
+        return float(np.hypot(columns - x, rows - y).min(initial=np.inf))
+
+    return touched(patch, masks) or min(masks, key=distance)

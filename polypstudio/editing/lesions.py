@@ -1,0 +1,117 @@
+"""Commands on lesions: their records, and which masks are theirs."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from polypengine.errors import UserError
+from polypengine.masks.packing import pack
+from polypstudio.editing.frames import new_lesion
+from polypstudio.project.record import CHOICES, LABELS, MAX_SIZE_MM
+from polypstudio.project.rows import Change, Lesion, MaskRow, Swap, Term
+from polypstudio.project.store import Project
+
+
+def add(project: Project, recording: str) -> tuple[Lesion, Change]:
+    lesion = new_lesion(project, recording)
+    return lesion, Change("add a lesion", (Swap(None, lesion),), recording)
+
+
+def parse_size(text: str) -> float | None:
+    """Millimetres as people type them: ``4``, ``4.5``, ``4,5`` or ``4 mm``."""
+    if not text.strip():
+        return None
+    number = re.fullmatch(r"\s*(\d+(?:[.,]\d{1,2})?|[.,]\d{1,2})\s*(?:mm)?\s*", text, re.IGNORECASE)
+    size = float(number[1].replace(",", ".")) if number else 0
+    if not 0 < size <= MAX_SIZE_MM:
+        raise UserError(
+            f"{text!r} is not a size: give millimetres, above 0 and up to {MAX_SIZE_MM}"
+        )
+    return size
+
+
+def edit(project: Project, lesion: Lesion, field: str, text: str) -> Change:
+    """Set one field from what was typed. A value that is not in its list is added to the list."""
+    value: Any = (
+        parse_size(text) if field == "size_mm" else text if field == "note" else text.strip()
+    )
+    swaps = []
+    if field in CHOICES and value:
+        listed = {choice.casefold(): choice for choice in project.choices(field)}
+        if value.casefold() not in listed:
+            swaps.append(Swap(None, Term(field, value)))
+        value = listed.get(value.casefold(), value)
+    if value != getattr(lesion, field):
+        swaps.append(Swap(lesion, replace(lesion, **{field: value})))
+    return Change("edit the lesion's record", tuple(swaps), lesion.recording)
+
+
+def _masks(project: Project, lesion: Lesion, frames: range | None = None) -> list[MaskRow]:
+    first, stop = (0, 1 << 62) if frames is None else (frames.start, frames.stop)
+    return project.select(
+        MaskRow, "lesion = ? AND frame >= ? AND frame < ? ORDER BY frame", lesion.uuid, first, stop
+    )
+
+
+def _moved(project: Project, rows: list[MaskRow], target: Lesion) -> list[Swap]:
+    """Give these masks to ``target``, joining them to any that it has in the same frames."""
+    own = {row.frame: row for row in _masks(project, target)}
+    swaps = []
+    for row in rows:
+        moved = replace(row, lesion=target.uuid)
+        if row.frame in own and (frame := project.frame(row.recording, row.frame)):
+            masks, kept = project.masks(frame), own[row.frame]
+            moved = replace(kept, **pack(masks[row.lesion] | masks[target.uuid])._asdict())
+        swaps += [Swap(row, None), Swap(own.get(row.frame), moved)]
+    return swaps
+
+
+def reassign(project: Project, lesion: Lesion, target: Lesion, frames: range) -> Change:
+    rows = _masks(project, lesion, frames)
+    if not rows:
+        raise UserError(f"{lesion.name} has no stored mask there")
+    return Change("reassign", tuple(_moved(project, rows, target)), lesion.recording, rows[0].frame)
+
+
+def split(project: Project, lesion: Lesion, index: int) -> Change:
+    """From frame ``index`` on, it is another lesion, with an empty record."""
+    rows = _masks(project, lesion)
+    later = [row for row in rows if row.frame >= index]
+    if len(later) in (0, len(rows)):
+        raise UserError(
+            f"{lesion.name} needs masks both before this frame and from it on to be split here"
+        )
+    other = new_lesion(project, lesion.recording)
+    return Change(
+        "split a lesion",
+        (Swap(None, other), *_moved(project, later, other)),
+        lesion.recording,
+        index,
+    )
+
+
+def merge(project: Project, lesion: Lesion, target: Lesion) -> Change:
+    """``target`` takes the masks and fills its record's gaps. What disagrees goes into its note."""
+    if lesion.recording != target.recording or lesion.uuid == target.uuid:
+        raise UserError("only two different lesions of one recording can be merged")
+    values: dict[str, Any] = {}
+    notes = [target.note, lesion.note]
+    for field, label in LABELS.items():
+        ours, theirs = getattr(target, field), getattr(lesion, field)
+        values[field] = ours or theirs
+        if field != "note" and ours and theirs and ours != theirs:
+            notes.append(f"{lesion.name} had {label}: {theirs}")
+    values["note"] = "\n".join(filter(None, notes))
+    swaps = _moved(project, _masks(project, lesion), target)
+    swaps += [Swap(lesion, None), Swap(target, replace(target, **values))]
+    return Change("merge lesions", tuple(swaps), lesion.recording)
+
+
+def delete(project: Project, lesion: Lesion) -> Change:
+    """A frame that had only this lesion becomes unreviewed: nobody has said that it is empty."""
+    swaps = [Swap(lesion, None)]
+    for row in _masks(project, lesion):
+        swaps.append(Swap(row, None))
+        if len(project.mask_rows(row.recording, row.frame)) == 1:
+            swaps.append(Swap(project.frame(row.recording, row.frame), None))
+    return Change("delete a lesion", tuple(swaps), lesion.recording)

@@ -1,0 +1,42 @@
+"""Commands on a project's recordings. Their files are never changed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from polypengine.errors import UserError
+from polypengine.media.field_of_view import MIN_SIDE, Box
+from polypstudio.project.names import unique_name
+from polypstudio.project.rows import Change, FrameRow, Lesion, MaskRow, RecordingRow, Row, Swap
+from polypstudio.project.store import Project
+
+
+def _edit(tool: str, row: RecordingRow, after: RecordingRow) -> Change:
+    return Change(tool, (Swap(row, after),) if after != row else (), row.uuid)
+
+
+def describe(project: Project, row: RecordingRow, name: str, patient: str, split: str) -> Change:
+    others = (other.name for other in project.recordings() if other.uuid != row.uuid)
+    after = replace(row, name=unique_name(name, others), patient=patient.strip(), split=split)
+    return _edit("edit the recording's details", row, after)
+
+
+def set_field_of_view(row: RecordingRow, field: Box) -> Change:
+    if row.stills:
+        raise UserError(
+            "unrelated stills each have their own field of view, which is found for them"
+        )
+    if not field.fits(row.width, row.height):
+        raise UserError(f"the field of view must be at least {MIN_SIDE} pixels a side")
+    return _edit("adjust the field of view", row, replace(row, field_of_view=json.dumps(field)))
+
+
+def set_hidden_areas(row: RecordingRow, areas: Sequence[Box]) -> Change:
+    return _edit("change the hidden areas", row, replace(row, hidden_areas=json.dumps(list(areas))))
+
+
+def remove(project: Project, row: RecordingRow) -> Change:
+    rows: list[Row] = [row]
+    for kind in (Lesion, FrameRow, MaskRow):
+        rows += project.select(kind, "recording = ?", row.uuid)
+    return Change("remove a recording", tuple(Swap(one, None) for one in rows), row.uuid)

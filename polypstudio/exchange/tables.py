@@ -1,0 +1,113 @@
+"""The manifest and the two CSV tables that go with every export."""
+
+import csv
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from polypengine import manifest
+from polypengine.files import spreadsheet_text
+from polypstudio import __version__
+from polypstudio.exchange.items import PREDICTED, Item, Part
+from polypstudio.exchange.options import ExportOptions
+from polypstudio.project.record import LABELS
+from polypstudio.project.rows import RecordingRow
+from polypstudio.project.store import Project
+
+_FRAME_COLUMNS = ["recording", "frame", "name", "seconds", "split", "state", "origin", "reviewer"]
+_FRAME_COLUMNS += ["model", "blind", "lesions", "mask_pixels", "image", "mask"]
+_LESION_COLUMNS = ["recording", "patient", "lesion", "uuid", "colour", "first_frame", "last_frame"]
+_LESION_COLUMNS += ["frames", *LABELS]
+
+
+class Tables:
+    """Frames go straight to disk, so memory does not grow with the export."""
+
+    def __init__(
+        self, options: ExportOptions, record: TextIO, frames: TextIO, lesions: TextIO
+    ) -> None:
+        self._options, self._record = options, record
+        self._frames = csv.DictWriter(frames, _FRAME_COLUMNS)
+        self._lesions = csv.DictWriter(lesions, _LESION_COLUMNS)
+        self._frames.writeheader()
+        self._lesions.writeheader()
+        self._recordings: list[dict[str, Any]] = []
+        self._separator = "\n"
+        record.write(f'{{"{manifest.KEY}": {manifest.FORMAT}, "frames": [')
+
+    def add_recording(self, project: Project, row: RecordingRow, part: Part) -> None:
+        lesions = []
+        for lesion in project.lesions(row.uuid):
+            sql = "SELECT MIN(frame), MAX(frame), COUNT(*) FROM masks WHERE lesion = ?"
+            first, last, frames = project.query(sql, lesion.uuid)[0]
+            entry = {"lesion": lesion.number, "uuid": lesion.uuid, "colour": lesion.colour}
+            entry |= {"first_frame": first, "last_frame": last, "frames": frames}
+            entry |= {field: getattr(lesion, field) for field in LABELS}
+            if self._options.deidentify:
+                entry["note"] = ""
+            lesions.append(entry)
+            self._lesions.writerow(
+                _cells({"recording": part.name, "patient": part.patient, **entry})
+            )
+        about = {"name": part.name, "patient": part.patient, "split": part.split}
+        source = (
+            {} if self._options.deidentify else {"uuid": row.uuid, "fingerprint": row.fingerprint}
+        )
+        shape = {key: getattr(row, key) for key in ("frame_count", "width", "height")}
+        shape |= {
+            "stills": bool(row.stills),
+            "field_of_view": row.field,
+            "predicted_value": part.predicted_value,
+        }
+        self._recordings.append({**about, **source, **shape, "lesions": lesions})
+
+    def add_frame(self, item: Item, files: dict[str, Any]) -> None:
+        entry = {"recording": item.part.name, "frame": item.frame, "name": item.name}
+        entry |= {"seconds": item.seconds, "split": item.part.split}
+        entry |= {
+            key: getattr(item, key) for key in ("state", "origin", "reviewer", "model", "blind")
+        }
+        entry["lesions"] = [] if item.state == PREDICTED else list(item.masks)
+        entry["mask_pixels"] = sum(int(np.count_nonzero(mask)) for mask in item.masks.values())
+        entry |= files
+        self._record.write(self._separator + json.dumps(entry))
+        self._separator = ",\n"
+        self._frames.writerow(_cells(entry))
+
+    def finish(self) -> None:
+        options = self._options
+        rest = {
+            "recordings": self._recordings,
+            "format": options.format,
+            "lesion_values": options.format == "png" and options.lesion_values,
+            "every": options.every,
+            "deidentified": options.deidentify,
+            "loses": options.loses,
+            "version": __version__,
+        }
+        self._record.write("]," + json.dumps(rest, indent=1).removeprefix("{") + "\n")
+
+
+def _cells(entry: dict[str, Any]) -> dict[str, Any]:
+    def cell(value: Any) -> Any:
+        if isinstance(value, list):
+            return " ".join(map(str, value))
+        return spreadsheet_text(value) if isinstance(value, str) else value
+
+    return {key: cell(value) for key, value in entry.items()}
+
+
+@contextmanager
+def tables(root: Path, options: ExportOptions) -> Iterator[Tables]:
+    with (
+        (root / manifest.NAME).open("w", encoding="utf-8") as record,
+        (root / "frames.csv").open("w", encoding="utf-8", newline="") as frames,
+        (root / "lesions.csv").open("w", encoding="utf-8", newline="") as lesions,
+    ):
+        written = Tables(options, record, frames, lesions)
+        yield written
+        written.finish()

@@ -1,0 +1,182 @@
+"""What a project holds, one frozen dataclass for each table, and a `Change` to those rows."""
+
+import json
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from polypengine.masks.packing import PackedMask
+from polypengine.media.field_of_view import Box
+
+
+class State(StrEnum):
+    UNREVIEWED = "unreviewed"
+    """Never stored: a frame with no row has this state."""
+    APPROVED = "approved"
+    CORRECTED = "corrected"
+    PROPAGATED = "propagated"
+    NO_POLYP = "no_polyp"
+    UNUSABLE = "unusable"
+
+    @property
+    def decided(self) -> bool:
+        """Whether a person has settled the frame."""
+        return self not in (State.UNREVIEWED, State.PROPAGATED)
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ").capitalize()
+
+
+class Origin(StrEnum):
+    DRAWN = "drawn"
+    CORRECTED = "corrected"
+    APPROVED_SINGLY = "approved_singly"
+    APPROVED_IN_BULK = "approved_in_bulk"
+    IMPORTED = "imported"
+    PROPAGATED = "propagated"
+
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class RecordingRow:
+    TABLE: ClassVar = "recordings"
+    KEY: ClassVar = ("uuid",)
+
+    uuid: str
+    name: str
+    fingerprint: str
+    content_size: int
+    frame_count: int
+    width: int
+    height: int
+    stills: bool
+    field_of_view: str | None
+    """JSON: [x, y, width, height]."""
+    hidden_areas: str = "[]"
+    """JSON: a list of boxes that de-identification blanks."""
+    patient: str = ""
+    split: str = ""
+
+    @property
+    def field(self) -> Box | None:
+        return Box(*json.loads(self.field_of_view)) if self.field_of_view else None
+
+    @property
+    def hidden(self) -> list[Box]:
+        return [Box(*box) for box in json.loads(self.hidden_areas)]
+
+
+@dataclass(frozen=True, slots=True)
+class Lesion:
+    TABLE: ClassVar = "lesions"
+    KEY: ClassVar = ("uuid",)
+
+    uuid: str
+    recording: str
+    number: int
+    colour: str
+    segment: str = ""
+    size_mm: float | None = None
+    paris: str = ""
+    nice: str = ""
+    jnet: str = ""
+    histology: str = ""
+    dysplasia: str = ""
+    removal: str = ""
+    note: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"Lesion {self.number}"
+
+    @property
+    def rgb(self) -> tuple[int, int, int]:
+        red, green, blue = bytes.fromhex(self.colour[1:])
+        return red, green, blue
+
+
+@dataclass(frozen=True, slots=True)
+class FrameRow:
+    TABLE: ClassVar = "frames"
+    KEY: ClassVar = ("recording", "frame")
+
+    recording: str
+    frame: int
+    seconds: float
+    width: int
+    height: int
+    state: State
+    origin: Origin
+    reviewer: str
+    model: str
+    """The fingerprint of the model whose prediction this began as, or empty."""
+    blind: bool
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "state", State(self.state))
+        object.__setattr__(self, "origin", Origin(self.origin))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+
+@dataclass(frozen=True, slots=True)
+class MaskRow:
+    TABLE: ClassVar = "masks"
+    KEY: ClassVar = ("recording", "frame", "lesion")
+
+    recording: str
+    frame: int
+    lesion: str
+    origin: Origin
+    reviewer: str
+    x: int
+    y: int
+    width: int
+    height: int
+    area: int
+    bits: bytes = field(repr=False)
+
+    @property
+    def packed(self) -> PackedMask:
+        return PackedMask(self.x, self.y, self.width, self.height, self.area, self.bits)
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """A value that this project adds to one of the lesion record's lists."""
+
+    TABLE: ClassVar = "terms"
+    KEY: ClassVar = ("field", "value")
+
+    field: str
+    value: str
+
+
+Row: TypeAlias = RecordingRow | Lesion | FrameRow | MaskRow | Term
+
+
+class Swap(NamedTuple):
+    """One row before and after; None where it does not exist."""
+
+    before: Row | None
+    after: Row | None
+
+
+@dataclass(frozen=True)
+class Change:
+    """One edit: one transaction, one undo step and one audit row."""
+
+    tool: str
+    swaps: tuple[Swap, ...]
+    recording: str | None = None
+    frame: int | None = None
+    """Where the user is taken to see it undone."""
+
+    def inverse(self) -> "Change":
+        swaps = tuple(Swap(after, before) for before, after in self.swaps)
+        return Change(f"undo {self.tool}", swaps, self.recording, self.frame)
