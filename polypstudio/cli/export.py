@@ -1,0 +1,87 @@
+"""Export a project's checked frames. The window may stay open meanwhile."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from polypengine.errors import InputError, UserError
+from polypengine.media.field_of_view import Box
+from polypstudio.cli import common
+from polypstudio.exchange.options import FORMATS, ExportOptions
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("project", type=Path, metavar="PROJECT")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="new or empty")
+    parser.add_argument("--format", choices=FORMATS, default="png")
+    parser.add_argument(
+        "--lesion-values", action="store_true", help="PNG masks hold lesion numbers, not 0/255"
+    )
+    parser.add_argument("--propagated", action="store_true", help="add propagated frames")
+    parser.add_argument(
+        "--predicted", action="store_true", help="add the model's masks of unreviewed frames"
+    )
+    parser.add_argument("--every", type=_positive, default=1, metavar="N", help="take every Nth")
+    parser.add_argument(
+        "--recording", action="append", metavar="NAME", help="only this one; repeatable"
+    )
+    parser.add_argument(
+        "--deidentify",
+        action="store_true",
+        help="blank all but the field of view, drop notes, and replace names with pseudonyms",
+    )
+    parser.add_argument(
+        "--hide",
+        action="append",
+        type=common.four_numbers,
+        default=[],
+        metavar="X,Y,W,H",
+        help="with --deidentify, also blank this rectangle; repeatable",
+    )
+    common.add_model_options(parser)
+    common.add_cutoff_option(parser)
+    common.add_json_option(parser)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def run(args: Namespace) -> int:
+    from polypstudio.exchange.export import export
+    from polypstudio.jobs.model import ModelChoice
+    from polypstudio.jobs.predictor import Predictor
+    from polypstudio.project.store import Project
+
+    if args.hide and not args.deidentify:
+        raise UserError("--hide needs --deidentify")
+    predictions = None
+    if args.predicted:
+        model = ModelChoice(args.model, args.device)
+        cutoff = args.cutoff or model.header.cutoff
+        predictions = partial(Predictor(model, common.warn).masks, cutoff=cutoff)
+    with (
+        Project.open(args.project, read_only=True) as project,
+        common.progress_bars() as on_progress,
+    ):
+        known = {row.name: row.uuid for row in project.recordings()}
+        for name in args.recording or ():
+            if name not in known:
+                raise InputError(args.project, f"it has no recording called {name!r}")
+        options = ExportOptions(
+            args.format,
+            args.lesion_values,
+            args.propagated,
+            args.predicted,
+            args.every,
+            args.deidentify,
+            tuple(Box(*area) for area in args.hide),
+            args.recording and tuple(known[name] for name in args.recording),
+        )
+        done = export(project, args.out, options, predictions, on_progress)
+    text = f"Exported {done.frames:,} frames to {args.out}. {options.loses}".strip()
+    common.report(args, {**asdict(done), "out": str(args.out), "loses": options.loses}, text)
+    return 0

@@ -1,0 +1,66 @@
+"""The `polypstudio` command: a subcommand, or else the window."""
+
+import multiprocessing
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from typing import NoReturn
+
+from polypengine.errors import UserError, describe
+from polypstudio import __version__
+from polypstudio.cli import doctor, evaluate, export, frames, importing, segment, train, window
+from polypstudio.cli.common import BAD_INPUT, warn
+
+_COMMANDS = {
+    "segment": segment,
+    "frames": frames,
+    "import": importing,
+    "export": export,
+    "evaluate": evaluate,
+    "train": train,
+    "doctor": doctor,
+}
+INTERRUPTED = 130
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message} (see --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    multiprocessing.freeze_support()
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser: ArgumentParser
+    if words and words[0] in _COMMANDS:
+        name = words.pop(0)
+        command = _COMMANDS[name]
+        parser = _Parser(prog=f"polypstudio {name}", description=command.__doc__)
+    else:
+        command = window
+        parser = _window_parser()
+    command.configure(parser)
+    args = parser.parse_args(words)
+    try:
+        return int(command.run(args))
+    except (UserError, OSError) as error:
+        warn(describe(error))
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        warn("interrupted")
+        return INTERRUPTED
+
+
+def _window_parser() -> ArgumentParser:
+    listing = "\n".join(
+        f"  {name:10}{(module.__doc__ or '').split('. ')[0].rstrip('.')}"
+        for name, module in _COMMANDS.items()
+    )
+    parser = _Parser(
+        prog="polypstudio",
+        description=window.__doc__,
+        epilog=f"commands (polypstudio COMMAND --help):\n{listing}",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"PolypStudio {__version__}")
+    return parser

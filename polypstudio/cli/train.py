@@ -1,0 +1,118 @@
+"""Train MAST on labelled sets. After an interruption, the same command carries on."""
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Literal
+
+from polypengine.errors import UserError
+from polypengine.mast.settings import ENCODERS, MastSettings
+from polypengine.shipped import MODEL, resource
+from polypengine.training.recipe import FROZEN, FULL, Recipe
+from polypstudio.cli.common import add_device_option, add_json_option, progress_bars, report
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("sets", nargs="+", type=Path, metavar="SET")
+    parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="a new file")
+    add_device_option(parser)
+    add_json_option(parser)
+
+    model, default = parser.add_argument_group("the model"), MastSettings()
+    model.add_argument("--encoder", default="dinov2", help=f"{', '.join(ENCODERS)} or a timm name")
+    model.add_argument(
+        "--init",
+        metavar="FILE|pretrained|random",
+        help="the encoder's first weights (default: the shipped model's for dinov2; "
+        "for others 'pretrained', which downloads timm's)",
+    )
+    model.add_argument("--size", type=int, help="input side (default: 336 for dinov2, else 352)")
+    model.add_argument(
+        "--lambda",
+        dest="mutual_weight",
+        type=float,
+        default=default.mutual_weight,
+        metavar="L",
+        help="the share of mutual attention (default: %(default)s)",
+    )
+    model.add_argument(
+        "--delta",
+        type=int,
+        default=default.interval,
+        help="frames from the reference to the anchor (default: %(default)s)",
+    )
+    model.add_argument("--attention", action=BooleanOptionalAction, default=True)
+    model.add_argument("--weight-sharing", action=BooleanOptionalAction, default=True)
+
+    run = parser.add_argument_group("the run (defaults: full / frozen)")
+    run.add_argument(
+        "--frozen",
+        action=BooleanOptionalAction,
+        help="train only what follows the encoder (the default on a CPU)",
+    )
+    run.add_argument("--steps", type=int, help=f"{FULL.steps} / {FROZEN.steps}")
+    run.add_argument(
+        "--batch-size", type=int, help=f"{FULL.batch_size} / {FROZEN.batch_size} pairs"
+    )
+    run.add_argument("--head-rate", type=float, help=f"{FULL.head_rate} / {FROZEN.head_rate}")
+    run.add_argument("--encoder-rate", type=float, help=f"{FULL.encoder_rate} / 0")
+    run.add_argument(
+        "--cached-pairs",
+        type=int,
+        help=f"pairs to encode when frozen, 3 MB of disk each (default: {FROZEN.cached_pairs},"
+        " or fewer for a short run)",
+    )
+    run.add_argument("--seed", type=int, default=0)
+    run.add_argument("--checkpoint-seconds", type=float, default=60, metavar="S")
+
+
+def run(args: Namespace) -> int:
+    from polypengine.datasets import find_sets
+
+    sets = find_sets(args.sets)
+    encoder = ENCODERS.get(args.encoder, args.encoder)
+    is_shipped_kind = encoder == MastSettings().encoder
+    settings = MastSettings(
+        encoder=encoder,
+        input_size=args.size if args.size is not None else 336 if is_shipped_kind else 352,
+        mutual_weight=args.mutual_weight,
+        interval=args.delta,
+        attention=args.attention,
+        shared_weights=args.weight_sharing,
+    )
+    start: Path | Literal["pretrained", "random"]
+    if args.init is None:
+        start = resource(MODEL) if is_shipped_kind else "pretrained"
+    else:
+        start = args.init if args.init in ("pretrained", "random") else Path(args.init)
+
+    from polypengine.devices import choose_device
+    from polypengine.training.train import train
+
+    device = choose_device(args.device)
+    recipe = _recipe(args, on_cpu=device.type == "cpu")
+    with progress_bars() as on_progress:
+        header = train(
+            sets,
+            args.out,
+            settings,
+            recipe,
+            start=start,
+            device=device,
+            checkpoint_seconds=args.checkpoint_seconds,
+            on_progress=on_progress,
+        )
+    report(args, {"model": str(args.out), **asdict(header)}, f"Wrote {args.out}")
+    return 0
+
+
+def _recipe(args: Namespace, on_cpu: bool) -> Recipe:
+    frozen = args.frozen
+    if frozen is None:
+        frozen = on_cpu if args.encoder_rate is None else args.encoder_rate == 0
+    given = {k: v for k in asdict(FULL) if (v := getattr(args, k)) is not None}
+    recipe = replace(FROZEN if frozen else FULL, **given)
+    if frozen != recipe.frozen:
+        raise UserError("--encoder-rate must be 0 for a frozen encoder, and above 0 otherwise")
+    drawn = recipe.steps * recipe.batch_size
+    return replace(recipe, cached_pairs=min(recipe.cached_pairs, drawn))

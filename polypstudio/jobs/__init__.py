@@ -1,0 +1,1 @@
+"""Work that runs beside the window, on plain threads with callbacks."""

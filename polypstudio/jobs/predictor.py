@@ -1,0 +1,70 @@
+"""Exact predictions for chosen frames, for work that cannot go on without them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from polypengine.arrays import Mask
+from polypengine.inference.prediction import Prediction
+from polypengine.media.field_of_view import Box
+from polypengine.media.recording import Recording
+from polypstudio.jobs.analyser import Subject
+from polypstudio.jobs.model import ModelChoice
+from polypstudio.project.cache import PredictionCache, cache_path
+from polypstudio.project.rows import RecordingRow
+
+if TYPE_CHECKING:
+    from polypengine.inference.segmenter import Segmenter
+    from polypengine.inference.stream import FrameStream
+
+
+def open_subject(
+    recording: Recording, fingerprint: str, field: Box | None, model: ModelChoice
+) -> Subject:
+    """Read the recording's cached predictions from disk."""
+    folder = cache_path(fingerprint, model.fingerprint, field)
+    return Subject(recording, field, PredictionCache(folder, len(recording)))
+
+
+class Predictor:
+    """Takes what the cache has, and loads the model only if something is missing or coarse."""
+
+    def __init__(self, model: ModelChoice, on_notice: Callable[[str], None]) -> None:
+        self._model, self._on_notice = model, on_notice
+        self._segmenter: Segmenter | None = None
+
+    @contextmanager
+    def masks(
+        self, row: RecordingRow, recording: Recording, cutoff: float
+    ) -> Iterator[Callable[[int], tuple[Mask, str]]]:
+        """Masks at a cut-off, each with the model's fingerprint."""
+        with self.predicting(
+            open_subject(recording, row.fingerprint, row.field, self._model)
+        ) as predict:
+            yield lambda index: (predict(index).mask(cutoff), self._model.fingerprint)
+
+    @contextmanager
+    def predicting(self, subject: Subject) -> Iterator[Callable[[int], Prediction]]:
+        stream: FrameStream | None = None
+
+        def predict(index: int) -> Prediction:
+            nonlocal stream
+            prediction = subject.cache.get(index)
+            if prediction is None or prediction.coarse:
+                from polypengine.inference.stream import FrameStream
+
+                self._segmenter = self._segmenter or self._model.load(self._on_notice)
+                stream = stream or FrameStream(
+                    self._segmenter, reader.read, subject.field, reader.size
+                )
+                prediction = stream.analyse(index).prediction
+                with suppress(OSError):  # the cache is only a convenience
+                    subject.cache.put(index, prediction)
+            return prediction
+
+        with subject.recording.reader() as reader:
+            try:
+                yield predict
+            finally:
+                with suppress(OSError):
+                    subject.cache.flush()

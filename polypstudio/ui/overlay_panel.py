@@ -1,0 +1,106 @@
+"""The controls for how masks and heatmaps are drawn."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QHBoxLayout,
+    QSlider,
+    QToolButton,
+    QWidget,
+)
+
+from polypstudio.ui.theme import aside, icon, label, named
+from polypstudio.ui.workspace import Workspace
+
+_KINDS = {
+    "mixture": "Mixture of both",
+    "self": "Self: within this frame",
+    "mutual": "Mutual: from the reference",
+}
+
+
+class OverlayPanel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._space, self._preferences = workspace, workspace.preferences
+        self._updates: list[Callable[[], object]] = []
+        self.controls: dict[str, QWidget] = {}
+
+        form = QFormLayout(self)
+        form.setVerticalSpacing(5)
+        form.addRow(label("Overlay", "heading"))
+        form.addRow(self._switch("outline", "Outline"))
+        form.addRow("Fill", self._slider("fill", "Fill opacity", 0, 100))
+        form.addRow("Cut-off", self._slider("cutoff", "Cut-off", 5, 95))
+        form.addRow(self._switch("heatmap", "Attention heatmap"))
+
+        advanced = QWidget(visible=False)
+        toggle = self.advanced = QToolButton()
+        toggle.setText("Advanced")
+        toggle.setIcon(icon("chevron-right"))
+        toggle.setCheckable(True)
+        toggle.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        toggle.toggled.connect(advanced.setVisible)
+        toggle.toggled.connect(
+            lambda on: toggle.setIcon(icon("chevron-down" if on else "chevron-right"))
+        )
+        form.addRow(toggle)
+        form.addRow(advanced)
+        inner = QFormLayout(advanced)
+        inner.setContentsMargins(0, 0, 0, 0)
+        inner.setVerticalSpacing(5)
+        kind = self.controls["heatmap_kind"] = aside(named(QComboBox(), "Kind of attention"))
+        kind.addItems(list(_KINDS.values()))
+        kind.activated.connect(
+            lambda place: self._preferences.set_look("heatmap_kind", list(_KINDS)[place])
+        )
+        self._updates.append(
+            lambda: kind.setCurrentText(_KINDS[self._preferences.look.heatmap_kind])
+        )
+        inner.addRow("Attention", kind)
+        inner.addRow("Opacity", self._slider("heatmap_opacity", "Heatmap opacity", 10, 100))
+        inner.addRow(self._switch("inset", "Show the reference frame"))
+        inner.addRow(self._switch("follow_cursor", "Follow the cursor when paused"))
+
+        self._preferences.look_changed.connect(self._refresh)
+        workspace.project_changed.connect(self._refresh)
+        self._refresh()
+
+    def _switch(self, name: str, text: str) -> QWidget:
+        box = self.controls[name] = aside(QCheckBox(text))
+        box.clicked.connect(lambda on: self._preferences.set_look(name, on))
+        self._updates.append(lambda: box.setChecked(getattr(self._preferences.look, name)))
+        return box
+
+    def _slider(self, name: str, text: str, low: int, high: int) -> QHBoxLayout:
+        slider = self.controls[name] = aside(named(QSlider(Qt.Orientation.Horizontal), text))
+        slider.setRange(low, high)
+        slider.valueChanged.connect(lambda value: self._preferences.set_look(name, value / 100))
+        figure = label(role="muted")
+        figure.setMinimumWidth(self.fontMetrics().horizontalAdvance("100 %"))
+
+        def update() -> None:
+            with QSignalBlocker(slider):
+                slider.setValue(round(100 * getattr(self._preferences.look, name)))
+            figure.setText(f"{slider.value()} %")
+
+        self._updates.append(update)
+        row = QHBoxLayout()
+        row.addWidget(slider)
+        row.addWidget(figure)
+        return row
+
+    def _refresh(self) -> None:
+        for update in self._updates:
+            update()
+        sighted = not self._space.blind
+        attends = sighted and self._space.playback.model.header.settings.attention
+        self.controls["cutoff"].setEnabled(sighted)
+        for name in ("heatmap", "inset"):
+            self.controls[name].setEnabled(attends)
+        for name in ("heatmap_kind", "heatmap_opacity", "follow_cursor"):
+            self.controls[name].setEnabled(attends and self._preferences.look.heatmap)

@@ -1,0 +1,183 @@
+"""The GUI thread's side of the player and the analyser."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from polypengine.inference.prediction import PatchAttention
+from polypstudio.jobs.analyser import Analysed, Analyser, Focus, Status, Subject
+from polypstudio.jobs.model import ModelChoice
+from polypstudio.jobs.player import Player, Request, Shown
+from polypstudio.ui.preferences import Preferences
+
+SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0)
+
+
+class Playback(QObject):
+    subject_changed = Signal()
+    frame_changed = Signal()
+    """Another frame is shown, or the same one has a better prediction."""
+    playing_changed = Signal()
+    analysed = Signal()
+    status_changed = Signal()
+    notice = Signal(str)
+
+    _frame_ready = Signal()
+    _result_ready = Signal(object)
+    _status_ready = Signal(object)
+
+    def __init__(self, parent: QObject, model: ModelChoice, preferences: Preferences) -> None:
+        super().__init__(parent)
+        self.model = model
+        self.subject: Subject | None = None
+        self.shown: Shown | None = None
+        self.attention: PatchAttention | None = None
+        self.status = Status()
+        self.speed = 1.0
+        self.index = 0
+        """The frame that was asked for last, which `shown` soon follows."""
+        self._preferences, self._look = preferences, preferences.look
+        self._request: Request | None = None
+        self._newest: Shown | None = None
+        self._taken: Shown | None = None
+        queued = Qt.ConnectionType.QueuedConnection
+        self._frame_ready.connect(self._take_frame, queued)
+        self._result_ready.connect(self._take_result, queued)
+        self._status_ready.connect(self._take_status, queued)
+        preferences.look_changed.connect(self._follow_look)
+        self._player = Player(self._post_frame)
+        self.analyser = Analyser(
+            model, self._result_ready.emit, self._status_ready.emit, self.notice.emit
+        )
+
+    @property
+    def playing(self) -> bool:
+        return bool(self._request and self._request.speed)
+
+    @property
+    def settled(self) -> Shown | None:
+        """The frame on screen, unless another is on its way or it could not be read."""
+        shown = self.shown
+        return shown if shown and shown.index == self.index and not shown.error else None
+
+    def show_subject(self, subject: Subject | None, index: int = 0) -> None:
+        self.subject, self.shown, self.attention = subject, None, None
+        self._request, self.index = None, 0
+        if subject is None:
+            self._player.submit(None)
+        else:
+            self.seek(index)
+        self.analyser.watch(subject)
+        self.subject_changed.emit()
+        self.playing_changed.emit()
+        self.frame_changed.emit()
+
+    def seek(self, index: int) -> None:
+        self._submit(index, 0.0)
+
+    def step(self, frames: int) -> None:
+        self.seek(self.index + frames)
+
+    def pause(self) -> None:
+        if self.playing:
+            self.seek(self.index)
+
+    def toggle(self) -> None:
+        if self.playing:
+            self.pause()
+        elif self.subject is not None:
+            at_end = self.index == len(self.subject.recording) - 1
+            self._submit(0 if at_end else self.index, self.speed)
+
+    def set_speed(self, speed: float) -> None:
+        self.speed = speed
+        if self.playing:
+            self._submit(self.index, speed)
+        self.playing_changed.emit()
+
+    def change_speed(self, notches: int) -> None:
+        self.set_speed(SPEEDS[min(max(SPEEDS.index(self.speed) + notches, 0), len(SPEEDS) - 1)])
+
+    def shut_down(self) -> None:
+        self._player.stop()
+        self.analyser.stop()
+
+    def _submit(self, index: int, speed: float) -> None:
+        if self.subject is None:
+            return
+        was_playing = self.playing
+        self.index = min(max(index, 0), len(self.subject.recording) - 1)
+        interval = (
+            self.model.header.settings.interval if self._look.inset and self.subject.field else None
+        )
+        self._request = Request(self.subject, self.index, speed, interval)
+        self._player.submit(self._request)
+        self._tell_analyser()
+        if self.playing != was_playing:
+            self.playing_changed.emit()
+
+    def _tell_analyser(self) -> None:
+        if self.subject is not None:
+            rate = self.speed * self.subject.recording.frame_rate if self.playing else 0.0
+            has_it = self.attention is not None and self.settled is not None
+            wanted = (
+                self._look.heatmap and self._look.follow_cursor and not self.playing and not has_it
+            )
+            self.analyser.focus(Focus(self.index, rate, wanted))
+
+    def _follow_look(self) -> None:
+        before, self._look = self._look, self._preferences.look
+        if self._look.inset != before.inset:
+            self._submit(self.index, self.speed if self.playing else 0.0)
+        elif (self._look.heatmap, self._look.follow_cursor) != (
+            before.heatmap,
+            before.follow_cursor,
+        ):
+            self._tell_analyser()
+
+    def _post_frame(self, shown: Shown) -> None:
+        """On the player's thread. A frame that the window has no time for is overwritten."""
+        self._newest = shown
+        self._frame_ready.emit()
+
+    def _take_frame(self) -> None:
+        shown = self._newest
+        if shown is None or shown is self._taken or shown.request.subject is not self.subject:
+            return
+        self._taken = shown
+        if shown.request.speed and shown.request is not self._request:
+            return  # played on past a pause
+        # The model may have finished this frame since the player looked.
+        fresh = shown.request.subject.cache.peek(shown.index)
+        if self.shown is None or self.shown.index != shown.index:
+            self.attention = None
+        self.shown = replace(shown, prediction=fresh) if fresh and not shown.error else shown
+        if shown.request.speed:
+            self.index = shown.index
+            self._tell_analyser()
+            if shown.index == len(shown.request.subject.recording) - 1:
+                self.pause()
+        elif self.attention is None and self._look.follow_cursor:
+            self._tell_analyser()
+        self.frame_changed.emit()
+
+    def _take_result(self, result: Analysed) -> None:
+        if result.subject is not self.subject:
+            return
+        shown = self.shown
+        if shown is not None and not shown.error:
+            if result.index == shown.index and (
+                shown.prediction is None or not result.prediction.coarse
+            ):
+                self.shown, self.attention = (
+                    replace(shown, prediction=result.prediction),
+                    result.attention,
+                )
+                self.frame_changed.emit()
+            elif result.index == shown.index - 1:
+                self.shown = replace(shown, previous_prediction=result.prediction)
+        self.analysed.emit()
+
+    def _take_status(self, status: Status) -> None:
+        self.status = status
+        self.status_changed.emit()

@@ -1,0 +1,73 @@
+"""What the user prefers, kept between runs."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, cast
+
+from PySide6.QtCore import QObject, QSettings, Signal
+
+from polypengine.inference.prediction import HeatmapKind
+from polypstudio.editing.frames import login_name
+from polypstudio.project.folders import data_folder
+
+_RECENT = 10
+_NOT_KEPT = ("visible", "cutoff")
+"""A hidden overlay or an odd cut-off would mislead on the next day."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """How the overlay is drawn."""
+
+    visible: bool = True
+    outline: bool = True
+    fill: float = 0.12
+    cutoff: float = 0.5
+    heatmap: bool = True
+    heatmap_kind: HeatmapKind = "mixture"
+    heatmap_opacity: float = 0.4
+    inset: bool = False
+    follow_cursor: bool = False
+
+
+class Preferences(QObject):
+    look_changed = Signal()
+    recent_changed = Signal()
+
+    def __init__(self, parent: QObject, cutoff: float) -> None:
+        super().__init__(parent)
+        self.store = QSettings(
+            str(data_folder() / "settings.ini"), QSettings.Format.IniFormat, self
+        )
+        kept: dict[str, Any] = {
+            field.name: self.store.value(f"look/{field.name}", field.default, type(field.default))
+            for field in fields(Look)
+            if field.name not in _NOT_KEPT
+        }
+        self.look = Look(**kept, cutoff=cutoff)
+
+    def set_look(self, name: str, value: Any) -> None:
+        if getattr(self.look, name) != value:
+            self.look = replace(self.look, **{name: value})
+            if name not in _NOT_KEPT:
+                self.store.setValue(f"look/{name}", value)
+            self.look_changed.emit()
+
+    @property
+    def reviewer(self) -> str:
+        return cast(str, self.store.value("reviewer", "", str)) or login_name()
+
+    def set_reviewer(self, name: str) -> None:
+        self.store.setValue("reviewer", name.strip())
+
+    def recent(self) -> list[Path]:
+        return [Path(path) for path in cast(list[str], self.store.value("recent", [], list))]
+
+    def add_recent(self, path: Path) -> None:
+        paths = dict.fromkeys([path.absolute(), *self.recent()])
+        self.store.setValue("recent", [str(path) for path in paths][:_RECENT])
+        self.recent_changed.emit()
+
+    def clear_recent(self) -> None:
+        self.store.remove("recent")
+        self.recent_changed.emit()

@@ -1,0 +1,114 @@
+"""The dark theme, and icons."""
+
+import html
+from functools import cache
+from typing import TypeVar
+
+import qtawesome
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QIcon, QPalette, QPixmap
+from PySide6.QtWidgets import QApplication, QLabel, QWidget
+
+from polypstudio.project.rows import State
+
+_Widget = TypeVar("_Widget", bound=QWidget)
+
+BACKDROP, BASE, PANEL, LINE = "#0b0d10", "#14171c", "#1c2027", "#323842"
+TEXT, MUTED, DISABLED, ACCENT, WARNING = "#e3e7ed", "#9aa4b2", "#5b6470", "#22b8d1", "#f0b429"
+
+STATE_COLOURS = {
+    State.UNREVIEWED: "#2a2f38",
+    State.APPROVED: "#00b884",
+    State.CORRECTED: "#f0e442",
+    State.PROPAGATED: "#cc79a7",
+    State.NO_POLYP: "#3f8fd6",
+    State.UNUSABLE: "#d55e00",
+}
+"""After Okabe and Ito's palette for colour-blind readers."""
+
+_STYLE = f"""
+QToolBar {{ border: none; border-bottom: 1px solid {LINE}; padding: 2px 4px; spacing: 1px; }}
+QToolBar::separator {{ background: {LINE}; width: 1px; margin: 5px 6px; }}
+QToolButton {{ border: 1px solid transparent; border-radius: 4px; padding: 3px; }}
+QToolButton:hover, QToolButton:focus {{ background: {LINE}; }}
+QToolButton:checked {{ background: #17434c; border-color: {ACCENT}; }}
+QListWidget, QTableView {{ border: 1px solid {LINE}; }}
+QSplitter::handle {{ background: {LINE}; }}
+QStatusBar {{ border-top: 1px solid {LINE}; }}
+QStatusBar::item {{ border: none; }}
+QStatusBar QLabel {{ padding: 0 8px; }}
+QCheckBox::indicator:unchecked {{ border: 1px solid {DISABLED}; background: {BASE}; }}
+QLabel[role="heading"] {{ color: {MUTED}; font-weight: 600; }}
+QLabel[role="muted"] {{ color: {MUTED}; }}
+QLabel[role="warning"] {{ color: {WARNING}; }}
+QLabel[role="title"] {{ font-size: 30px; font-weight: 600; }}
+QLabel[role="banner"] {{ background: #4a3a10; color: #ffe9a8; padding: 5px 10px; }}
+"""
+
+
+def apply_theme(app: QApplication) -> None:
+    app.setStyle("Fusion")
+    palette, role = QPalette(QColor(PANEL), QColor(PANEL)), QPalette.ColorRole
+    for roles, colour in (
+        ((role.Base, role.ToolTipBase), BASE),
+        ((role.AlternateBase,), PANEL),
+        ((role.Button,), "#2a303a"),
+        (
+            (role.WindowText, role.Text, role.ButtonText, role.ToolTipText, role.HighlightedText),
+            TEXT,
+        ),
+        ((role.PlaceholderText,), MUTED),
+        ((role.Highlight,), "#1a6f7f"),
+        ((role.Link, role.Accent), ACCENT),
+    ):
+        for one in roles:
+            palette.setColor(one, QColor(colour))
+    for one in (role.WindowText, role.Text, role.ButtonText):
+        palette.setColor(QPalette.ColorGroup.Disabled, one, QColor(DISABLED))
+    app.setPalette(palette)
+    app.setStyleSheet(_STYLE)
+    app.setWindowIcon(icon("image-filter-center-focus", ACCENT))
+
+
+@cache
+def icon(name: str, colour: str = TEXT) -> QIcon:
+    """A Material Design icon, sharp at any scaling."""
+    return QIcon(qtawesome.icon(f"mdi6.{name}", color=colour, color_disabled=DISABLED))
+
+
+@cache
+def swatch(colour: str) -> QIcon:
+    pixmap = QPixmap(12, 12)
+    pixmap.fill(QColor(colour))
+    result = QIcon(pixmap)
+    result.addPixmap(pixmap, QIcon.Mode.Selected)
+    return result
+
+
+def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
+    """A label that never reads its text as HTML. Every label is made here."""
+    made = QLabel(text, wordWrap=wrap, textFormat=Qt.TextFormat.PlainText)
+    made.setProperty("role", role)
+    return made
+
+
+def named(widget: _Widget, name: str) -> _Widget:
+    """Give a widget with no text of its own the name that a screen reader says."""
+    widget.setAccessibleName(name)
+    return widget
+
+
+def aside(widget: _Widget) -> _Widget:
+    """A click on this widget leaves the keyboard with the picture; Tab still reaches it."""
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    return widget
+
+
+def tooltip(text: str) -> str:
+    """Tooltips have no plain-text mode, so users' text is escaped."""
+    return f"<p style='white-space: pre'>{html.escape(text)}</p>"
+
+
+def clock(seconds: float, decimals: int = 0) -> str:
+    minutes, rest = divmod(round(seconds, decimals), 60)
+    return f"{int(minutes)}:{rest:0{decimals + 3 if decimals else 2}.{decimals}f}"
