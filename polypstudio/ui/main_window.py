@@ -26,6 +26,7 @@ from polypstudio.ui.actions import add_menus, add_toolbar, make_actions
 from polypstudio.ui.canvas import Canvas
 from polypstudio.ui.commands import Commands
 from polypstudio.ui.dialogs import reporting
+from polypstudio.ui.focus import KeyGuard
 from polypstudio.ui.lesion_panel import LesionPanel
 from polypstudio.ui.opening import Opening
 from polypstudio.ui.overlay_panel import OverlayPanel
@@ -45,6 +46,7 @@ class MainWindow(QMainWindow):
     def __init__(self, model: ModelChoice) -> None:
         super().__init__()
         self.setAcceptDrops(True)
+        self.installEventFilter(KeyGuard(self))
         self.preferences = Preferences(self, model.header.cutoff)
         self.playback = Playback(self, model, self.preferences)
         space = self.workspace = Workspace(self, self.playback, self.preferences)

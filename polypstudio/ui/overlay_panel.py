@@ -39,7 +39,7 @@ class OverlayPanel(QWidget):
         form.addRow(self._switch("heatmap", "Attention heatmap"))
 
         advanced = QWidget(visible=False)
-        toggle = self.advanced = QToolButton()
+        toggle = self.advanced = aside(QToolButton())
         toggle.setText("Advanced")
         toggle.setIcon(icon("chevron-right"))
         toggle.setCheckable(True)

@@ -46,7 +46,10 @@ class Recording(ABC):
         """The picture that decoding from the start gives at ``index``."""
         if not 0 <= index < len(self):
             raise InputError(self.path, f"there is no frame {index}; the last is {len(self) - 1}")
-        return self._read(index)
+        try:
+            return self._read(index)
+        except OSError as error:  # as when its drive is unplugged
+            raise InputError(self.path, error.strerror or "the file cannot be read") from None
 
     def frame_name(self, index: int) -> str:
         """The stem under which a frame's results are written."""

@@ -90,8 +90,6 @@ class Video(Recording):
                 container_options={"protocol_whitelist": "file"},
                 metadata_errors="ignore",
             )
-        except OSError as error:
-            raise InputError(self.path, error.strerror or "the file cannot be read") from None
         except av.FFmpegError:
             with self._embedded() if self._embedded else self.path.open("rb") as file:
                 is_mp4 = file.read(8)[4:] == b"ftyp"

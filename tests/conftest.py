@@ -1,0 +1,53 @@
+import os
+import threading
+from pathlib import Path
+
+import pytest
+
+from polypengine.shipped import MODEL, resource
+
+os.environ["QT_QPA_PLATFORM"] = os.environ.get("POLYPSTUDIO_TEST_PLATFORM", "offscreen")
+pytest_plugins = ["tests.support.window"]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Keeps the user's own settings, projects and cache out of reach, and finds leaked threads."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("POLYPSTUDIO_HOME", str(folder))
+    yield folder
+    ours = {"player", "analyser", "task", "backup"}
+    assert not [thread.name for thread in threading.enumerate() if thread.name in ours]
+
+
+@pytest.fixture(scope="session")
+def segmenter():
+    import torch
+
+    from polypengine.inference.segmenter import Segmenter
+
+    return Segmenter(resource(MODEL), torch.device("cpu"))
+
+
+@pytest.fixture
+def real_data():
+    folder = Path(os.environ.get("POLYPSTUDIO_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("needs real colonoscopy frames: set POLYPSTUDIO_DATA")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns its exit code, stdout and stderr."""
+    from polypstudio.cli.main import main
+
+    def run(*words):
+        capsys.readouterr()
+        try:
+            code = main([str(word) for word in words])
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run

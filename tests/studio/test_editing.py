@@ -1,0 +1,165 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from polypengine.errors import UserError
+from polypengine.masks import shapes
+from polypstudio.editing import lesions, review
+from polypstudio.editing.draft import Draft, Proposal
+from polypstudio.project.rows import State
+from tests.support.clips import disc, numbered, write_images, write_video
+from tests.support.projects import (
+    RING,
+    SPOT,
+    add_recording,
+    apply,
+    masks_by_number,
+    new_lesion,
+    paint,
+    patch,
+)
+
+MODEL = "0123456789abcdef"
+
+
+def masks(desk, index):
+    return masks_by_number(desk.project, desk.row.uuid, index)
+
+
+def frame(desk, index):
+    return desk.project.frame(desk.row.uuid, index)
+
+
+def test_an_edit_starts_from_the_proposal_and_records_where_it_came_from(desk):
+    draft = Draft(desk, 4, Proposal(RING, MODEL))
+    assert not draft.change("brush").swaps, "looking is not an edit"
+    draft.add(patch(SPOT))
+    apply(desk, draft.change("brush"))
+    assert np.array_equal(masks(desk, 4)[1], RING | SPOT)
+    row = frame(desk, 4)
+    assert (row.state, row.origin, row.model, row.reviewer, row.seconds) == (
+        "corrected",
+        "corrected",
+        MODEL,
+        "Dr Test",
+        0.16,
+    )
+
+
+def test_a_blind_edit_ignores_the_proposal(desk):
+    draft = Draft(replace(desk, blind=True), 4, Proposal(RING, MODEL))
+    draft.add(patch(SPOT))
+    apply(desk, draft.change("brush"))
+    assert np.array_equal(masks(desk, 4)[1], SPOT)
+    assert (frame(desk, 4).origin, frame(desk, 4).model, frame(desk, 4).blind) == (
+        "drawn",
+        "",
+        True,
+    )
+
+
+def test_erasing_everything_says_no_polyp_and_makes_no_lesion(desk):
+    draft = Draft(desk, 4, Proposal(RING, MODEL))
+    draft.remove_island((50, 20))
+    apply(desk, draft.change("island"))
+    assert frame(desk, 4).state == State.NO_POLYP and not desk.project.lesions(desk.row.uuid)
+
+
+def test_working_on_one_lesion_leaves_the_other_untouched(reviewed):
+    on_second = replace(
+        reviewed, selected=reviewed.project.lesions(reviewed.row.uuid)[1].uuid, reviewer="Bo"
+    )
+    first_row = reviewed.project.mask_rows(reviewed.row.uuid, 3)[0]
+    draft = Draft(on_second, 3, None)
+    draft.add(patch(np.ones_like(RING)))
+    draft.cut(patch(disc(50, 48, 35)))
+    for _ in range(9):
+        draft.reshape(shapes.grow)
+    apply(on_second, draft.change("brush"))
+    assert first_row in reviewed.project.mask_rows(reviewed.row.uuid, 3)
+    assert masks(reviewed, 3)[2].any() and not (masks(reviewed, 3)[2] & RING).any()
+
+
+def test_predicted_pieces_keep_the_identity_of_the_lesions_before_them(desk):
+    one, two = disc(40, 48, 15), disc(110, 48, 15)
+    for mask in (one, two):
+        paint(desk, 0, mask, new_lesion(desk).uuid)
+
+    def propose(index):
+        return Proposal(np.roll(one | two, index, axis=1), MODEL)
+
+    apply(desk, review.approve(desk, range(30), propose))
+    assert np.array_equal(masks(desk, 29)[1], np.roll(one, 29, axis=1))
+    assert np.array_equal(masks(desk, 29)[2], np.roll(two, 29, axis=1))
+    assert (frame(desk, 0).origin, frame(desk, 29).origin) == ("drawn", "approved_in_bulk")
+
+
+def test_a_polyp_much_later_or_in_another_still_is_another_lesion(desk, tmp_path):
+    slow = add_recording(desk.project, write_video(tmp_path / "slow.mp4", 60, rate=1))
+    stills = add_recording(
+        desk.project,
+        write_images(tmp_path / "s", {f"{i}.png": numbered(i) for i in range(2)}),
+        stills=True,
+    )
+    for one, indices, expected in (
+        (slow, (0, 5, 50), [[1], [1], [2]]),
+        (stills, (0, 1), [[1], [2]]),
+    ):
+        for index in indices:
+            paint(one, index, RING)
+        assert [list(masks(one, index)) for index in indices] == expected
+
+
+def test_a_bulk_verdict_never_overwrites_unasked(reviewed):
+    apply(
+        reviewed,
+        review.approve(reviewed, range(1, 7), lambda _: Proposal(np.zeros_like(RING), MODEL)),
+    )
+    states = [frame(reviewed, index).state for index in range(1, 7)]
+    assert states == ["no_polyp", "corrected", "approved", "no_polyp", "no_polyp", "unusable"]
+    apply(reviewed, review.mark(reviewed, range(1, 5), State.UNUSABLE, keep_masks=True))
+    assert [frame(reviewed, i).state for i in range(1, 5)] == [
+        "unusable",
+        "corrected",
+        "approved",
+        "unusable",
+    ]
+
+
+def test_copying_takes_the_previous_frames_lesions(reviewed):
+    draft = Draft(reviewed, 3, None)
+    assert draft.copy_previous(None)
+    apply(reviewed, draft.change("copy"))
+    assert masks(reviewed, 3).keys() == {1, 2} and np.array_equal(masks(reviewed, 3)[2], SPOT)
+    assert not Draft(reviewed, 6, None).copy_previous(None) and not Draft(
+        reviewed, 0, None
+    ).copy_previous(None)
+
+
+def test_merging_keeps_both_records_and_deleting_unreviews(reviewed):
+    project, recording = reviewed.project, reviewed.row.uuid
+    for field, text in (("paris", "0-IIa"), ("nice", "2")):
+        apply(reviewed, lesions.edit(project, project.lesions(recording)[1], field, text))
+    first, second = project.lesions(recording)
+    apply(reviewed, lesions.merge(project, second, first))
+    (merged,) = project.lesions(recording)
+    assert (merged.paris, merged.nice) == ("0-Is", "2") and merged.note.endswith(
+        "Lesion 2 had Paris: 0-IIa"
+    )
+    assert np.array_equal(masks(reviewed, 2)[1], RING | SPOT)
+    apply(reviewed, lesions.delete(project, merged))
+    assert frame(reviewed, 2) is None and frame(reviewed, 5).state == State.NO_POLYP
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("4", 4), (" 4,5 ", 4.5), ("12 MM", 12), (".5", 0.5), ("", None)]
+)
+def test_sizes_as_people_type_them(text, size):
+    assert lesions.parse_size(text) == size
+
+
+@pytest.mark.parametrize("text", ["0", "-3", "nan", "1 cm", "1,000", "5-7", "9999"])
+def test_what_is_not_a_size_is_refused(text):
+    with pytest.raises(UserError, match="not a size"):
+        lesions.parse_size(text)

@@ -1,0 +1,334 @@
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtGui import QColor
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QLineEdit
+
+from polypengine.shipped import DEMO, resource
+from polypstudio.project.rows import State
+from polypstudio.project.store import Project
+from polypstudio.ui.dialogs import ProgressDialog
+from polypstudio.ui.export_dialog import ExportDialog
+from polypstudio.ui.import_dialog import ImportDialog
+from polypstudio.ui.lesion_table import LesionTable
+from polypstudio.ui.theme import STATE_COLOURS
+from tests.support.clips import write_images, write_video
+from tests.support.projects import RING, dump
+from tests.support.window import POLYP, SHIFT
+
+
+def states(user, first, stop):
+    return [frame.state if (frame := user.frame(index)) else None for index in range(first, stop)]
+
+
+def test_one_key_gives_a_verdict_and_moves_on(demo):
+    demo.press("Return", "N", "U", "G", "Return")
+    assert states(demo, POLYP, POLYP + 5) == ["approved", "no_polyp", "unusable", "corrected", None]
+    assert np.array_equal(demo.mask(POLYP), demo.predicted) and demo.playback.index == POLYP + 4
+    assert demo.frame(POLYP).model == demo.playback.model.fingerprint
+    assert demo.window.recordings.progress(0)[1] == 4
+    demo.window.timeline.redraw()
+    drawn = [tuple(colour) for colour in demo.window.timeline.states.image[0, POLYP : POLYP + 5]]
+    assert drawn == [
+        QColor(STATE_COLOURS[state or State.UNREVIEWED]).getRgb()
+        for state in states(demo, POLYP, POLYP + 5)
+    ]
+    for key, index in (
+        ("PgUp", POLYP - 1),
+        ("PgDown", POLYP + 4),
+        ("Shift+PgUp", POLYP + 3),
+        ("Shift+PgDown", POLYP + 3),
+    ):
+        demo.press(key)
+        assert demo.playback.index == index
+
+
+def test_what_nobody_has_seen_cannot_be_approved(demo):
+    demo.press("H", "Return")
+    assert demo.frame() is None and demo.window.preferences.look.visible
+    cache = demo.playback.subject.cache
+    cache.put(90, replace(demo.playback.shown.prediction, coarse=True))
+    for index in (90, 91):
+        demo.go(index)
+        demo.press("Return")
+        assert demo.frame(index) is None and demo.playback.index == index
+
+
+def test_a_stretch_is_approved_in_one_step_with_missing_frames_computed(demo):
+    demo.press("G", "I", *["D"] * 6, "O", "Return")
+    assert states(demo, POLYP, POLYP + 8) == ["corrected", *["approved"] * 6, None]
+    assert (
+        demo.frame(POLYP + 6).origin == "approved_in_bulk" and demo.mask(POLYP + 6).sum() > 10_000
+    )
+    assert len(demo.space.project.lesions(demo.space.row.uuid)) == 1
+    demo.activate()
+    demo.press("Ctrl+Z")
+    assert states(demo, POLYP, POLYP + 3) == ["corrected", None, None]
+
+
+def test_marking_a_stretch_of_the_timeline_asks_before_it_drops_masks(demo):
+    demo.press("Return")
+    timeline = demo.window.timeline
+    demo.drag_on(timeline, [QPoint(900, 40), QPoint(500, 40)], modifier=SHIFT)
+    first, last = timeline.frame_at(500), timeline.frame_at(900)
+    with demo.answering("Keep those masks"):
+        demo.press("N")
+    assert states(demo, 0, 125) == [
+        "approved" if i == POLYP else "no_polyp" if first <= i <= last else None for i in range(125)
+    ]
+
+
+def test_blind_mode_shows_nothing_of_the_model_even_after_reopening(demo, launch):
+    demo.press("H")
+    bare = demo.screen()[60:]
+    demo.press("H", "Ctrl+B", "Return", "C")
+    demo.canvas.show_hint("")
+    assert np.array_equal(demo.screen()[60:], bare) and demo.frame() is None
+    assert not demo.window.timeline.curve.isVisible()
+    demo.quit()
+    user = launch()
+    user.open(resource(DEMO))
+    assert np.array_equal(user.screen()[60:], bare)
+    user.press("B")
+    user.drag(demo.centre)
+    assert user.mask().sum() == 349 and (user.frame().origin, user.frame().blind) == ("drawn", 1)
+
+
+def test_typing_a_record_triggers_no_key_and_is_kept(demo):
+    demo.press("G")
+    fields = demo.window.lesions.fields
+    for name, text in (("note", "<b>bad</b> =1"), ("size_mm", "4,5"), ("histology", "lipoma")):
+        demo.click(fields[name])
+        for letter in text:
+            QTest.keyClick(demo.window.windowHandle(), letter)
+        demo.press("Return")
+    (lesion,) = demo.space.project.lesions(demo.space.row.uuid)
+    assert (lesion.note, lesion.size_mm, lesion.histology) == ("<b>bad</b> =1", 4.5, "lipoma")
+    assert (
+        demo.playback.index == POLYP
+        and demo.window.toolbox.name == "pan"
+        and demo.canvas.hasFocus()
+    )
+    assert "lipoma" in demo.space.project.choices("histology")
+
+    demo.click(fields["size_mm"])
+    demo.type("big")
+    demo.press("Return")
+    assert "is not a size" in demo.message() and fields["size_mm"].text() == "4.5"
+    demo.activate()
+    demo.click(fields["paris"])
+    demo.type("0-Ip")
+    path = demo.space.project.path
+    demo.quit()
+    with Project.open(path) as project:
+        assert project.lesion(lesion.uuid).paris == "0-Ip", "not entered, but not lost on quitting"
+
+
+def test_adding_splitting_merging_reassigning_and_deleting_lesions(demo, monkeypatch):
+    def frames():
+        lesions = demo.space.project.lesions(demo.space.row.uuid)
+        return {
+            one.number: sorted(i - POLYP for i in demo.space.overview.lesion_frames[one.uuid])
+            for one in lesions
+        }
+
+    commands = demo.window.commands
+    monkeypatch.setattr(QInputDialog, "getItem", lambda *_, **__: ("Lesion 1", True))
+    demo.press("Return", "Return", "Return", "A", "Ctrl+L", "B")
+    demo.drag((260, 100))
+    assert frames() == {1: [0, 1, 2], 2: [2]}
+    demo.press("A", "Q", "Q")
+    commands["split"].trigger()
+    assert frames() == {1: [0], 2: [2], 3: [1, 2]}
+    commands["reassign"].trigger()
+    assert frames() == {1: [0, 1], 2: [2], 3: [2]}
+    demo.press("Q")
+    commands["merge"].trigger()
+    assert frames() == {1: [0, 1, 2], 3: [2]}
+    with demo.answering("Delete"):
+        commands["delete_lesion"].trigger()
+    assert frames() == {3: [2]} and demo.window.review.selected is None
+    demo.press(*["Ctrl+Z"] * 4)
+    assert frames() == {1: [0, 1, 2], 2: [2]}
+
+
+@pytest.fixture
+def study(user, tmp_path, monkeypatch):
+    """A named project with two recordings, and a mask on frame 3 of each."""
+    (tmp_path / "videos").mkdir()
+    for name, count in (("a", 20), ("b", 21)):
+        write_video(tmp_path / f"videos/{name}.mp4", count)
+    (tmp_path / "videos/c.mp4").write_bytes(b"junk")
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "study"), ""))
+    user.press("Ctrl+N")
+    user.window.opening.dropped([tmp_path / "videos"])
+    assert "c.mp4: not a video" in user.message()
+    user.activate()
+    user.press("B")
+    for place in (0, 1):
+        user.window.recordings.list.setCurrentRow(place)
+        user.until(lambda place=place: user.space.row and user.space.row.name == "ab"[place])
+        user.go(3)
+        user.drag((80, 48))
+    return user
+
+
+def test_a_project_reopens_where_it_was_left_and_undo_crosses_recordings(study, launch, tmp_path):
+    study.press("Ctrl+Z", "Ctrl+Z")
+    assert study.space.row.name == "a" and study.frame(3) is None
+    study.press("Ctrl+Y", "Ctrl+Y", "End")
+    before = dump(study.space.project)
+    study.quit()
+    user = launch()
+    user.open(tmp_path / "study.polyp")
+    assert (user.space.row.name, user.playback.index) == ("b", 20) and dump(
+        user.space.project
+    ) == before
+    assert [user.window.recordings.progress(place)[1] for place in (0, 1)] == [1, 1]
+
+
+def test_one_table_edits_the_whole_projects_lesions(study):
+    study.press("Ctrl+T")
+    view = study.window.findChild(LesionTable).view
+    assert [view.model().index(row, 0).data() for row in range(view.model().rowCount())] == [
+        "a",
+        "b",
+    ]
+    for column, text in ((6, "caecum"), (14, "<i>note")):
+        view.edit(view.model().index(0, column))
+        editor = view.indexWidget(view.model().index(0, column))
+        (editor.findChild(QLineEdit) or editor).setText(text)
+        view.commitData(editor)
+        view.closeEditor(editor, view.itemDelegate().EndEditHint.NoHint)
+    view.activated.emit(view.model().index(0, 0))
+    (lesion,) = study.space.project.lesions(study.space.row.uuid)
+    assert (study.space.row.name, study.playback.index, lesion.segment, lesion.note) == (
+        "a",
+        3,
+        "caecum",
+        "<i>note",
+    )
+
+
+def test_details_and_removing_a_recording(study):
+    def fill(dialog):
+        name, patient = dialog.findChildren(QLineEdit)
+        name.setText("A")
+        patient.setText("P9")
+        dialog.accept()
+
+    with study.answering(fill):
+        study.press("F2")
+    assert (study.space.row.name, study.space.row.patient) == ("A-2", "P9")
+    with study.answering("Remove"):
+        study.window.commands["remove"].trigger()
+    assert study.space.row is None and study.window.recordings.list.count() == 1
+    study.press("Ctrl+Z")
+    assert study.space.row.name == "A-2" and study.mask(3).any()
+
+
+def test_a_missing_recording_is_found_again(study, launch, tmp_path, tmp_path_factory, monkeypatch):
+    study.quit()
+    far = tmp_path_factory.mktemp("far")
+    (tmp_path / "videos/b.mp4").rename(far / "renamed.mp4")
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(far))
+    user = launch()
+    with user.answering("Find it…") as seen:
+        user.open(tmp_path / "study.polyp")
+    assert "b.mp4: the recording is missing" in seen[0] and user.mask(3).any()
+
+
+def test_an_edit_that_cannot_be_saved_says_so_and_save_as_keeps_it(
+    study, launch, tmp_path, monkeypatch
+):
+    second = launch()
+    second.open(tmp_path / "study.polyp")
+    assert "open in another copy" in second.window.banner.text.text()
+    second.go(7)
+    second.press("B")
+    with second.answering("Discard the change") as seen:
+        second.drag((80, 48))
+    assert (
+        "was not saved" in seen[0] and second.frame() is None and not second.canvas.scene().layers
+    )
+    monkeypatch.setattr(
+        QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "mine.polyp"), "")
+    )
+    with second.answering("Save As…"):
+        second.drag((80, 48))
+    assert second.mask(7).any() and second.window.status.saved.text() == "Saved"
+    assert len(dump(study.space.project)["frames"]) == 2
+
+
+def test_the_import_dialog_reports_before_it_writes(study, tmp_path):
+    before = dump(study.space.project)
+    study.press("Ctrl+I")
+    dialog = study.window.findChild(ImportDialog)
+    dialog.examine(
+        str(write_images(tmp_path / "m", {"3.png": RING, "8.png": RING, "99.png": RING}))
+    )
+    assert "99.png: no frame matches" in dialog.report.toPlainText()
+    assert (
+        not dialog.confirm.isEnabled()
+        and dialog.overwrite.isVisible()
+        and dump(study.space.project) == before
+    )
+    dialog.skip.click()
+    dialog.confirm.click()
+    assert np.array_equal(study.mask(8), RING) and study.mask(3).sum() == 349
+    study.activate()
+    study.press("Ctrl+Z")
+    assert dump(study.space.project) == before
+
+
+def test_the_export_dialog_deidentifies_by_default_and_shows_a_contact_sheet_first(study, tmp_path):
+    study.press("Ctrl+E")
+    dialog = study.window.findChild(ExportDialog)
+    assert dialog.deidentify.isChecked()
+    study.until(dialog.confirm.isEnabled)
+    assert [dialog.sheet.item(i).text() for i in range(dialog.sheet.count())] == [
+        "a, frame 3",
+        "b, frame 3",
+    ]
+    dialog.format.setCurrentIndex(dialog.format.findData("yolo"))
+    assert "no holes" in dialog.loses.text()
+    dialog.format.setCurrentIndex(0)
+    dialog.folder.setText(str(tmp_path))
+    dialog.confirm.click()
+    assert "not empty" in study.message() and dialog.isVisible()
+    dialog.folder.setText(str(tmp_path / "out"))
+    dialog.confirm.click()
+    assert "Exported 2 frames" in study.message()
+    with (tmp_path / "out/frames.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            assert row["recording"].startswith("recording-")
+            assert np.array_equal(
+                np.asarray(Image.open(tmp_path / "out" / row["mask"])) > 0, study.mask(3)
+            )
+
+
+def test_an_export_shows_progress_and_can_be_cancelled(demo, tmp_path):
+    demo.press("Ctrl+E")
+    dialog = demo.window.findChild(ExportDialog)
+    assert not dialog.confirm.isEnabled() and "nothing to export" in dialog.summary.text()
+    dialog.predicted.click()
+    dialog.folder.setText(str(tmp_path / "out"))
+    demo.until(dialog.confirm.isEnabled)
+
+    def cancel():
+        progress = QApplication.activeModalWidget()
+        if isinstance(progress, ProgressDialog) and progress.task.progress:
+            demo.bot.keyClick(progress, Qt.Key.Key_Escape)
+
+    timer = QTimer(interval=20)
+    timer.timeout.connect(cancel)
+    timer.start()
+    dialog.confirm.click()
+    timer.stop()
+    assert not (tmp_path / "out").exists() and dialog.isVisible()
+    dialog.reject()

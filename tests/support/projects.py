@@ -1,0 +1,74 @@
+"""Projects built through the same commands as the window uses."""
+
+from dataclasses import replace
+
+from polypengine.masks.shapes import Patch
+from polypengine.media.field_of_view import Box
+from polypengine.media.opening import open_recording
+from polypstudio.editing import lesions, review
+from polypstudio.editing.draft import Draft, Proposal
+from polypstudio.editing.frames import Desk
+from polypstudio.project import links
+from polypstudio.project.intake import row_for
+from polypstudio.project.rows import Change, State, Swap
+from tests.support.clips import disc
+
+RING = disc(50, 48, 30) & ~disc(50, 48, 12)
+SPOT = disc(125, 30, 11) | disc(130, 75, 4)
+NOTE = "=HYPERLINK(1) <b>Frau Müller</b>, 'x'; DROP TABLE masks"
+
+
+def patch(mask):
+    return Patch(Box(0, 0, *mask.shape[::-1]), mask)
+
+
+def add_recording(project, path, **details):
+    with open_recording(path) as recording:
+        row = replace(row_for(recording, project.recordings()), **details)
+    project.apply(Change("add a recording", (Swap(None, row),)), "tester")
+    links.relink(project, row.uuid, path)
+    return Desk(project, row, recording, "Dr Test")
+
+
+def apply(desk, change):
+    desk.project.apply(change, desk.reviewer)
+
+
+def paint(desk, index, mask, lesion=None):
+    draft = Draft(replace(desk, selected=lesion), index, None)
+    draft.add(patch(mask))
+    apply(desk, draft.change("brush"))
+
+
+def new_lesion(desk):
+    lesion, change = lesions.add(desk.project, desk.row.uuid)
+    apply(desk, change)
+    return lesion
+
+
+def masks_by_number(project, recording, index):
+    frame = project.frame(recording, index)
+    return {project.lesion(key).number: mask for key, mask in project.masks(frame).items()}
+
+
+def review_a_little(desk):
+    """Frame 2 has two lesions, 3 is approved, 5 has no polyp, 6 is unusable; the rest are open."""
+    first, second = new_lesion(desk), new_lesion(desk)
+    paint(desk, 2, RING, first.uuid)
+    paint(desk, 2, SPOT, second.uuid)
+    apply(desk, review.approve(desk, range(3, 4), lambda _: Proposal(RING, "0123456789abcdef")))
+    apply(desk, review.mark(desk, range(5, 6), State.NO_POLYP))
+    apply(desk, review.mark(desk, range(6, 7), State.UNUSABLE))
+    for field, text in {
+        "note": NOTE,
+        "size_mm": "4,5",
+        "paris": "0-Is",
+        "removal": "argon",
+    }.items():
+        apply(desk, lesions.edit(desk.project, desk.project.lesion(first.uuid), field, text))
+
+
+def dump(project):
+    """Every row that an edit can touch."""
+    tables = "recordings", "lesions", "frames", "masks", "terms"
+    return {table: sorted(project.query(f"SELECT * FROM {table}"), key=repr) for table in tables}

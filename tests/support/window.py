@@ -1,0 +1,221 @@
+"""The real window, driven through the window system's mouse and key events."""
+
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
+from PySide6.QtGui import QImage, QKeySequence
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, MODEL, resource
+from polypstudio.jobs.model import ModelChoice
+from polypstudio.ui.main_window import MainWindow
+from polypstudio.ui.theme import apply_theme
+
+LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
+PLAIN, SHIFT = Qt.KeyboardModifier.NoModifier, Qt.KeyboardModifier.ShiftModifier
+POLYP = DEMO_POLYP_FRAME
+CACHED = range(POLYP - 1, POLYP + 5)
+
+
+class User:
+    def __init__(self, qtbot, device="cpu"):
+        self.bot = qtbot
+        self.window = MainWindow(ModelChoice(resource(MODEL), device))
+        self.window.resize(1280, 720)
+        self.window.show()
+        self.activate()
+        self.space, self.playback = self.window.workspace, self.window.playback
+        self.canvas = self.window.canvas
+
+    def activate(self):
+        self.window.activateWindow()
+        self.until(self.window.isActiveWindow)
+
+    def until(self, condition, seconds=60):
+        self.bot.waitUntil(lambda: bool(condition()), timeout=1000 * seconds)
+
+    def settle(self):
+        self.until(lambda: self.playback.settled)
+        QApplication.processEvents()
+
+    def open(self, path):
+        self.window.open(path)
+        self.settle()
+        self.activate()
+
+    def go(self, index):
+        self.playback.seek(index)
+        self.settle()
+
+    def press(self, *keys):
+        for key in keys:
+            combination = QKeySequence(key)[0]
+            QTest.keyClick(
+                self.window.windowHandle(), combination.key(), combination.keyboardModifiers()
+            )
+            if self.playback.subject and not self.playback.playing:
+                self.settle()
+
+    def type(self, text):
+        QTest.keyClicks(QApplication.focusWidget(), text)
+
+    def on_canvas(self, x, y):
+        return QPointF(*self.canvas.placement().to_surface(x, y)).toPoint()
+
+    def drag_on(self, widget, points, button=LEFT, modifier=PLAIN, release=True):
+        handle = self.window.windowHandle()
+        places = [widget.mapTo(self.window, point) for point in points]
+        QTest.mousePress(handle, button, modifier, places[0])
+        for place in places[1:]:
+            QTest.mouseMove(handle, place)
+        if release:
+            QTest.mouseRelease(handle, button, modifier, places[-1])
+        QApplication.processEvents()
+
+    def drag(self, *frame_points, **how):
+        self.drag_on(self.canvas, [self.on_canvas(*point) for point in frame_points], **how)
+
+    def hover(self, x, y):
+        QTest.mouseMove(
+            self.window.windowHandle(), self.canvas.mapTo(self.window, self.on_canvas(x, y))
+        )
+        QApplication.processEvents()
+
+    def click(self, widget):
+        self.drag_on(widget, [QPoint(8, widget.height() // 2)])
+
+    def screen(self):
+        """The canvas's device pixels."""
+        image = self.canvas.grab().toImage().convertToFormat(QImage.Format.Format_RGBX8888)
+        return np.array(image.constBits()).reshape(image.height(), image.width(), 4)[..., :3].copy()
+
+    def screen_of_frame(self):
+        """The canvas's colour at the centre of each frame pixel. All must be in view."""
+        height, width = self.playback.shown.picture.shape[:2]
+        scale, x, y = np.multiply(self.canvas.placement(), self.canvas.devicePixelRatioF())
+        rows, columns = (
+            y + (np.arange(height) + 0.5) * scale,
+            x + (np.arange(width) + 0.5) * scale,
+        )
+        screen = self.screen()
+        return screen[rows.astype(int).clip(max=len(screen) - 1)][
+            :, columns.astype(int).clip(max=screen.shape[1] - 1)
+        ]
+
+    def frame(self, index=None):
+        return self.space.project.frame(
+            self.space.row.uuid, self.playback.index if index is None else index
+        )
+
+    def mask(self, index=None):
+        """All lesions' stored pixels."""
+        frame = self.frame(index)
+        return np.any(
+            [np.zeros(frame.size[::-1], bool), *self.space.project.masks(frame).values()], axis=0
+        )
+
+    def message(self):
+        """The text of the message box that is up, which is then closed."""
+        self.until(lambda: isinstance(QApplication.activeModalWidget(), QMessageBox), 10)
+        box = QApplication.activeModalWidget()
+        text = box.text()
+        assert box.textFormat() == Qt.TextFormat.PlainText
+        box.close()
+        QApplication.processEvents()
+        return text
+
+    @contextmanager
+    def answering(self, *answers):
+        """Answer the next modal dialogs: with a button's text, or a function of the dialog."""
+        waiting, seen, timer = list(answers), [], QTimer(interval=20)
+
+        def answer():
+            dialog = QApplication.activeModalWidget()
+            if not waiting or dialog is None or dialog.property("answered"):
+                return
+            if isinstance(waiting[0], str):
+                if not isinstance(dialog, QMessageBox):
+                    return
+                seen.append(dialog.text())
+                text = waiting.pop(0)
+                next(button for button in dialog.buttons() if button.text() == text).click()
+            else:
+                dialog.setProperty("answered", True)
+                waiting.pop(0)(dialog)
+
+        timer.timeout.connect(answer)
+        timer.start()
+        try:
+            yield seen
+        finally:
+            timer.stop()
+        assert not waiting
+        self.activate()
+
+    def quit(self):
+        if self.window is not None:
+            left_open = QApplication.activeModalWidget()
+            text = left_open.text() if isinstance(left_open, QMessageBox) else left_open
+            self.window.close()
+            self.window.deleteLater()
+            self.window = None
+            self.bot.wait(1)
+            assert left_open is None, text
+
+
+@pytest.fixture(scope="session")
+def themed(qapp):
+    apply_theme(qapp)
+
+
+@pytest.fixture
+def launch(qtbot, themed, home):
+    """Starts a window. Its model is not loaded until the test starts the analyser."""
+    users = []
+
+    def start(**options):
+        users.append(User(qtbot, **options))
+        return users[-1]
+
+    yield start
+    for user in users:
+        user.quit()
+
+
+@pytest.fixture
+def user(launch):
+    return launch()
+
+
+@pytest.fixture(scope="session")
+def demo_cache(tmp_path_factory):
+    """The real model's predictions for a few frames of the demo."""
+    from polypengine.media.fingerprint import content_fingerprint
+    from polypengine.media.opening import open_recording
+    from polypstudio.jobs.predictor import Predictor, open_subject
+
+    folder = tmp_path_factory.mktemp("cached")
+    model = ModelChoice(resource(MODEL), "cpu")
+    with pytest.MonkeyPatch.context() as patch, open_recording(resource(DEMO)) as demo:
+        patch.setenv("POLYPSTUDIO_HOME", str(folder))
+        subject = open_subject(demo, content_fingerprint(demo.path), demo.field_of_view(), model)
+        with Predictor(model, print).predicting(subject) as predict:
+            for index in (0, *CACHED):
+                predict(index)
+    return folder / "cache"
+
+
+@pytest.fixture
+def demo(user, home, demo_cache):
+    """The window on the demo's polyp, with the model's mask showing."""
+    shutil.copytree(demo_cache, home / "cache")
+    user.open(resource(DEMO))
+    assert user.playback.index == POLYP
+    user.predicted = user.playback.shown.prediction.mask()
+    rows, columns = np.nonzero(user.predicted)
+    user.centre = round(columns.mean()), round(rows.mean())
+    return user
