@@ -44,11 +44,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from polypengine.media.opening import open_recording
     from polypstudio.editing.frames import login_name
     from polypstudio.exchange.importing import import_change, plan_import
     from polypstudio.project import links
-    from polypstudio.project.intake import row_for
+    from polypstudio.project.intake import open_indexed, row_for
     from polypstudio.project.names import unique_name
     from polypstudio.project.rows import Change, Swap
     from polypstudio.project.store import Project
@@ -60,7 +59,7 @@ def run(args: Namespace) -> int:
         if project and project.read_only:
             raise InputError(args.project, f"nothing was imported, because {project.read_only}")
         recording = stack.enter_context(
-            open_recording(args.input, stills=args.stills, on_progress=on_progress)
+            open_indexed(args.input, stills=args.stills, on_progress=on_progress)
         )
         known = project.recordings() if project else []
         found = row_for(recording, known)

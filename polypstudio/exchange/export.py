@@ -9,13 +9,13 @@ from pathlib import Path
 from polypengine import manifest
 from polypengine.errors import InputError, describe
 from polypengine.files import require_unused_folder
-from polypengine.media.opening import open_recording
 from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypstudio.exchange import coco, hdf5, overlay_video, pictures, yolo
 from polypstudio.exchange.items import Predictions, Writer, chosen_frames, describe_part, items
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.exchange.tables import tables
 from polypstudio.project import links
+from polypstudio.project.intake import open_indexed
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 
@@ -58,7 +58,7 @@ def export(
         done, total = 0, sum(counts.values())
         with _staged(out) as root, tables(root, options) as table, _writer(root, options) as write:
             for row, path in paths.items():
-                with open_recording(
+                with open_indexed(
                     path, stills=bool(row.stills), on_progress=on_progress
                 ) as recording:
                     links.check_alignment(project, row, recording)

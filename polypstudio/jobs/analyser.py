@@ -80,6 +80,8 @@ class Analyser:
         self._subject: Subject | None = None
         self._focus = Focus()
         self._resting = self._stopping = False
+        self.drawing = False
+        """Whether the user is drawing, which needs a core as playback does."""
         self._seconds = 0.0
         self._thread = threading.Thread(target=self._run, name="analyser", daemon=True)
 
@@ -185,7 +187,8 @@ class Analyser:
                     continue
                 # Playback needs a core for decoding and drawing.
                 spare = max(1, (os.cpu_count() or 2) - 1)
-                torch.set_num_threads(min(threads, spare) if focus.playback_rate else threads)
+                watched = focus.playback_rate or self.drawing
+                torch.set_num_threads(min(threads, spare) if watched else threads)
                 began = time.monotonic()
                 try:
                     analysis = stream.analyse(step.frame, coarse=step.coarse)

@@ -1,17 +1,38 @@
-"""Describes a recording for the project that it is about to join."""
+"""Opens a recording for a project, and describes one that is about to join it."""
 
 import json
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
+from polypengine.arrays import Picture
 from polypengine.media.fingerprint import content_fingerprint, content_size
+from polypengine.media.opening import open_recording
 from polypengine.media.recording import Recording
+from polypengine.progress import OnProgress
 from polypengine.shipped import DEMO, resource
+from polypstudio.project.folders import cache_folder
 from polypstudio.project.names import unique_name
 from polypstudio.project.rows import RecordingRow
+
+
+def open_indexed(
+    path: Path,
+    on_progress: OnProgress,
+    *,
+    stills: bool = False,
+    on_first_picture: Callable[[Picture], None] | None = None,
+) -> Recording:
+    """Open a recording that will be opened again, keeping a video's index in the cache."""
+    return open_recording(
+        path,
+        stills=stills,
+        index_folder=cache_folder() / "indexes",
+        on_first_picture=on_first_picture,
+        on_progress=on_progress,
+    )
 
 
 @cache

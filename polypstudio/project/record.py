@@ -33,5 +33,5 @@ MAX_SIZE_MM = 300
 SAME_LESION_SECONDS = 20.0
 """After this long without a mask, what comes next is taken to be another lesion."""
 
-COLOURS = ("#76ff03", "#ffea00", "#448aff", "#ffffff", "#e040fb", "#1de9b6", "#b388ff", "#00a152")
+COLOURS = ("#76ff03", "#2962ff", "#ffffff", "#d500f9", "#00a152", "#ffea00", "#b388ff", "#1de9b6")
 """Away from mucosa's reds and from the model's cyan. The first four also differ in lightness."""

@@ -8,13 +8,7 @@ from polypengine.media.field_of_view import Box
 from polypstudio.editing import recordings
 from polypstudio.project.rows import RecordingRow
 from polypstudio.ui.theme import WARNING
-from polypstudio.ui.tools import REACH, Pointer, Tool, trace
-
-
-def _outline(painter: QPainter, box: Box, colour: str = "#ffffff") -> None:
-    path = QPainterPath()
-    path.addRect(QRectF(*box))
-    trace(painter, path, colour)
+from polypstudio.ui.tools import REACH, Pointer, Tool, trace_box
 
 
 def _shade_outside(painter: QPainter, row: RecordingRow, field: Box) -> None:
@@ -22,7 +16,7 @@ def _shade_outside(painter: QPainter, row: RecordingRow, field: Box) -> None:
     outside.addRect(0, 0, row.width, row.height)
     outside.addRect(QRectF(*field))
     painter.fillPath(outside, QColor(20, 30, 45, 170))
-    _outline(painter, field)
+    trace_box(painter, field)
 
 
 class _Rectangle(Tool):
@@ -103,4 +97,4 @@ class HideAreas(_Rectangle):
             _shade_outside(painter, row, row.field)
         for box in filter(None, (*row.hidden, self._box())):
             painter.fillRect(QRectF(*box), QColor(0, 0, 0, 190))
-            _outline(painter, box, WARNING)
+            trace_box(painter, box, WARNING)

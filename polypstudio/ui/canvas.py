@@ -27,7 +27,7 @@ from polypstudio.ui.review import Review
 from polypstudio.ui.scene import Scene, build_scene, with_attention
 from polypstudio.ui.theme import BACKDROP, MUTED, WARNING
 from polypstudio.ui.toolbox import Toolbox
-from polypstudio.ui.tools import Pointer
+from polypstudio.ui.tools import Pointer, trace_box
 
 _MAX_SCALE = 64.0
 _BORDER = 8
@@ -179,6 +179,8 @@ class Canvas(QWidget):
                 QTransform(placement.scale, 0, 0, placement.scale, placement.x, placement.y)
             )
             self._toolbox.tool.paint(painter, cursor)
+            if scene.patch is not None:
+                trace_box(painter, scene.patch)
             painter.resetTransform()
 
             whole, corner = QRectF(self.rect()), QPointF(legend.MARGIN, legend.MARGIN)
@@ -193,8 +195,9 @@ class Canvas(QWidget):
                 )
                 corner += QPointF(0, taken + 4)
             if scene.heat is not None:
+                whose = " of this patch" if scene.patch else ""
                 legend.draw_colour_bar(
-                    painter, whole, f"{look.heatmap_kind.capitalize()} attention"
+                    painter, whole, f"{look.heatmap_kind.capitalize()} attention{whose}"
                 )
             if scene.inset is not None and legend.inset_area(whole, scene.inset).adjusted(
                 -150, -40, 0, 0

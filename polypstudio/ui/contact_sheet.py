@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QDialog, QListWidget, QListWidgetItem, QVBoxLayout
 from polypengine.arrays import Picture
 from polypengine.errors import UserError, describe
 from polypengine.media.images import resize
-from polypengine.media.opening import open_recording
 from polypengine.progress import OnProgress, Progress
 from polypstudio.exchange.items import blanked, chosen_frames
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.jobs.task import Task
 from polypstudio.project import links
+from polypstudio.project.intake import open_indexed
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 from polypstudio.ui.legend import as_image
@@ -76,7 +76,7 @@ class ContactSheet(QListWidget):
         for link, frames in wanted:
             try:
                 path = links.locate(link, on_progress)
-                with open_recording(
+                with open_indexed(
                     path, stills=bool(link.row.stills), on_progress=on_progress
                 ) as recording:
                     for index in frames:

@@ -148,7 +148,7 @@ class LesionPanel(QWidget):
                 assert space.overview is not None and subject is not None
                 frames, times = space.overview.lesion_frames[lesion.uuid], subject.recording.times
                 seen = (
-                    f"{clock(times[min(frames)])}–{clock(times[max(frames)])}"
+                    f"{clock(times[min(frames)], 1)}–{clock(times[max(frames)], 1)}"
                     if frames
                     else "no mask yet"
                 )

@@ -10,14 +10,13 @@ from PySide6.QtWidgets import QFileDialog
 
 from polypengine.errors import InputError, describe
 from polypengine.media.images import natural_order
-from polypengine.media.opening import open_recording
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, Progress
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
 from polypstudio.editing import recordings
 from polypstudio.project import automatic, links
 from polypstudio.project.database import SUFFIX, NotSavedError, is_project_path
-from polypstudio.project.intake import is_demo, row_for
+from polypstudio.project.intake import is_demo, open_indexed, row_for
 from polypstudio.project.names import unique_name
 from polypstudio.project.rows import Change, RecordingRow, Swap
 from polypstudio.project.store import Project
@@ -138,9 +137,7 @@ class Opening:
         def work(on_progress: OnProgress) -> tuple[Recording, RecordingRow]:
             # With a recording in view, a preview would pass for one of its frames.
             preview = space.preview.emit if space.row is None else None
-            with open_recording(
-                path, on_first_picture=preview, on_progress=on_progress
-            ) as recording:
+            with open_indexed(path, on_first_picture=preview, on_progress=on_progress) as recording:
                 return recording, row_for(recording, [])
 
         try:
@@ -182,7 +179,7 @@ class Opening:
                 report = partial(_report, on_progress, Progress(file.name, done, len(files)))
                 report()
                 try:
-                    with open_recording(file, on_progress=report) as recording:
+                    with open_indexed(file, on_progress=report) as recording:
                         found.setdefault(row_for(recording, [*before, *found]), file)
                 except (InputError, OSError) as error:
                     failures.append(describe(error))

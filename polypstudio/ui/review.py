@@ -38,6 +38,7 @@ class Review(QObject):
         self.playback.subject_changed.connect(self._reset)
         self.playback.frame_changed.connect(self._check_selection)
         workspace.changed.connect(self._check_selection)
+        self.draft_changed.connect(self._share_the_cores)
 
     def desk(self) -> Desk:
         space, subject = self.workspace, self.playback.subject
@@ -235,6 +236,9 @@ class Review(QObject):
         return Proposal(
             prediction.mask(self.workspace.preferences.look.cutoff), self.playback.model.fingerprint
         )
+
+    def _share_the_cores(self) -> None:
+        self.playback.analyser.drawing = self.draft is not None
 
     def _reset(self) -> None:
         self.abandon()

@@ -34,6 +34,8 @@ class Scene:
     layers: tuple[Layer, ...] = ()
     field: Box | None = None
     heat: Floats | None = None
+    patch: Box | None = None
+    """The patch under the cursor, when the heatmap is its own."""
     inset: "Scene | None" = None
     caption: str = ""
     caption_colour: str = MUTED
@@ -105,13 +107,21 @@ def with_attention(scene: Scene, review: Review, cursor: Point | None) -> Scene:
     if shown is None or review.workspace.blind or not look.visible:
         return scene
     maps: Heatmaps | None = None
+    patch = None
     field = shown.prediction.field if shown.prediction else shown.request.subject.field
     if look.heatmap and shown.prediction is not None and field is not None:
         maps = shown.prediction.heatmaps()
         if look.follow_cursor and cursor is not None and playback.attention is not None:
             across, down = (cursor[0] - field.x) / field.width, (cursor[1] - field.y) / field.height
             if 0 <= across < 1 and 0 <= down < 1:
-                maps = playback.attention.at(across, down)
+                maps, side = playback.attention.at(across, down), len(playback.attention.within)
+                x, y = int(across * side) * field.width, int(down * side) * field.height
+                patch = Box(
+                    field.x + x // side,
+                    field.y + y // side,
+                    field.width // side,
+                    field.height // side,
+                )
     settings = playback.model.header.settings
     inset = None
     if look.inset and shown.reference is not None:
@@ -122,4 +132,4 @@ def with_attention(scene: Scene, review: Review, cursor: Point | None) -> Scene:
         caption = f"Reference: {back} frames earlier" if back else "Reference: this frame"
         inset = Scene(picture, (), field, maps.on_reference if maps else None, caption=caption)
     heat = maps.of_kind(look.heatmap_kind, settings.mutual_weight) if maps else None
-    return replace(scene, field=field, heat=heat, inset=inset)
+    return replace(scene, field=field, heat=heat, patch=patch, inset=inset)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
 
 from polypengine.masks import shapes
@@ -35,6 +35,12 @@ def trace(painter: QPainter, path: QPainterPath, colour: str = "#ffffff") -> Non
         pen = QPen(shade, width)
         pen.setCosmetic(True)
         painter.strokePath(path, pen)
+
+
+def trace_box(painter: QPainter, box: Box, colour: str = "#ffffff") -> None:
+    path = QPainterPath()
+    path.addRect(QRectF(*box))
+    trace(painter, path, colour)
 
 
 class Tool:

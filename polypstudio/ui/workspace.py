@@ -9,7 +9,6 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from polypengine.errors import UserError, describe
-from polypengine.media.opening import open_recording
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress
 from polypstudio.editing.history import History
@@ -17,6 +16,7 @@ from polypstudio.jobs.analyser import Subject
 from polypstudio.jobs.predictor import open_subject
 from polypstudio.project import links
 from polypstudio.project.database import SUFFIX, NotSavedError
+from polypstudio.project.intake import open_indexed
 from polypstudio.project.overview import Overview
 from polypstudio.project.rows import Change, RecordingRow
 from polypstudio.project.store import Project
@@ -84,7 +84,7 @@ class Workspace(QObject):
         index = links.position(project, row.uuid) if index is None else index
 
         def work(on_progress: OnProgress) -> Subject:
-            recording = opened or open_recording(
+            recording = opened or open_indexed(
                 links.locate(hinted, on_progress),
                 stills=bool(row.stills),
                 on_first_picture=self.preview.emit,

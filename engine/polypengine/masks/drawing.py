@@ -119,7 +119,7 @@ def heat_colours() -> NDArray[np.uint8]:
     """RGBA (256, 4) from no attention to `HEAT_CEILING`. Uniform attention and less is clear."""
     levels = np.arange(256, dtype=np.uint8)
     rgb = cv2.applyColorMap(levels[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
-    alpha = np.clip((levels / 255 * HEAT_CEILING - 1) / 1.5, 0, 1) * 255
+    alpha = np.clip((levels / 255 * HEAT_CEILING - 1) / 1.2, 0, 1) * 255
     return np.column_stack([rgb, alpha.round()]).astype(np.uint8)
 
 
@@ -127,11 +127,21 @@ def draw_heatmap(
     surface: Picture, heat: Floats, field: Box, placement: Placement = UNMOVED, opacity: float = 0.5
 ) -> None:
     """Draw attention (n, n) over the field of view, on a scale that is the same for every frame."""
-    area = placement.cover(field, surface.shape)
-    if area is None or heat.max() <= 1:
+    if heat.max() <= 1:
         return
     smooth = cv2.resize(heat, (_HEAT_SIDE, _HEAT_SIDE), interpolation=cv2.INTER_CUBIC)
     rgba = heat_colours()[np.clip(smooth * (255 / HEAT_CEILING), 0, 255).astype(np.uint8)]
+    # Only the part that is not clear is blended.
+    x, y, width, height = cv2.boundingRect(cv2.dilate(rgba[..., 3], np.ones((3, 3), np.uint8)))
+    across, down = field.width / _HEAT_SIDE, field.height / _HEAT_SIDE
+    lit = Box(
+        field.x + round(x * across),
+        field.y + round(y * down),
+        round(width * across),
+        round(height * down),
+    )
+    if (area := placement.cover(lit, surface.shape)) is None:
+        return
     alpha = np.repeat(rgba[..., 3:] * (opacity / 255), 3, axis=2)
     paint, keep = (
         _sample(part.round().astype(np.uint8), field, placement, area, smooth=True)

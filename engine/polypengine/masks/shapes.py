@@ -69,9 +69,14 @@ def bounds(mask: Mask) -> Box:
 
 def islands(mask: Mask) -> list[Patch]:
     """The connected pieces."""
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    boxes = [Box(*row[:4].tolist()) for row in stats]
-    return [Patch(boxes[label], boxes[label].crop(labels) == label) for label in range(1, count)]
+    outer = bounds(mask)
+    if not outer.width:
+        return []
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(outer.crop(mask).astype(np.uint8))
+    return [
+        Patch(Box(outer.x + x, outer.y + y, *size), Box(x, y, *size).crop(labels) == label)
+        for label, (x, y, *size) in enumerate(stats[1:, :4].tolist(), 1)
+    ]
 
 
 def island_at(mask: Mask, point: Point) -> Patch | None:

@@ -17,17 +17,14 @@ from polypengine.arrays import Picture
 from polypengine.errors import InputError, describe
 from polypengine.media.images import require_usable_size
 from polypengine.media.recording import DEFAULT_RATE, MAX_FRAMES, Recording
-from polypengine.media.video import Video
-from polypengine.progress import OnProgress
 
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _ITEM = b"\xfe\xff\x00\xe0"
 _IMAGE_GROUP = 0x0028
 
 
-def open_dicom(
-    path: Path, on_first_picture: Callable[[Picture], None] | None, on_progress: OnProgress
-) -> Recording:
+def open_dicom(path: Path, video: Callable[..., Recording]) -> Recording:
+    """``video`` makes the file's `Video`, given its ``embedded`` and ``rate``."""
     with path.open("rb") as file:
         try:
             header = pydicom.dcmread(file, stop_before_pixels=True)
@@ -42,12 +39,9 @@ def open_dicom(
         spans = _fragments(file, path.stat().st_size)
     if not spans:
         raise InputError(path, "the DICOM file holds no video")
-    return Video(
-        path,
+    return video(
         embedded=lambda: io.BufferedReader(_Joined(path, spans)),
         rate=rate if rate > 0 else None,
-        on_first_picture=on_first_picture,
-        on_progress=on_progress,
     )
 
 

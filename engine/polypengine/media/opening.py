@@ -1,6 +1,7 @@
 """Opens any kind of recording."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from polypengine.arrays import Picture
@@ -15,12 +16,14 @@ def open_recording(
     path: Path,
     *,
     stills: bool = False,
+    index_folder: Path | None = None,
     on_first_picture: Callable[[Picture], None] | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> Recording:
     """Open a video, a DICOM file, an image or a folder of images.
 
-    A long video takes seconds to scan; ``on_first_picture`` gets something to show before that.
+    A long video takes seconds to scan. ``on_first_picture`` gets something to show before that,
+    and the result is kept in ``index_folder`` for next time.
     """
     if path.is_dir():
         return ImageFolder(path, stills=stills)
@@ -30,10 +33,17 @@ def open_recording(
     with path.open("rb") as file:
         is_dicom = file.read(132)[128:] == b"DICM"
     # Imported here, so that folders of images need neither PyAV nor pydicom.
+    from polypengine.media.video import Video
+
+    video = partial(
+        Video,
+        path,
+        index_folder=index_folder,
+        on_first_picture=on_first_picture,
+        on_progress=on_progress,
+    )
     if is_dicom:
         from polypengine.media.dicom import open_dicom
 
-        return open_dicom(path, on_first_picture, on_progress)
-    from polypengine.media.video import Video
-
-    return Video(path, on_first_picture=on_first_picture, on_progress=on_progress)
+        return open_dicom(path, video)
+    return video()

@@ -3,6 +3,7 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -17,10 +18,11 @@ from numpy.typing import NDArray
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
-from polypengine.media.frame_order import decode, find_order
+from polypengine.media.frame_order import FrameOrder, decode, find_order
 from polypengine.media.images import require_usable_size
-from polypengine.media.packets import PacketReader, scan, video_stream
+from polypengine.media.packets import PacketReader, PacketTable, scan, video_stream
 from polypengine.media.recording import DEFAULT_RATE, Recording
+from polypengine.media.video_index import index_path, load_index, save_index
 from polypengine.progress import OnProgress, ignore_progress
 
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "hls", "dash", "concat", "sdp"})
@@ -37,6 +39,7 @@ class Video(Recording):
         *,
         embedded: Callable[[], BinaryIO] | None = None,
         rate: float | None = None,
+        index_folder: Path | None = None,
         on_first_picture: Callable[[Picture], None] | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> None:
@@ -49,13 +52,13 @@ class Video(Recording):
             first = self._measure(container, stream)
         if on_first_picture is not None:
             on_first_picture(first)
-        with self._open() as container:
-            self._table = scan(path, container, self._checked_stream(container), on_progress)
+        kept = index_path(index_folder, path) if index_folder else None
+        index = load_index(kept) if kept else None
+        self._table, self._order = index or self._scan(rate, on_progress)
+        if kept and not index:
+            save_index(kept, self._table, self._order)
         self._packets = PacketReader(self._open, self._table)
-        try:
-            self._order = find_order(path, self._packets, self._table, rate, on_progress)
-        finally:
-            self.close()
+        self.close()
         self.times = self._order.times
         keyframes = self._order.keyframes
         usable = keyframes[np.isin(self._order.indices[keyframes], np.arange(1, len(self)))]
@@ -81,6 +84,12 @@ class Video(Recording):
         self._recent: OrderedDict[int, av.VideoFrame] = OrderedDict()
         self._position = -1
         self._packets.close()
+
+    def _scan(self, rate: float, on_progress: OnProgress) -> tuple[PacketTable, FrameOrder]:
+        with self._open() as container:
+            table = scan(self.path, container, self._checked_stream(container), on_progress)
+        with closing(PacketReader(self._open, table)) as packets:
+            return table, find_order(self.path, packets, table, rate, on_progress)
 
     def _open(self) -> InputContainer:
         try:

@@ -1,0 +1,56 @@
+"""Keeps the result of scanning a long video, so that it opens at once the next time."""
+
+import sys
+import zipfile
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from polypengine.files import written_aside
+from polypengine.media.fingerprint import content_fingerprint
+from polypengine.media.frame_order import FrameOrder
+from polypengine.media.packets import PacketTable
+
+_VERSION = 1
+_WORTH_KEEPING = 2000
+"""Packets. A shorter video is scanned as fast as its index is read."""
+
+
+def index_path(folder: Path, video: Path) -> Path:
+    """Another FFmpeg may split packets differently, and another Python hash them differently."""
+    versions = f"{_VERSION}-{av.__version__}-{sys.version_info.minor}"
+    return folder / f"{content_fingerprint(video)}-{versions}.npz"
+
+
+def save_index(path: Path, table: PacketTable, order: FrameOrder) -> None:
+    if len(table) < _WORTH_KEEPING:
+        return
+    arrays = {f"table.{name}": value for name, value in vars(table).items()}
+    arrays["table.landmarks"] = np.array(list(table.landmarks.items()), np.int64)
+    arrays |= {f"order.{name}": value for name, value in vars(order).items()}
+    with suppress(OSError):  # then it is scanned again
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with written_aside(path) as scratch:
+            np.savez(scratch, **arrays)
+
+
+def load_index(path: Path) -> tuple[PacketTable, FrameOrder] | None:
+    """None if there is no index, or a damaged one."""
+    try:
+        with path.open("rb") as file, np.load(file) as stored:
+            table, order = (
+                {field.name: _plain(stored[f"{name}.{field.name}"]) for field in fields(kind)}
+                for name, kind in (("table", PacketTable), ("order", FrameOrder))
+            )
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None
+    table["landmarks"] = dict(table["landmarks"].tolist())
+    return PacketTable(**table), FrameOrder(**order)
+
+
+def _plain(array: Any) -> Any:
+    return array if array.ndim else array.item()
