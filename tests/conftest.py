@@ -16,7 +16,7 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("POLYPSTUDIO_HOME", str(folder))
     yield folder
-    ours = {"player", "analyser", "task", "backup"}
+    ours = {"player", "analyser", "task", "backup", "assistant_0"}
     assert not [thread.name for thread in threading.enumerate() if thread.name in ours]
 
 
@@ -27,6 +27,21 @@ def segmenter():
     from polypengine.inference.segmenter import Segmenter
 
     return Segmenter(resource(MODEL), torch.device("cpu"))
+
+
+@pytest.fixture(scope="session")
+def sam_folder(pytestconfig):
+    """SAM 2.1 tiny, fetched once into pytest's cache by the program's own download."""
+    from polypengine.assist.sam_files import download_sam
+    from polypengine.errors import UserError
+
+    folder = Path(os.environ.get("POLYPSTUDIO_SAM") or pytestconfig.cache.mkdir("sam") / "tiny")
+    try:
+        if not folder.is_dir():
+            download_sam(folder)
+    except UserError as error:
+        pytest.skip(str(error))
+    return folder
 
 
 @pytest.fixture

@@ -109,3 +109,9 @@ def four_numbers(text: str) -> list[int]:
     if len(parts) != 4 or not all(part.strip().isdecimal() for part in parts):
         raise ArgumentTypeError(f"{text!r} is not four whole numbers with commas between")
     return [int(part) for part in parts]
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

@@ -2,19 +2,39 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from polypengine.files import require_unused_folder
 from polypstudio.cli import common
+
+if TYPE_CHECKING:
+    from polypengine.datasets import LabelledSet
+    from polypengine.inference.segmenter import Segmenter
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("sets", nargs="+", type=Path, metavar="SET")
     common.add_model_options(parser)
     common.add_cutoff_option(parser)
-    parser.add_argument("--task", choices=["segment"], default="segment")
+    parser.add_argument(
+        "--task",
+        choices=["segment", "clicks", "propagate", "review", "findings"],
+        default="segment",
+    )
+    sam = parser.add_mutually_exclusive_group()
+    sam.add_argument("--sam", type=Path, metavar="DIR", help="default: the downloaded one, if any")
+    sam.add_argument("--no-sam", action="store_true")
+    parser.add_argument(
+        "--frames",
+        type=common.positive,
+        default=100,
+        metavar="N",
+        help="frames of each set to click on",
+    )
     parser.add_argument("--all-metrics", action="store_true", help="add the paper's other five")
-    parser.add_argument("--curves", type=Path, metavar="DIR", help="plot the PR, F and E curves")
+    parser.add_argument(
+        "--curves", type=Path, metavar="DIR", help="plot PR, F and E, or the review"
+    )
     parser.add_argument(
         "--protocol",
         choices=["pooled", "sun-seg"],
@@ -35,6 +55,8 @@ def run(args: Namespace) -> int:
     if args.curves:
         require_unused_folder(args.curves)
     segmenter = common.load_segmenter(args)
+    if args.task != "segment":
+        return _run_assisted(args, sets, segmenter)
 
     from polypengine.evaluation.segmentation import evaluate
 
@@ -59,17 +81,56 @@ def run(args: Namespace) -> int:
     return 0
 
 
+def _run_assisted(args: Namespace, sets: "list[LabelledSet]", segmenter: "Segmenter") -> int:
+    from polypengine.assist.sam import Sam
+    from polypengine.evaluation.assisted import evaluate_clicks, evaluate_propagation
+    from polypengine.evaluation.procedure import evaluate_findings
+    from polypengine.evaluation.reviewer import simulate_review
+    from polypstudio.project.folders import sam_folder
+
+    folder = args.sam or (sam_folder() if sam_folder().is_dir() else None)
+    sam = (
+        Sam(folder, segmenter.device)
+        if folder and not args.no_sam and args.task != "findings"
+        else None
+    )
+    with common.progress_bars() as on_progress:
+        if args.task == "findings":
+            figures = {"joined": evaluate_findings(sets, segmenter, on_progress)}
+        elif args.task == "clicks":
+            figures = {
+                one.name: evaluate_clicks(one, segmenter, sam, args.frames, on_progress)
+                for one in sets
+            }
+        else:
+            score = evaluate_propagation if args.task == "propagate" else simulate_review
+            figures = {one.name: score(one, segmenter, sam, on_progress) for one in sets}
+    common.report(args, figures, _table(figures))
+    if args.curves and args.task == "review":
+        from polypengine.evaluation.plots import write_review_curves
+
+        write_review_curves(args.curves, figures)
+    return 0
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_cell, value))
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
 def _table(figures: dict[str, dict[str, Any]]) -> str:
     """One column for each set."""
     rows: dict[str, list[str]] = {"": list(figures)}
-    for values in figures.values():
-        flat = {key: value for key, value in values.items() if key != "sun_seg"}
+    for column, values in enumerate(figures.values()):
+        flat = {
+            key: value for key, value in values.items() if not key.endswith(("sun_seg", "curve"))
+        }
         flat |= {f"SUN-SEG {key}": value for key, value in values.get("sun_seg", {}).items()}
         for key, value in flat.items():
-            cell = "-" if value is None else f"{value:.3f}" if isinstance(value, float) else value
-            rows.setdefault(key.replace("_", " "), []).append(str(cell))
+            rows.setdefault(key.replace("_", " "), [""] * len(figures))[column] = _cell(value)
     first = max(map(len, rows))
-    widths = [max(6, len(name)) + 2 for name in figures]
+    widths = [max(map(len, cells)) + 2 for cells in zip(*rows.values(), strict=True)]
     return "\n".join(
         label.ljust(first) + "".join(map(str.rjust, cells, widths)) for label, cells in rows.items()
     )

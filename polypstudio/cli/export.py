@@ -1,6 +1,6 @@
 """Export a project's checked frames. The window may stay open meanwhile."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,10 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--predicted", action="store_true", help="add the model's masks of unreviewed frames"
     )
-    parser.add_argument("--every", type=_positive, default=1, metavar="N", help="take every Nth")
+    parser.add_argument("--skip-poor", action="store_true", help="leave out marked poor stretches")
+    parser.add_argument(
+        "--every", type=common.positive, default=1, metavar="N", help="take every Nth"
+    )
     parser.add_argument(
         "--recording", action="append", metavar="NAME", help="only this one; repeatable"
     )
@@ -42,12 +45,6 @@ def configure(parser: ArgumentParser) -> None:
     common.add_model_options(parser)
     common.add_cutoff_option(parser)
     common.add_json_option(parser)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def run(args: Namespace) -> int:
@@ -80,6 +77,7 @@ def run(args: Namespace) -> int:
             args.deidentify,
             tuple(Box(*area) for area in args.hide),
             args.recording and tuple(known[name] for name in args.recording),
+            args.skip_poor,
         )
         done = export(project, args.out, options, predictions, on_progress)
     text = f"Exported {done.frames:,} frames to {args.out}. {options.loses}".strip()

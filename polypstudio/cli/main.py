@@ -8,7 +8,18 @@ from typing import NoReturn
 
 from polypengine.errors import UserError, describe
 from polypstudio import __version__
-from polypstudio.cli import doctor, evaluate, export, frames, importing, segment, train, window
+from polypstudio.cli import (
+    doctor,
+    download,
+    evaluate,
+    export,
+    frames,
+    importing,
+    report,
+    segment,
+    train,
+    window,
+)
 from polypstudio.cli.common import BAD_INPUT, warn
 
 _COMMANDS = {
@@ -16,8 +27,10 @@ _COMMANDS = {
     "frames": frames,
     "import": importing,
     "export": export,
+    "report": report,
     "evaluate": evaluate,
     "train": train,
+    "download": download,
     "doctor": doctor,
 }
 INTERRUPTED = 130

@@ -62,6 +62,23 @@ class Draft:
         for lesion in self._chosen():
             patch.box.crop(self.masks[lesion])[patch.pixels] = False
 
+    def aim(self, patch: Patch) -> Mask | None:
+        """Choose the lesion that clicks here will shape, and return its mask so far.
+
+        That is None while it is the whole of the model's proposal, which clicks may overrule.
+        """
+        self._target = self._identities.for_drawing(self.index, patch, self.masks)
+        if self._stored is None and self._model and set(self.masks) <= {self._target}:
+            return None
+        return self.masks.get(self._target, np.zeros(self.size[::-1], np.bool_)).copy()
+
+    def reshape_aimed(self, mask: Mask, model: str) -> None:
+        assert self._target is not None
+        self.masks.pop(self._target, None)
+        self._add_to(self._target, self._whole(mask))
+        self._from_model.add(self._target)
+        self._model = self._model or model
+
     def reshape(self, operation: Callable[[Mask], Mask]) -> None:
         for lesion in self._chosen():
             self._add_to(lesion, self._whole(operation(self.masks.pop(lesion))))

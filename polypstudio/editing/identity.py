@@ -19,6 +19,7 @@ class Identities:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self.made: list[Lesion] = []
+        self._marks = [mark for mark in desk.project.marks(desk.row.uuid) if mark.lesion]
         self._unsaved: tuple[int, Mapping[str, Mask]] | None = None
 
     def saw(self, index: int, masks: Mapping[str, Mask]) -> None:
@@ -40,7 +41,11 @@ class Identities:
             lesion = touched(piece, neighbours) if gap <= _SAME_PLACE_SECONDS else None
             if lesion is None:
                 lesion = usual = (
-                    usual or self._desk.selected or nearest(piece, neighbours) or self.make()
+                    usual
+                    or self._desk.selected
+                    or self._marked(index)
+                    or nearest(piece, neighbours)
+                    or self.make()
                 )
             piece.box.crop(masks.setdefault(lesion, np.zeros_like(proposal)))[piece.pixels] = True
         return masks
@@ -50,9 +55,13 @@ class Identities:
         return (
             self._desk.selected
             or nearest(patch, present)
+            or self._marked(index)
             or nearest(patch, self._neighbours(index)[1])
             or self.make()
         )
+
+    def _marked(self, index: int) -> str | None:
+        return next((mark.lesion for mark in self._marks if mark.first <= index <= mark.last), None)
 
     def _neighbours(self, index: int) -> tuple[float, Mapping[str, Mask]]:
         """The seconds to the closest frame with masks, and those masks, if close enough."""

@@ -1,6 +1,7 @@
 """Commands on lesions: their records, and which masks are theirs."""
 
 import re
+import uuid
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from polypengine.errors import UserError
 from polypengine.masks.packing import pack
 from polypstudio.editing.frames import new_lesion
 from polypstudio.project.record import CHOICES, LABELS, MAX_SIZE_MM
-from polypstudio.project.rows import Change, Lesion, MaskRow, Swap, Term
+from polypstudio.project.rows import Change, Lesion, Mark, MaskRow, Swap, Term
 from polypstudio.project.store import Project
 
 
@@ -66,6 +67,10 @@ def _moved(project: Project, rows: list[MaskRow], target: Lesion) -> list[Swap]:
     return swaps
 
 
+def _marks(project: Project, lesion: Lesion) -> list[Mark]:
+    return project.select(Mark, "lesion = ?", lesion.uuid)
+
+
 def reassign(project: Project, lesion: Lesion, target: Lesion, frames: range) -> Change:
     rows = _masks(project, lesion, frames)
     if not rows:
@@ -77,17 +82,29 @@ def split(project: Project, lesion: Lesion, index: int) -> Change:
     """From frame ``index`` on, it is another lesion, with an empty record."""
     rows = _masks(project, lesion)
     later = [row for row in rows if row.frame >= index]
-    if len(later) in (0, len(rows)):
+    first, last, _ = project.spans(lesion.recording).get(lesion.uuid, (0, 0, 0))
+    if not first < index <= last:
         raise UserError(
-            f"{lesion.name} needs masks both before this frame and from it on to be split here"
+            f"{lesion.name} must be seen both before this frame and from it on to be split here"
         )
     other = new_lesion(project, lesion.recording)
-    return Change(
-        "split a lesion",
-        (Swap(None, other), *_moved(project, later, other)),
-        lesion.recording,
-        index,
-    )
+    swaps = [Swap(None, other), *_moved(project, later, other)]
+    for mark in _marks(project, lesion):
+        if mark.first >= index:
+            swaps.append(Swap(mark, replace(mark, lesion=other.uuid)))
+        elif mark.last >= index:
+            rest = replace(
+                mark,
+                uuid=str(uuid.uuid4()),
+                lesion=other.uuid,
+                first=index,
+                best=max(mark.best, index),
+            )
+            swaps += [
+                Swap(mark, replace(mark, last=index - 1, best=min(mark.best, index - 1))),
+                Swap(None, rest),
+            ]
+    return Change("split a lesion", tuple(swaps), lesion.recording, index)
 
 
 def merge(project: Project, lesion: Lesion, target: Lesion) -> Change:
@@ -103,13 +120,14 @@ def merge(project: Project, lesion: Lesion, target: Lesion) -> Change:
             notes.append(f"{lesion.name} had {label}: {theirs}")
     values["note"] = "\n".join(filter(None, notes))
     swaps = _moved(project, _masks(project, lesion), target)
+    swaps += [Swap(mark, replace(mark, lesion=target.uuid)) for mark in _marks(project, lesion)]
     swaps += [Swap(lesion, None), Swap(target, replace(target, **values))]
     return Change("merge lesions", tuple(swaps), lesion.recording)
 
 
 def delete(project: Project, lesion: Lesion) -> Change:
     """A frame that had only this lesion becomes unreviewed: nobody has said that it is empty."""
-    swaps = [Swap(lesion, None)]
+    swaps = [Swap(lesion, None), *(Swap(mark, None) for mark in _marks(project, lesion))]
     for row in _masks(project, lesion):
         swaps.append(Swap(row, None))
         if len(project.mask_rows(row.recording, row.frame)) == 1:

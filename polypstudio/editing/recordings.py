@@ -7,7 +7,16 @@ from dataclasses import replace
 from polypengine.errors import UserError
 from polypengine.media.field_of_view import MIN_SIDE, Box
 from polypstudio.project.names import unique_name
-from polypstudio.project.rows import Change, FrameRow, Lesion, MaskRow, RecordingRow, Row, Swap
+from polypstudio.project.rows import (
+    Change,
+    FrameRow,
+    Lesion,
+    Mark,
+    MaskRow,
+    RecordingRow,
+    Row,
+    Swap,
+)
 from polypstudio.project.store import Project
 
 
@@ -37,6 +46,6 @@ def set_hidden_areas(row: RecordingRow, areas: Sequence[Box]) -> Change:
 
 def remove(project: Project, row: RecordingRow) -> Change:
     rows: list[Row] = [row]
-    for kind in (Lesion, FrameRow, MaskRow):
+    for kind in (Lesion, FrameRow, MaskRow, Mark):
         rows += project.select(kind, "recording = ?", row.uuid)
     return Change("remove a recording", tuple(Swap(one, None) for one in rows), row.uuid)

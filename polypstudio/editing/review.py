@@ -7,7 +7,7 @@ from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypstudio.editing.draft import Proposal
 from polypstudio.editing.frames import Desk
 from polypstudio.editing.identity import Identities
-from polypstudio.project.rows import Change, Origin, State, Swap
+from polypstudio.project.rows import REJECTED, SIGHTED, Change, Origin, State, Swap
 
 
 def _origin(frames: range) -> Origin:
@@ -20,7 +20,11 @@ def approve(
     propose: Callable[[int], Proposal],
     on_progress: OnProgress = ignore_progress,
 ) -> Change:
-    """Copy the proposals into the project. Frames that a person decided stay as they are."""
+    """Copy the proposals into the project. Frames that a person decided stay as they are.
+
+    So do those where a person sighted a lesion and the model shows none.
+    """
+    sighted, rejected = (desk.project.marked(desk.row, kind) for kind in (SIGHTED, REJECTED))
     origin, identities = _origin(frames), Identities(desk)
     swaps: list[Swap] = []
     for done, index in enumerate(frames):
@@ -30,9 +34,12 @@ def approve(
             continue
         if stored is None:
             proposal = propose(index)
-            masks, model = identities.share_out(index, proposal.mask), proposal.model
+            masks = {} if rejected[index] else identities.share_out(index, proposal.mask)
+            model = proposal.model
         else:
             masks, model = desk.project.masks(stored), stored.model
+        if sighted[index] and not masks:
+            continue
         identities.saw(index, masks)
         rows = desk.mask_rows(index, {lesion: pack(mask) for lesion, mask in masks.items()}, origin)
         frame = desk.frame_row(index, State.APPROVED if rows else State.NO_POLYP, origin, model)
@@ -48,13 +55,21 @@ def mark(
     keep_masks: bool = False,
     on_progress: OnProgress = ignore_progress,
 ) -> Change:
-    """Mark frames "no polyp" or "unusable". ``keep_masks`` passes over those with checked masks."""
+    """Mark frames "no polyp" or "unusable". ``keep_masks`` passes over those with checked masks.
+
+    "No polyp" on a stretch also passes over frames where a person sighted a lesion.
+    """
+    spared = desk.project.marked(desk.row, SIGHTED) & (state == State.NO_POLYP and len(frames) > 1)
     swaps: list[Swap] = []
     for done, index in enumerate(frames):
         on_progress(Progress("Marking frames", done, len(frames)))
         stored = desk.project.frame(desk.row.uuid, index)
         before = stored.state if stored else State.UNREVIEWED
-        if before != state and not (keep_masks and before in (State.APPROVED, State.CORRECTED)):
+        if (
+            before != state
+            and not spared[index]
+            and not (keep_masks and before in (State.APPROVED, State.CORRECTED))
+        ):
             swaps += desk.replace_frame(index, desk.frame_row(index, state, _origin(frames)))
     return Change(f"mark {state.label.lower()}", tuple(swaps), desk.row.uuid, frames[0])
 

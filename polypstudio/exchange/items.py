@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polypengine.arrays import Mask, Picture
+from polypengine.assist.poor_frames import POOR_KINDS
 from polypengine.errors import InputError
 from polypengine.masks.drawing import MASK_COLOUR, Colour
 from polypengine.media.field_of_view import Box, find_field_of_view
@@ -16,7 +17,7 @@ from polypengine.media.recording import Recording
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.names import pseudonym
 from polypstudio.project.overview import CODES
-from polypstudio.project.rows import RecordingRow, State
+from polypstudio.project.rows import REJECTED, SIGHTED, RecordingRow, State
 from polypstudio.project.store import Project
 
 PREDICTED = "predicted"
@@ -87,7 +88,12 @@ def chosen_frames(project: Project, row: RecordingRow, options: ExportOptions) -
         states[[frame for (frame,) in frames]] = code
     wanted = [State.APPROVED, State.CORRECTED, State.NO_POLYP]
     wanted += [State.PROPAGATED] * options.propagated + [State.UNREVIEWED] * options.predicted
-    return np.flatnonzero(np.isin(states, [CODES[state] for state in wanted]))[:: options.every]
+    chosen = np.isin(states, [CODES[state] for state in wanted])
+    # A person has overruled the model there: it drew what is no polyp, or may have missed one.
+    chosen &= (states != CODES[State.UNREVIEWED]) | ~project.marked(row, REJECTED, SIGHTED)
+    if options.skip_poor:
+        chosen &= ~project.marked(row, *POOR_KINDS)
+    return np.flatnonzero(chosen)[:: options.every]
 
 
 def blanked(picture: Picture, row: RecordingRow, more: Iterable[Box] = ()) -> Picture:

@@ -44,6 +44,8 @@ class ExportOptions:
     """Blanked in every recording by de-identification, besides each one's own."""
     recordings: tuple[str, ...] | None = None
     """UUIDs; None for all."""
+    skip_poor: bool = False
+    """Leave out the stretches that are marked blurred, dark, frozen or out of body."""
 
     @property
     def loses(self) -> str:

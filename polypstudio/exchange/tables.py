@@ -40,10 +40,9 @@ class Tables:
         record.write(f'{{"{manifest.KEY}": {manifest.FORMAT}, "frames": [')
 
     def add_recording(self, project: Project, row: RecordingRow, part: Part) -> None:
-        lesions = []
+        lesions, spans = [], project.spans(row.uuid)
         for lesion in project.lesions(row.uuid):
-            sql = "SELECT MIN(frame), MAX(frame), COUNT(*) FROM masks WHERE lesion = ?"
-            first, last, frames = project.query(sql, lesion.uuid)[0]
+            first, last, frames = spans.get(lesion.uuid, (None, None, 0))
             entry = {"lesion": lesion.number, "uuid": lesion.uuid, "colour": lesion.colour}
             entry |= {"first_frame": first, "last_frame": last, "frames": frames}
             entry |= {field: getattr(lesion, field) for field in LABELS}
@@ -63,7 +62,17 @@ class Tables:
             "field_of_view": row.field,
             "predicted_value": part.predicted_value,
         }
-        self._recordings.append({**about, **source, **shape, "lesions": lesions})
+        numbers = {entry["uuid"]: entry["lesion"] for entry in lesions}
+        marks = [
+            {
+                "kind": mark.kind,
+                "first": mark.first,
+                "last": mark.last,
+                "lesion": numbers.get(mark.lesion),
+            }
+            for mark in project.marks(row.uuid)
+        ]
+        self._recordings.append({**about, **source, **shape, "lesions": lesions, "marks": marks})
 
     def add_frame(self, item: Item, files: dict[str, Any]) -> None:
         entry = {"recording": item.part.name, "frame": item.frame, "name": item.name}

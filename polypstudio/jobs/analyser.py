@@ -6,36 +6,27 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from polypengine.arrays import Mask
-from polypengine.errors import InputError, UserError, describe
+from polypengine.errors import UserError, describe
+from polypengine.inference.plan import Step
 from polypengine.inference.prediction import PatchAttention, Prediction
-from polypengine.media.field_of_view import Box
-from polypengine.media.recording import Recording
+from polypengine.inference.survey import EXACT
+from polypstudio.jobs.backlog import Backlog
 from polypstudio.jobs.model import ModelChoice
-from polypstudio.jobs.plan import Step, background_order
-from polypstudio.project.cache import EXACT, PredictionCache
+from polypstudio.jobs.subject import Subject
+from polypstudio.project.cache import PredictionCache
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
 
 _AHEAD_WHEN_PAUSED = 12
-
-
-@dataclass(frozen=True, eq=False)
-class Subject:
-    """A recording under one model and one field of view."""
-
-    recording: Recording
-    field: Box | None
-    cache: PredictionCache
 
 
 @dataclass(frozen=True)
@@ -78,8 +69,9 @@ class Analyser:
         self._on_result, self._on_status, self._on_notice = on_result, on_status, on_notice
         self._changed = threading.Event()
         self._subject: Subject | None = None
+        self._backlog: Backlog | None = None
         self._focus = Focus()
-        self._resting = self._stopping = False
+        self._resting, self._stopping = 0, False
         self.drawing = False
         """Whether the user is drawing, which needs a core as playback does."""
         self._seconds = 0.0
@@ -100,6 +92,11 @@ class Analyser:
         self._subject = subject
         self._changed.set()
 
+    def work_through(self, backlog: Backlog | None) -> None:
+        """Analyse these recordings whenever the one in view needs nothing urgently."""
+        self._backlog = backlog
+        self._changed.set()
+
     def focus(self, focus: Focus) -> None:
         self._focus = focus
         self._changed.set()
@@ -107,11 +104,11 @@ class Analyser:
     @contextmanager
     def resting(self) -> Iterator[None]:
         """Leave the machine to another job for a while."""
-        self._resting = True
+        self._resting += 1
         try:
             yield
         finally:
-            self._resting = False
+            self._resting -= 1
             self._changed.set()
 
     def _run(self) -> None:
@@ -119,93 +116,76 @@ class Analyser:
             segmenter = self._model.load(self._on_notice)
             # A full collection of all that torch imports would stop every thread for 340 ms.
             gc.freeze()
-            while not self._stopping:
-                self._changed.clear()
-                if subject := self._subject:
-                    self._work_on(subject, segmenter)
-                else:
-                    self._idle(segmenter)
+            self._serve(segmenter)
         except Exception as error:
             if not isinstance(error, UserError):
                 logging.getLogger(__name__).exception("analysis failed")
             self._on_status(Status(failed=True))
             self._on_notice(f"Analysis has stopped: {describe(error)}")
 
-    def _idle(self, segmenter: "Segmenter") -> None:
-        self._on_status(Status(segmenter.device_name))
-        if not self._stopping:
-            self._changed.wait()
-
-    def _work_on(self, subject: Subject, segmenter: "Segmenter") -> None:
+    def _serve(self, segmenter: "Segmenter") -> None:
         import torch
 
-        from polypengine.inference.stream import FrameStream
+        from polypstudio.jobs.work import Work
 
-        cache, threads = subject.cache, torch.get_num_threads()
-        unreadable = np.zeros(len(subject.recording), np.bool_)
-        attended: Focus | None = None
-        plan: Iterator[Step] = iter(())
-        can_write = True
+        def backlog_steps(backlog: Backlog | None) -> Generator[tuple[Work, Step], None, None]:
+            for subject, coarse in backlog.turns() if backlog else ():
+                with closing(Work(subject, segmenter, self._on_notice)) as work:
+                    yield from ((work, step) for step in work.steps(coarse=coarse))
 
-        def write(action: Callable[[], None]) -> None:
-            nonlocal can_write
-            try:
-                action()
-            except OSError as error:
-                if can_write:
-                    self._on_notice(f"Predictions cannot be kept for next time: {describe(error)}")
-                can_write = False
+        threads, spare = torch.get_num_threads(), max(1, (os.cpu_count() or 2) - 1)
+        viewed: Work | None = None
+        backlog, others, attended = None, backlog_steps(None), None
+        self._on_status(Status(segmenter.device_name))
+        while True:
+            self._changed.clear()
+            subject, focus = None if self._stopping else self._subject, self._focus
+            if subject is not (viewed.subject if viewed else None):
+                if viewed:
+                    viewed.close()
+                viewed = Work(subject, segmenter, self._on_notice) if subject else None
+            if self._stopping or backlog is not self._backlog:
+                others.close()
+                backlog = self._backlog
+                others = backlog_steps(backlog)
+            if self._stopping:
+                break
 
-        def from_plan() -> Step | None:
-            return next((step for step in plan if not unreadable[step.frame]), None)
+            job = None
+            if viewed and not self._resting:
+                if (
+                    focus.wants_attention
+                    and focus is not attended
+                    and focus.index < len(viewed.unreadable)
+                ):
+                    attended, job = focus, (viewed, Step(focus.index, coarse=False))
+                elif step := self._urgent(
+                    focus, viewed.subject.cache, viewed.unreadable
+                ) or viewed.next_step(coarse=True):
+                    job = viewed, step
+            if job is None and not self._resting:
+                job = next(others, None)
+                if job is None and viewed and (step := viewed.next_step(coarse=False)):
+                    job = viewed, step
+            if job is None:
+                if viewed:
+                    viewed.flush()
+                self._on_status(Status(segmenter.device_name))
+                self._changed.wait()
+                continue
 
-        with subject.recording.reader() as recording:
-            stream = FrameStream(segmenter, recording.read, subject.field, recording.size)
-            self._on_status(Status(segmenter.device_name))
-            while True:
-                self._changed.clear()
-                if self._stopping or self._subject is not subject:
-                    break
-                focus, step = self._focus, None
-                if not self._resting:
-                    if (
-                        focus.wants_attention
-                        and focus is not attended
-                        and focus.index < len(recording)
-                    ):
-                        attended, step = focus, Step(focus.index, coarse=False)
-                    step = step or self._urgent(focus, cache, unreadable) or from_plan()
-                    if step is None:  # a fresh plan also finds what a damaged shard has lost
-                        cutoff = segmenter.header.cutoff
-                        plan = background_order(
-                            cache.scores, cache.quality, recording.quick_frames(), cutoff
-                        )
-                        step = from_plan()
-                if step is None:
-                    write(cache.flush)
-                    self._idle(segmenter)
-                    continue
-                # Playback needs a core for decoding and drawing.
-                spare = max(1, (os.cpu_count() or 2) - 1)
-                watched = focus.playback_rate or self.drawing
-                torch.set_num_threads(min(threads, spare) if watched else threads)
-                began = time.monotonic()
-                try:
-                    analysis = stream.analyse(step.frame, coarse=step.coarse)
-                except InputError as error:
-                    if not unreadable.any():
-                        self._on_notice(str(error))
-                    unreadable[step.frame] = True
-                    continue
+            # Playback and drawing need a core of their own.
+            watched = focus.playback_rate or self.drawing
+            torch.set_num_threads(min(threads, spare) if watched else threads)
+            (work, step), began = job, time.monotonic()
+            if analysis := work.analyse(step):
                 took = time.monotonic() - began
-                self._seconds = 0.8 * self._seconds + 0.2 * took if self._seconds else took
-                write(partial(cache.put, step.frame, analysis.prediction))
+                self._seconds = 0.9 * self._seconds + 0.1 * took if self._seconds else took
                 self._on_result(
-                    Analysed(subject, step.frame, analysis.prediction, analysis.attention)
+                    Analysed(work.subject, step.frame, analysis.prediction, analysis.attention)
                 )
                 self._on_status(Status(segmenter.device_name, 1 / max(self._seconds, 1e-6)))
         torch.set_num_threads(threads)
-        write(cache.flush)
 
     def _urgent(self, focus: Focus, cache: PredictionCache, skip: Mask) -> Step | None:
         """The first frame that the viewer is about to need and the model can deliver in time."""

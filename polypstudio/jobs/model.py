@@ -20,6 +20,10 @@ class ModelChoice:
     def fingerprint(self) -> str:
         return fingerprint(self.path)
 
+    @property
+    def title(self) -> str:
+        return f"{self.path.stem} ({self.fingerprint})"
+
     def load(self, on_notice: Callable[[str], None]) -> "Segmenter":
         """Import torch and load the weights: seconds of work, never for the GUI thread."""
         from polypengine.devices import choose_device

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polypengine.arrays import Picture
+from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.inference.prediction import Prediction
 from polypengine.media.recording import Recording
-from polypstudio.jobs.analyser import Subject
+from polypstudio.jobs.subject import Subject
 
 _LONGEST_PAUSE = 2.0
 """A gap in a recording's timestamps is played as no more than this many seconds."""
@@ -29,6 +29,10 @@ class Request:
     speed: float = 0.0
     reference_interval: int | None = None
     """Δ, if the reference frame's picture is wanted too."""
+    loop: range | None = None
+    """Frames to play over and over."""
+    skip: Mask | None = None
+    """Frames to pass over."""
 
 
 @dataclass(frozen=True)
@@ -85,16 +89,25 @@ class Player:
                 return
 
     def _play(self, reader: Recording, request: Request) -> None:
-        steps = np.minimum(np.diff(reader.times), _LONGEST_PAUSE) / request.speed
-        due = np.concatenate([[0], np.cumsum(steps)])
-        index = request.index
-        start = time.monotonic() - due[index]
-        while index < len(reader) - 1 and not self._changed.is_set():
-            start = max(start, time.monotonic() - due[index] - _LATEST)
-            current = int(np.searchsorted(due, time.monotonic() - start, "right")) - 1
-            index = min(max(index + 1, current), len(reader) - 1)
-            shown = _fetch(reader, request, index)
-            if not self._changed.wait(start + due[index] - time.monotonic()):
+        frames = np.array(request.loop or range(request.index, len(reader)))
+        if request.skip is not None and request.loop is None:
+            frames = frames[~request.skip[frames] | np.isin(frames, frames[[0, -1]])]
+        lengths = np.diff(reader.times, append=reader.times[-1] + 1 / reader.frame_rate)
+        due = (
+            np.concatenate([[0], np.cumsum(lengths[frames].clip(max=_LONGEST_PAUSE))])
+            / request.speed
+        )
+        place, last = int(np.searchsorted(frames, request.index)), len(frames) - 1
+        start = time.monotonic() - due[place]
+        while (place < last or request.loop) and not self._changed.is_set():
+            start = max(start, time.monotonic() - due[place] - _LATEST)
+            if place == last:
+                place, start = 0, start + due[-1]
+            else:
+                current = int(np.searchsorted(due, time.monotonic() - start, "right")) - 1
+                place = min(max(place + 1, current), last)
+            shown = _fetch(reader, request, int(frames[place]))
+            if not self._changed.wait(start + due[place] - time.monotonic()):
                 self._on_frame(shown)
 
 

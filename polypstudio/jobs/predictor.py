@@ -6,24 +6,14 @@ from typing import TYPE_CHECKING
 
 from polypengine.arrays import Mask
 from polypengine.inference.prediction import Prediction
-from polypengine.media.field_of_view import Box
 from polypengine.media.recording import Recording
-from polypstudio.jobs.analyser import Subject
 from polypstudio.jobs.model import ModelChoice
-from polypstudio.project.cache import PredictionCache, cache_path
+from polypstudio.jobs.subject import Subject, open_subject
 from polypstudio.project.rows import RecordingRow
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
     from polypengine.inference.stream import FrameStream
-
-
-def open_subject(
-    recording: Recording, fingerprint: str, field: Box | None, model: ModelChoice
-) -> Subject:
-    """Read the recording's cached predictions from disk."""
-    folder = cache_path(fingerprint, model.fingerprint, field)
-    return Subject(recording, field, PredictionCache(folder, len(recording)))
 
 
 class Predictor:

@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 
 from polypengine.files import written_aside
 from polypengine.inference.prediction import Prediction
+from polypengine.inference.survey import COARSE, EXACT, MISSING, Survey
 from polypengine.media.field_of_view import Box
 from polypstudio.project.folders import cache_folder
 
-MISSING, COARSE, EXACT = 0, 1, 2
-_VERSION = 1
+_VERSION = 2
 _SHARD_FRAMES = 256
 _SHARD_SECONDS = 20
 _OPEN_SHARDS = 24
@@ -38,11 +38,11 @@ def cache_path(recording: str, model: str, field: Box | None, mode: str = "stand
 
 
 class PredictionCache:
-    """Safe to share between threads. Only `scores`, `quality` and `peek` never touch the disk."""
+    """Safe to share between threads. Only `survey` and `peek` never touch the disk."""
 
     def __init__(self, folder: Path, frame_count: int) -> None:
-        self.scores = np.full(frame_count, np.nan, np.float32)
-        self.quality = np.full(frame_count, MISSING, np.int8)
+        self.survey = Survey.empty(frame_count)
+        self.scores, self.quality = self.survey.scores, self.survey.quality
         self._folder = folder
         self._lock = threading.RLock()
         self._shards: list[Path] = []
@@ -72,7 +72,12 @@ class PredictionCache:
         *field, width, height = columns["geometry"][row].tolist()
         coarse = bool(columns["quality"][row] == COARSE)
         return Prediction(
-            columns["logits"][row], columns["heat"][row], Box(*field), (width, height), coarse
+            columns["logits"][row],
+            columns["heat"][row],
+            Box(*field),
+            (width, height),
+            columns["glances"][row],
+            coarse,
         )
 
     def put(self, index: int, prediction: Prediction) -> None:
@@ -82,7 +87,7 @@ class PredictionCache:
             if quality <= self.quality[index]:
                 return
             self._unwritten[index] = prediction
-            self.scores[index], self.quality[index] = prediction.score, quality
+            self.survey.record(index, prediction)
             overdue = time.monotonic() - self._written_at > _SHARD_SECONDS
             if overdue or len(self._unwritten) >= self._room:
                 self.flush()
@@ -97,8 +102,7 @@ class PredictionCache:
             rows = [self._unwritten[index] for index in frames]
             columns = {
                 "frames": np.array(frames),
-                "scores": self.scores[frames],
-                "quality": self.quality[frames],
+                **{name: values[frames] for name, values in self.survey.columns().items()},
                 "geometry": np.array([(*row.field, *row.size) for row in rows], np.int32),
                 "logits": np.stack([row.logits for row in rows]),
                 "heat": np.stack([row.heat for row in rows]),
@@ -126,15 +130,15 @@ class PredictionCache:
     def _register(self, path: Path) -> None:
         try:
             with h5py.File(path, "r", locking=False) as file:
-                frames, quality, scores = (
-                    file[name][:] for name in ("frames", "quality", "scores")
-                )
-            rows = np.flatnonzero(quality > self.quality[frames])
+                frames = file["frames"][:]
+                stored = {name: file[name][:] for name in self.survey.columns()}
+            rows = np.flatnonzero(stored["quality"] > self.quality[frames])
         except _DAMAGE:
             self._discard(path)
             return
         better = frames[rows]
-        self.quality[better], self.scores[better] = quality[rows], scores[rows]
+        for name, values in self.survey.columns().items():
+            values[better] = stored[name][rows]
         self._places[better, 0], self._places[better, 1] = len(self._shards), rows
         self._shards.append(path)
 
@@ -142,7 +146,7 @@ class PredictionCache:
         if shard not in self._open:
             try:
                 with h5py.File(self._shards[shard], "r", locking=False) as file:
-                    names = "geometry", "quality", "logits", "heat"
+                    names = "geometry", "quality", "logits", "heat", "glances"
                     self._open[shard] = {name: file[name][:] for name in names}
             except _DAMAGE:
                 lost = self._places[:, 0] == shard

@@ -79,7 +79,15 @@ def open_checked(path: Path) -> sqlite3.Connection:
             verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
             if verdict != "ok" or path.stat().st_size % page or version < 1:
                 raise sqlite3.DatabaseError("part of it is missing or overwritten")
-            for table in ("settings", "recordings", "locations", "lesions", "frames", "masks"):
+            for table in (
+                "settings",
+                "recordings",
+                "locations",
+                "lesions",
+                "frames",
+                "masks",
+                "marks",
+            ):
                 connection.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall()
             on_failure.pop_all()
     except sqlite3.Error as error:

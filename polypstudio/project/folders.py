@@ -14,6 +14,11 @@ def data_folder() -> Path:
     return Path(home, "data") if home else platformdirs.user_data_path(_NAME, appauthor=False)
 
 
+def sam_folder() -> Path:
+    """Where `polypstudio download sam` puts the click model."""
+    return data_folder() / "sam2.1-hiera-tiny"
+
+
 def cache_folder() -> Path:
     """Predictions, which can always be made again."""
     home = os.environ.get("POLYPSTUDIO_HOME")

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from polypstudio.project.rows import Change, FrameRow, MaskRow, State
+from polypstudio.project.rows import Change, FrameRow, Mark, MaskRow, State
 from polypstudio.project.store import Project
 
 STATES = list(State)
@@ -25,6 +25,7 @@ class Overview:
         self.states = np.zeros(frame_count, np.uint8)
         """Each frame's place in `STATES`."""
         self.lesion_frames: defaultdict[str, set[int]] = defaultdict(set)
+        self.marks = self._project.marks(recording or "")
         query = self._project.query
         for frame, state in query("SELECT frame, state FROM frames WHERE recording = ?", recording):
             self.states[frame] = CODES[state]
@@ -34,6 +35,7 @@ class Overview:
             self.lesion_frames[lesion].add(frame)
 
     def update(self, change: Change) -> None:
+        self.marks = self._project.marks(self._recording or "")
         for swap in change.swaps:
             for row, exists in zip(swap, (False, True), strict=True):
                 if isinstance(row, FrameRow):
@@ -43,6 +45,17 @@ class Overview:
                 elif isinstance(row, MaskRow) and row.recording == self._recording:
                     frames = self.lesion_frames[row.lesion]
                     (frames.add if exists else frames.discard)(row.frame)
+
+    def span(self, lesion: str) -> tuple[int, int] | None:
+        """The lesion's first and last frame, by its masks and its marks."""
+        ends = [
+            end for mark in self.marks if mark.lesion == lesion for end in (mark.first, mark.last)
+        ]
+        frames = [*ends, *self.lesion_frames[lesion]]
+        return (min(frames), max(frames)) if frames else None
+
+    def mark_at(self, index: int, *kinds: str) -> Mark | None:
+        return next((m for m in self.marks if m.kind in kinds and m.first <= index <= m.last), None)
 
     def find(self, states: set[State], start: int, step: int) -> int | None:
         """The nearest frame after (or before) ``start`` that is in one of these states."""

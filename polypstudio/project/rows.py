@@ -39,6 +39,12 @@ class Origin(StrEnum):
 
 SPLITS = ("train", "validation", "test")
 
+ACCEPTED, REJECTED = "accepted", "rejected"
+"""Verdicts on the model's findings."""
+SIGHTED = "sighted"
+"""A lesion's first and last frame, as a person marked them."""
+LANDMARKS = ("caecum", "exit")
+
 
 @dataclass(frozen=True, slots=True)
 class RecordingRow:
@@ -157,7 +163,30 @@ class Term:
     value: str
 
 
-Row: TypeAlias = RecordingRow | Lesion | FrameRow | MaskRow | Term
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """What a person said of a stretch of time. It checks no frame and holds no mask."""
+
+    TABLE: ClassVar = "marks"
+    KEY: ClassVar = ("uuid",)
+
+    uuid: str
+    recording: str
+    kind: str
+    """`ACCEPTED`, `REJECTED`, `SIGHTED`, one of `LANDMARKS`, or a kind of poor stretch."""
+    first: int
+    last: int
+    best: int
+    """The frame that stands for it."""
+    lesion: str | None
+    reviewer: str
+
+    @property
+    def frames(self) -> slice:
+        return slice(self.first, self.last + 1)
+
+
+Row: TypeAlias = RecordingRow | Lesion | FrameRow | MaskRow | Term | Mark
 
 
 class Swap(NamedTuple):

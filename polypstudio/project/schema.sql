@@ -72,6 +72,18 @@ CREATE TABLE masks (
 );
 CREATE INDEX masks_by_lesion ON masks (lesion, frame);
 
+CREATE TABLE marks (
+    uuid TEXT PRIMARY KEY,
+    recording TEXT NOT NULL REFERENCES recordings DEFERRABLE INITIALLY DEFERRED,
+    kind TEXT NOT NULL,
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    best INTEGER NOT NULL,
+    lesion TEXT REFERENCES lesions DEFERRABLE INITIALLY DEFERRED,
+    reviewer TEXT NOT NULL
+);
+CREATE INDEX marks_by_recording ON marks (recording, first);
+
 CREATE TABLE terms (field TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (field, value));
 
 CREATE TABLE audit (

@@ -14,6 +14,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
 
+import numpy as np
+
 from polypengine.arrays import Mask
 from polypengine.errors import InputError
 from polypengine.masks.packing import unpack
@@ -24,6 +26,7 @@ from polypstudio.project.rows import (
     Change,
     FrameRow,
     Lesion,
+    Mark,
     MaskRow,
     RecordingRow,
     Row,
@@ -134,6 +137,27 @@ class Project:
         new = {row.lesion: row for row in masks}
         swaps = [Swap(before, frame), *(Swap(old.get(key), new.get(key)) for key in {**old, **new})]
         return [swap for swap in swaps if swap.before != swap.after]
+
+    def marks(self, recording: str, *kinds: str) -> list[Mark]:
+        """In time order: those of these kinds, or all."""
+        marks = self.select(Mark, "recording = ? ORDER BY first, last", recording)
+        return [mark for mark in marks if mark.kind in kinds or not kinds]
+
+    def marked(self, row: RecordingRow, *kinds: str) -> Mask:
+        """For each frame, whether a mark of these kinds covers it."""
+        covered = np.zeros(row.frame_count, np.bool_)
+        for mark in self.marks(row.uuid, *kinds):
+            covered[mark.frames] = True
+        return covered
+
+    def spans(self, recording: str) -> dict[str, tuple[int, int, int]]:
+        """Each lesion's first and last frame, by its masks and marks, and its number of masks."""
+        sql = """SELECT lesion, MIN(first), MAX(last), SUM(masks) FROM (
+            SELECT lesion, frame AS first, frame AS last, 1 AS masks FROM masks WHERE recording = ?1
+            UNION ALL
+            SELECT lesion, first, last, 0 FROM marks WHERE recording = ?1 AND lesion NOTNULL
+        ) GROUP BY lesion"""
+        return {lesion: tuple(rest) for lesion, *rest in self.query(sql, recording)}
 
     def choices(self, field: str) -> list[str]:
         """The list for a field of the lesion record, with this project's additions."""

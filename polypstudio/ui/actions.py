@@ -39,6 +39,7 @@ MENUS: dict[str, list[Spec | None]] = {
         None,
         Spec("import", "Import masks…", "Ctrl+I", "import"),
         Spec("export", "Export…", "Ctrl+E", "export", needs="project", short="Export"),
+        Spec("report", "Save a report…", "Ctrl+R", "file-document-outline"),
         None,
         Spec("reviewer", "Reviewer's name…", icon="account-outline", needs=""),
         Spec("close", "Close the project", "Ctrl+W", needs="project"),
@@ -61,6 +62,7 @@ MENUS: dict[str, list[Spec | None]] = {
         Spec("pan", "Pan", "V", "hand-back-right-outline", checkable=True),
         Spec("brush", "Brush", "B", "brush", checkable=True),
         Spec("eraser", "Eraser", "E", "eraser", checkable=True),
+        Spec("click", "Click or box", "W", "cursor-default-click-outline", checkable=True),
         Spec("polygon", "Polygon", "P", "vector-polygon", checkable=True),
         Spec("lasso", "Lasso", "L", "lasso", checkable=True),
         Spec("island", "Remove an island", "K", "selection-ellipse-remove", checkable=True),
@@ -72,11 +74,33 @@ MENUS: dict[str, list[Spec | None]] = {
         None,
         Spec("field", "Adjust the field of view", icon="crop", checkable=True),
         Spec("hide", "Mark areas to hide in exports", icon="incognito", checkable=True),
+        None,
+        Spec(
+            "download_sam",
+            "Download SAM, for better clicks",
+            icon="download",
+            needs="",
+            short="Get SAM",
+        ),
+        Spec("choose_sam", "Use SAM from a folder…", needs=""),
+        Spec(
+            "sam_tracker", "Propagate with SAM too (slow without a GPU)", needs="", checkable=True
+        ),
     ],
     "&Review": [
         Spec("approve", "Approve and move on", "Return Enter", "check-bold", short="Approve"),
         Spec("no_polyp", "No polyp", "N", "circle-off-outline", short="No polyp"),
         Spec("unusable", "Unusable", "U", "image-off-outline", short="Unusable"),
+        None,
+        Spec(
+            "propagate",
+            "Propagate both ways",
+            "Ctrl+P",
+            "arrow-expand-horizontal",
+            short="Propagate",
+        ),
+        Spec("propagate_forward", "Propagate forwards", "Ctrl+Right"),
+        Spec("propagate_back", "Propagate backwards", "Ctrl+Left"),
         None,
         Spec("stretch_start", "Start a stretch here", "I"),
         Spec("stretch_end", "End the stretch here", "O"),
@@ -86,7 +110,36 @@ MENUS: dict[str, list[Spec | None]] = {
         Spec("next_corrected", "Next corrected frame", "Shift+PgDown"),
         Spec("previous_corrected", "Previous corrected frame", "Shift+PgUp"),
         None,
-        Spec("blind", "Blind mode", "Ctrl+B", "eye-off-outline", "project", True, "Blind"),
+        Spec("blind", "Blind mode", "Ctrl+B", "eye-off-outline", "project", True),
+    ],
+    "Fi&ndings": [
+        Spec(
+            "analyse_all",
+            "Analyse all recordings",
+            icon="playlist-play",
+            needs="project",
+            checkable=True,
+        ),
+        None,
+        Spec("next_finding", "Next finding", "J", "skip-next-outline"),
+        Spec("loop", "Loop the finding", "Z", "repeat"),
+        Spec("accept", "Accept it as a lesion", "Y", "thumb-up-outline"),
+        Spec(
+            "same_lesion",
+            "Accept it as another view of an earlier lesion",
+            "Shift+Y",
+            "link-variant",
+        ),
+        Spec("reject", "Reject it", "Del", "thumb-down-outline"),
+        Spec("next_in_queue", "Next frame to review", "Shift+J", "skip-next-outline"),
+        None,
+        Spec("sight_first", "A lesion's first frame", "Shift+I"),
+        Spec("sight_last", "Its last frame", "Shift+O"),
+        Spec("caecum", "The caecum is reached here", "Shift+C"),
+        Spec("exit", "The scope exits here", "Shift+E"),
+        Spec("mark_poor", "Mark poor stretches: the selected one, or all detected"),
+        Spec("skip_poor", "Skip poor stretches when playing", checkable=True),
+        Spec("clear_marks", "Clear the marks on this frame or stretch"),
     ],
     "&Lesions": [
         Spec("new_lesion", "New lesion", "Ctrl+L", "plus"),
@@ -125,11 +178,11 @@ MENUS: dict[str, list[Spec | None]] = {
 SPECS = {spec.name: spec for specs in MENUS.values() for spec in specs if spec}
 
 TOOLBAR = (
-    ("pan", "brush", "eraser", "polygon", "lasso", "cut", "island", "brush_size"),
+    ("pan", "click", "brush", "eraser", "polygon", "lasso", "cut", "island", "brush_size"),
     ("fill_holes", "smooth", "grow", "shrink", "copy_previous", "revert"),
     ("undo", "redo"),
-    ("approve", "no_polyp", "unusable"),
-    ("blind", "export"),
+    ("approve", "no_polyp", "unusable", "propagate"),
+    ("blind", "export", "download_sam"),
 )
 
 

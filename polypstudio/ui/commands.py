@@ -11,6 +11,7 @@ from polypengine.masks import shapes
 from polypstudio.project.rows import State
 from polypstudio.ui import help
 from polypstudio.ui.actions import SPECS
+from polypstudio.ui.assistance import Assistance
 from polypstudio.ui.canvas import Canvas
 from polypstudio.ui.details_dialog import edit_details
 from polypstudio.ui.dialogs import reporting
@@ -19,12 +20,20 @@ from polypstudio.ui.lesion_table import LesionTable
 from polypstudio.ui.opening import Opening
 from polypstudio.ui.review import Review
 from polypstudio.ui.toolbox import Toolbox
+from polypstudio.ui.triage import Triage
 
 _WHILE_DRAWING = frozenset(
     {"undo", "step_back", "cancel", "approve", "cut", "smaller", "larger"}
     | {"zoom_in", "zoom_out", "fit", "hide_overlay", "heatmap"}
 )
 """Any other action first keeps what is half drawn."""
+
+
+_SHOW_THE_MODEL = (
+    *("heatmap", "click", "propagate", "propagate_forward", "propagate_back", "next_in_queue"),
+    *("next_finding", "loop", "accept", "same_lesion", "reject"),
+)
+"""Blind mode turns these off."""
 
 
 class Commands(QObject):
@@ -35,11 +44,13 @@ class Commands(QObject):
         toolbox: Toolbox,
         canvas: Canvas,
         opening: Opening,
+        triage: Triage,
     ) -> None:
         super().__init__(review)
         self._actions, self._review, self._toolbox, self._canvas = actions, review, toolbox, canvas
         space = self._space = review.workspace
         playback, preferences, lesions = space.playback, space.preferences, LesionCommands(review)
+        self._triage, assistance = triage, Assistance(review)
         self._table: LesionTable | None = None
         self._handlers: dict[str, Callable[[], object]] = {
             "open": opening.choose_file,
@@ -81,6 +92,29 @@ class Commands(QObject):
             "next_corrected": partial(review.jump, State.CORRECTED, 1),
             "previous_corrected": partial(review.jump, State.CORRECTED, -1),
             "blind": lambda: space.set_blind(not space.blind),
+            "report": assistance.write_report,
+            "download_sam": assistance.download_sam,
+            "choose_sam": assistance.choose_sam,
+            "sam_tracker": lambda: preferences.store.setValue(
+                "sam_tracker", not preferences.sam_tracker
+            ),
+            "propagate": partial(assistance.propagate, 1, -1),
+            "propagate_forward": partial(assistance.propagate, 1),
+            "propagate_back": partial(assistance.propagate, -1),
+            "analyse_all": assistance.toggle_analyse_all,
+            "next_finding": triage.next_finding,
+            "loop": triage.toggle_loop,
+            "accept": triage.accept,
+            "same_lesion": triage.accept_as_earlier,
+            "reject": triage.reject,
+            "next_in_queue": triage.next_in_queue,
+            "sight_first": partial(triage.sight, True),
+            "sight_last": partial(triage.sight, False),
+            "caecum": partial(triage.landmark, "caecum"),
+            "exit": partial(triage.landmark, "exit"),
+            "mark_poor": triage.mark_poor,
+            "skip_poor": triage.toggle_skipping,
+            "clear_marks": triage.clear_marks,
             "new_lesion": lesions.add,
             "next_lesion": lesions.select_next,
             "split": lesions.split,
@@ -115,6 +149,7 @@ class Commands(QObject):
             preferences.look_changed,
             toolbox.changed,
             review.draft_changed,
+            playback.backlog_changed,
         ):
             signal.connect(self._refresh)
         self._refresh()
@@ -128,6 +163,8 @@ class Commands(QObject):
 
     def _refresh(self) -> None:
         space, actions, look = self._space, self._actions, self._space.preferences.look
+        has_sam = space.playback.assistant.sam_folder is not None
+        actions["download_sam"].setVisible(not has_sam)
         has = {"": True, "project": space.project is not None, "recording": space.row is not None}
         undo, redo = (
             (space.history.next_undo, space.history.next_redo) if space.history else (None, None)
@@ -135,7 +172,8 @@ class Commands(QObject):
         also = {
             "undo": undo is not None or self._review.draft is not None,
             "redo": redo is not None,
-            "heatmap": not space.blind,
+            **dict.fromkeys(_SHOW_THE_MODEL, not space.blind),
+            "sam_tracker": has_sam,
             "field": space.row is not None and not space.row.stills,
         }
         for name, spec in SPECS.items():
@@ -145,6 +183,11 @@ class Commands(QObject):
         ticked = {name: name == self._toolbox.name for name in self._toolbox.tools}
         ticked |= {"cut": self._toolbox.cutting, "blind": space.blind}
         ticked |= {"hide_overlay": not look.visible, "heatmap": look.heatmap}
+        ticked |= {
+            "analyse_all": space.playback.backlog is not None,
+            "skip_poor": self._triage.skipping,
+        }
+        ticked["sam_tracker"] = has_sam and space.preferences.sam_tracker
         for name, checked in ticked.items():
             actions[name].setChecked(checked)
 

@@ -1,5 +1,6 @@
 """The export dialog."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -53,6 +54,7 @@ class ExportDialog(QDialog):
         self.lesion_values = QCheckBox("One mask value for each lesion")
         self._propagated = QCheckBox("Add propagated frames, marked as such")
         self.predicted = QCheckBox("Add the model's unchecked masks, marked as such")
+        self._skip_poor = QCheckBox("Leave out stretches marked as poor")
         self._every = QSpinBox(minimum=1, maximum=100_000)
         self._every.setKeyboardTracking(False)
         self.deidentify = QCheckBox("De-identify")
@@ -86,6 +88,7 @@ class ExportDialog(QDialog):
         form.addRow(label("Frames that a person checked are always taken.", "muted"))
         form.addRow(self._propagated)
         form.addRow(self.predicted)
+        form.addRow(self._skip_poor)
         form.addRow("Take one in", self._every)
         form.addRow(self.deidentify)
         what = (
@@ -108,7 +111,13 @@ class ExportDialog(QDialog):
         layout.addLayout(columns, 1)
         layout.addLayout(bottom)
 
-        for box in (self.lesion_values, self._propagated, self.predicted, self.deidentify):
+        for box in (
+            self.lesion_values,
+            self._propagated,
+            self.predicted,
+            self._skip_poor,
+            self.deidentify,
+        ):
             box.toggled.connect(self._refresh)
         for signal in (
             self.format.currentIndexChanged,
@@ -128,6 +137,7 @@ class ExportDialog(QDialog):
             propagated=self._propagated.isChecked(),
             predicted=self.predicted.isChecked(),
             every=self._every.value(),
+            skip_poor=self._skip_poor.isChecked(),
             deidentify=self.deidentify.isChecked(),
             recordings=(only,) if only else None,
         )
@@ -167,13 +177,7 @@ class ExportDialog(QDialog):
         options = self.options()
         self.lesion_values.setEnabled(options.format == "png")
         self.loses.setText(options.loses)
-        taken = (
-            options.recordings,
-            options.propagated,
-            options.predicted,
-            options.every,
-            options.deidentify,
-        )
+        taken = replace(options, format="", lesion_values=False)
         if taken != self._on_sheet:
             self._on_sheet, counts = taken, count_frames(self._project, options)
             self._total = sum(counts.values())

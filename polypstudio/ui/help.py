@@ -6,10 +6,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QMessageBox, QTextBrowser, QVBoxLayout, QWidget
 
 from polypstudio import __version__
+from polypstudio.project.words import RESEARCH_NOTICE
 from polypstudio.ui.actions import MENUS, key_names
 from polypstudio.ui.dialogs import tell
 from polypstudio.ui.theme import named
-from polypstudio.ui.welcome import RESEARCH_NOTICE
 
 _MOUSE = {
     "Zoom the picture or the timeline": "Wheel",

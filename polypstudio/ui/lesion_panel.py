@@ -19,15 +19,11 @@ from PySide6.QtWidgets import (
 from polypstudio.editing import lesions
 from polypstudio.project.record import CHOICES, LABELS
 from polypstudio.project.rows import Lesion
+from polypstudio.project.words import clock, field_text
 from polypstudio.ui.actions import button
 from polypstudio.ui.dialogs import reporting
 from polypstudio.ui.review import Review
-from polypstudio.ui.theme import aside, clock, label, named, swatch
-
-
-def field_text(lesion: Lesion, field: str) -> str:
-    value = getattr(lesion, field)
-    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+from polypstudio.ui.theme import aside, label, named, swatch
 
 
 def choice_box(parent: QWidget | None, choices: list[str]) -> QComboBox:
@@ -118,8 +114,8 @@ class LesionPanel(QWidget):
 
     def _visit(self, item: QListWidgetItem) -> None:
         overview = self._space.overview
-        if overview and (frames := overview.lesion_frames[self._lesions[self.list.row(item)].uuid]):
-            self._review.playback.seek(min(frames))
+        if overview and (span := overview.span(self._lesions[self.list.row(item)].uuid)):
+            self._review.playback.seek(span[0])
 
     def _enter(self, field: str, *_: object) -> None:
         self._save(field)
@@ -147,11 +143,8 @@ class LesionPanel(QWidget):
             for place, lesion in enumerate(self._lesions):
                 assert space.overview is not None and subject is not None
                 frames, times = space.overview.lesion_frames[lesion.uuid], subject.recording.times
-                seen = (
-                    f"{clock(times[min(frames)], 1)}–{clock(times[max(frames)], 1)}"
-                    if frames
-                    else "no mask yet"
-                )
+                span = space.overview.span(lesion.uuid)
+                seen = "–".join(clock(times[end], 1) for end in span) if span else "no mask yet"
                 item = self.list.item(place) or QListWidgetItem(self.list)
                 item.setText(
                     f"{lesion.name}   {seen}" + (f"   ({len(frames):,})" if frames else "")

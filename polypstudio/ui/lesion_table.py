@@ -25,8 +25,9 @@ from PySide6.QtWidgets import (
 from polypstudio.editing import lesions
 from polypstudio.project.record import CHOICES, LABELS
 from polypstudio.project.rows import Lesion
+from polypstudio.project.words import field_text
 from polypstudio.ui.dialogs import reporting
-from polypstudio.ui.lesion_panel import choice_box, field_text
+from polypstudio.ui.lesion_panel import choice_box
 from polypstudio.ui.review import Review
 from polypstudio.ui.theme import label, named, swatch
 from polypstudio.ui.workspace import Workspace
@@ -51,8 +52,11 @@ class _Model(QAbstractTableModel):
     def reload(self) -> None:
         lines = []
         if project := self._space.project:
-            sql = "SELECT lesion, MIN(frame), MAX(frame), COUNT(*) FROM masks GROUP BY lesion"
-            spans = {lesion: rest for lesion, *rest in project.query(sql)}
+            spans = {
+                key: span
+                for row in project.recordings()
+                for key, span in project.spans(row.uuid).items()
+            }
             lines = [
                 _Line(
                     one, (row.name, row.patient, one.number, *spans.get(one.uuid, (None, None, 0)))

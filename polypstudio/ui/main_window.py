@@ -26,6 +26,7 @@ from polypstudio.ui.actions import add_menus, add_toolbar, make_actions
 from polypstudio.ui.canvas import Canvas
 from polypstudio.ui.commands import Commands
 from polypstudio.ui.dialogs import reporting
+from polypstudio.ui.findings_panel import FindingsPanel
 from polypstudio.ui.focus import KeyGuard
 from polypstudio.ui.lesion_panel import LesionPanel
 from polypstudio.ui.opening import Opening
@@ -38,6 +39,7 @@ from polypstudio.ui.status import Banner, StatusBar
 from polypstudio.ui.timeline import Timeline
 from polypstudio.ui.toolbox import MAX_BRUSH, Toolbox
 from polypstudio.ui.transport import Transport
+from polypstudio.ui.triage import Triage
 from polypstudio.ui.welcome import Welcome
 from polypstudio.ui.workspace import Workspace
 
@@ -52,16 +54,18 @@ class MainWindow(QMainWindow):
         space = self.workspace = Workspace(self, self.playback, self.preferences)
         self.review = Review(space)
         self.toolbox = Toolbox(self.review)
-        self.opening = Opening(space)
+        self.opening, self.triage = Opening(space), Triage(self.review)
         actions = self.commands = make_actions(self)
 
         self.canvas = Canvas(self.review, self.toolbox)
-        self.timeline = Timeline(self.review)
+        self.timeline = Timeline(self.review, self.triage.insights)
+        self.findings = FindingsPanel(self.triage, actions)
         self.banner, self.status = Banner(space), StatusBar(space)
         self.recordings = RecordingsPanel(space, actions)
         self.lesions, self.overlay = LesionPanel(self.review, actions), OverlayPanel(space)
         self.welcome = Welcome(self.preferences, actions)
-        Commands(actions, self.review, self.toolbox, self.canvas, self.opening)
+        Commands(actions, self.review, self.toolbox, self.canvas, self.opening, self.triage)
+        self.status.stop.clicked.connect(actions["analyse_all"].trigger)
 
         self._recent = QMenu("Recent", self)
         self._recent.aboutToShow.connect(self._list_recent)
@@ -119,12 +123,16 @@ class MainWindow(QMainWindow):
         side.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         side.setMinimumWidth(270)
         side.setWidget(_column(self.lesions, self.overlay, QWidget(), grows=2))
-        panes = QSplitter(handleWidth=1)
-        for pane in (self.recordings, _column(self.banner, self.canvas, grows=1), side):
+        panes, left = QSplitter(handleWidth=1), QSplitter(Qt.Orientation.Vertical, handleWidth=1)
+        for stretch, part in enumerate((self.recordings, self.findings)):
+            left.addWidget(part)
+            left.setStretchFactor(stretch, stretch)
+        left.setSizes([160, 400])
+        for pane in (left, _column(self.banner, self.canvas, grows=1), side):
             panes.addWidget(pane)
         panes.setStretchFactor(1, 1)
         panes.setCollapsible(1, False)
-        panes.setSizes([200, 800, 280])
+        panes.setSizes([250, 760, 280])
         return panes
 
     def _brush_size(self) -> QSpinBox:

@@ -9,7 +9,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QFileDialog
 
 from polypengine.errors import InputError, describe
-from polypengine.media.images import natural_order
+from polypengine.media.images import list_images, natural_order
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, Progress
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
@@ -87,6 +87,7 @@ class Opening:
         """Recordings join a project that the user has named; otherwise they open."""
         project = self._space.project
         if project is None or automatic.is_automatic(project) or is_project_path(paths[0]):
+            paths = [file for path in paths for file in _videos_in(path) or [path]]
             self.open(paths[0])
             paths = paths[1:]
         if paths:
@@ -101,6 +102,9 @@ class Opening:
         """What was open stays open if this fails."""
         if is_project_path(path) and not path.is_dir():
             self._open_project(path)
+        elif videos := _videos_in(path):
+            self._open_bare(videos[0])
+            self.add(videos)
         else:
             self._open_bare(path)
 
@@ -235,10 +239,10 @@ def _report(on_progress: OnProgress, progress: Progress, *_: Progress) -> None:
 
 
 def _videos_in(path: Path) -> list[Path]:
-    """A folder's videos. With none, it may be a folder of images."""
+    """A folder's videos, unless they are strays in a folder of images."""
     if not path.is_dir():
         return []
     videos = [
         p for p in path.iterdir() if p.suffix[1:].lower() in _VIDEO_SUFFIXES and p.name[0] != "."
     ]
-    return natural_order(videos)
+    return natural_order(videos) if len(videos) >= len(list_images(path)) / 20 else []

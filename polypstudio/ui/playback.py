@@ -4,10 +4,14 @@ from dataclasses import replace
 
 from PySide6.QtCore import QObject, Qt, Signal
 
+from polypengine.arrays import Mask
 from polypengine.inference.prediction import PatchAttention
-from polypstudio.jobs.analyser import Analysed, Analyser, Focus, Status, Subject
+from polypstudio.jobs.analyser import Analysed, Analyser, Focus, Status
+from polypstudio.jobs.assistant import Assistant
+from polypstudio.jobs.backlog import Backlog
 from polypstudio.jobs.model import ModelChoice
 from polypstudio.jobs.player import Player, Request, Shown
+from polypstudio.jobs.subject import Subject
 from polypstudio.ui.preferences import Preferences
 
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -20,6 +24,7 @@ class Playback(QObject):
     playing_changed = Signal()
     analysed = Signal()
     status_changed = Signal()
+    backlog_changed = Signal()
     notice = Signal(str)
 
     _frame_ready = Signal()
@@ -45,6 +50,9 @@ class Playback(QObject):
         self._result_ready.connect(self._take_result, queued)
         self._status_ready.connect(self._take_status, queued)
         preferences.look_changed.connect(self._follow_look)
+        self.skip: Mask | None = None
+        self.backlog: Backlog | None = None
+        self.assistant = Assistant(model, preferences.sam_folder, self.notice.emit)
         self._player = Player(self._post_frame)
         self.analyser = Analyser(
             model, self._result_ready.emit, self._status_ready.emit, self.notice.emit
@@ -62,7 +70,7 @@ class Playback(QObject):
 
     def show_subject(self, subject: Subject | None, index: int = 0) -> None:
         self.subject, self.shown, self.attention = subject, None, None
-        self._request, self.index = None, 0
+        self._request, self.index, self.skip = None, 0, None
         if subject is None:
             self._player.submit(None)
         else:
@@ -89,10 +97,18 @@ class Playback(QObject):
             at_end = self.index == len(self.subject.recording) - 1
             self._submit(0 if at_end else self.index, self.speed)
 
+    def loop(self, frames: range) -> None:
+        self._submit(frames[0], self.speed, frames)
+
+    def set_backlog(self, backlog: Backlog | None) -> None:
+        self.backlog = backlog
+        self.analyser.work_through(backlog)
+        self.backlog_changed.emit()
+
     def set_speed(self, speed: float) -> None:
         self.speed = speed
         if self.playing:
-            self._submit(self.index, speed)
+            self._submit(self.index, speed, self._request.loop if self._request else None)
         self.playing_changed.emit()
 
     def change_speed(self, notches: int) -> None:
@@ -100,9 +116,10 @@ class Playback(QObject):
 
     def shut_down(self) -> None:
         self._player.stop()
+        self.assistant.stop()
         self.analyser.stop()
 
-    def _submit(self, index: int, speed: float) -> None:
+    def _submit(self, index: int, speed: float, loop: range | None = None) -> None:
         if self.subject is None:
             return
         was_playing = self.playing
@@ -110,7 +127,7 @@ class Playback(QObject):
         interval = (
             self.model.header.settings.interval if self._look.inset and self.subject.field else None
         )
-        self._request = Request(self.subject, self.index, speed, interval)
+        self._request = Request(self.subject, self.index, speed, interval, loop, self.skip)
         self._player.submit(self._request)
         self._tell_analyser()
         if self.playing != was_playing:
@@ -155,14 +172,14 @@ class Playback(QObject):
         if shown.request.speed:
             self.index = shown.index
             self._tell_analyser()
-            if shown.index == len(shown.request.subject.recording) - 1:
+            if shown.index == len(shown.request.subject.recording) - 1 and not shown.request.loop:
                 self.pause()
         elif self.attention is None and self._look.follow_cursor:
             self._tell_analyser()
         self.frame_changed.emit()
 
     def _take_result(self, result: Analysed) -> None:
-        if result.subject is not self.subject:
+        if self.subject is None or result.subject.cache is not self.subject.cache:
             return
         shown = self.shown
         if shown is not None and not shown.error:

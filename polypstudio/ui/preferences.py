@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, QSettings, Signal
 
 from polypengine.inference.prediction import HeatmapKind
 from polypstudio.editing.frames import login_name
-from polypstudio.project.folders import data_folder
+from polypstudio.project.folders import data_folder, sam_folder
 
 _RECENT = 10
 _NOT_KEPT = ("visible", "cutoff")
@@ -59,6 +59,16 @@ class Preferences(QObject):
 
     def set_reviewer(self, name: str) -> None:
         self.store.setValue("reviewer", name.strip())
+
+    @property
+    def sam_folder(self) -> Path | None:
+        """The folder that the user chose, or else the downloaded one, if either is there."""
+        chosen = cast(str, self.store.value("sam", "", str))
+        return next((Path(f) for f in (chosen, sam_folder()) if f and Path(f).is_dir()), None)
+
+    @property
+    def sam_tracker(self) -> bool:
+        return cast(bool, self.store.value("sam_tracker", False, bool))
 
     def recent(self) -> list[Path]:
         return [Path(path) for path in cast(list[str], self.store.value("recent", [], list))]

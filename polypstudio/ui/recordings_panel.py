@@ -38,7 +38,7 @@ class RecordingsPanel(QWidget):
         top = QHBoxLayout()
         top.setSpacing(0)
         top.addWidget(label("Recordings", "heading"), 1)
-        for name in ("add", "add_folder", "details"):
+        for name in ("add", "add_folder", "analyse_all", "details"):
             top.addWidget(button(actions[name]))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(8, 4, 8, 8)

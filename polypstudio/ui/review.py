@@ -16,7 +16,7 @@ from polypstudio.editing.frames import Desk
 from polypstudio.jobs.predictor import Predictor
 from polypstudio.project.overview import CODES
 from polypstudio.project.record import SAME_LESION_SECONDS
-from polypstudio.project.rows import Change, State
+from polypstudio.project.rows import ACCEPTED, REJECTED, SIGHTED, Change, State
 from polypstudio.ui.dialogs import ask, run_task
 from polypstudio.ui.workspace import Workspace
 
@@ -65,6 +65,8 @@ class Review(QObject):
         space = self.workspace
         if self.selected is not None or space.overview is None:
             return self.selected
+        if mark := space.overview.mark_at(self.playback.index, ACCEPTED, SIGHTED):
+            return mark.lesion
         marked = {key: frames for key, frames in space.overview.lesion_frames.items() if frames}
         here = [key for key, frames in marked.items() if self.playback.index in frames]
         candidates = here or list(marked)
@@ -98,7 +100,7 @@ class Review(QObject):
         if shown.index != self.playback.index:
             self.playback.seek(shown.index)  # the user is pointing at this frame, not the next
         self.workspace.preferences.set_look("visible", True)
-        self.draft = Draft(self.desk(), shown.index, self._proposal(shown.prediction))
+        self.draft = Draft(self.desk(), shown.index, self._proposal(shown.prediction, shown.index))
         self.draft_changed.emit()
         return self.draft
 
@@ -121,7 +123,7 @@ class Review(QObject):
 
     def copy_previous(self) -> None:
         if (shown := self.playback.settled) and (draft := self.begin()):
-            if not draft.copy_previous(self._proposal(shown.previous_prediction)):
+            if not draft.copy_previous(self._proposal(shown.previous_prediction, shown.index - 1)):
                 self.hint.emit("The frame before has no mask to copy")
             self.commit("copy the previous mask")
 
@@ -137,7 +139,7 @@ class Review(QObject):
         desk, frame = self.desk(), range(shown.index, shown.index + 1)
         stored, proposal = (
             desk.project.frame(desk.row.uuid, shown.index),
-            self._proposal(shown.prediction),
+            self._proposal(shown.prediction, shown.index),
         )
         if not self.workspace.preferences.look.visible and not (stored and stored.state.decided):
             self.workspace.preferences.set_look("visible", True)
@@ -149,7 +151,13 @@ class Review(QObject):
         elif stored is None and (shown.prediction is None or shown.prediction.coarse):
             self.hint.emit("Not approved: the model has not finished this frame")
         else:
-            self._conclude(review.approve(desk, frame, lambda _: cast(Proposal, proposal)), frame)
+            change = review.approve(desk, frame, lambda _: cast(Proposal, proposal))
+            if stored is None and not change.swaps:
+                self.hint.emit(
+                    "A lesion is marked here: outline it, or press N if it is out of sight"
+                )
+            else:
+                self._conclude(change, frame)
 
     def mark(self, state: State) -> None:
         if (frames := self._frames()) is None:
@@ -230,9 +238,14 @@ class Review(QObject):
         codes = self.workspace.overview.states[frames.start : frames.stop]
         return int(np.isin(codes, [CODES[state] for state in states]).sum())
 
-    def _proposal(self, prediction: Prediction | None) -> Proposal | None:
-        if prediction is None or self.workspace.blind:
+    def _proposal(self, prediction: Prediction | None, index: int) -> Proposal | None:
+        """As the user sees it: with nothing where they rejected the finding."""
+        if prediction is None or self.workspace.blind or self.workspace.overview is None:
             return None
+        if self.workspace.overview.mark_at(index, REJECTED):
+            return Proposal(
+                np.zeros(prediction.size[::-1], np.bool_), self.playback.model.fingerprint
+            )
         return Proposal(
             prediction.mask(self.workspace.preferences.look.cutoff), self.playback.model.fingerprint
         )
@@ -257,6 +270,8 @@ class Review(QObject):
             return
         times = subject.recording.times
         near = times[[self._selected_at, *space.overview.lesion_frames[self.selected]]]
+        first, last = space.overview.span(self.selected) or (0, -1)
         long_past = np.abs(near - times[self.playback.index]).min() > SAME_LESION_SECONDS
+        long_past = long_past and not first <= self.playback.index <= last
         if long_past or space.project.lesion(self.selected) is None:
             self.select(None)

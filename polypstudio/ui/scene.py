@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polypengine.arrays import Floats, Mask, Picture
+from polypengine.assist.poor_frames import POOR_KINDS
 from polypengine.inference.prediction import Heatmaps
 from polypengine.masks.drawing import (
     MASK_COLOUR,
@@ -16,6 +17,7 @@ from polypengine.masks.drawing import (
 )
 from polypengine.masks.shapes import Point
 from polypengine.media.field_of_view import Box
+from polypstudio.project.rows import REJECTED, SIGHTED
 from polypstudio.ui.preferences import Look
 from polypstudio.ui.review import Review
 from polypstudio.ui.theme import BACKDROP, MUTED, STATE_COLOURS, WARNING
@@ -66,12 +68,20 @@ def build_scene(review: Review) -> Scene | None:
     if shown.error:
         return Scene(shown.picture, caption=shown.error, caption_colour=WARNING)
     look, stored = space.preferences.look, space.project.frame(space.row.uuid, shown.index)
-    prediction = None if space.blind else shown.prediction
+    mark = (
+        space.overview.mark_at(shown.index, REJECTED, SIGHTED, *POOR_KINDS)
+        if space.overview
+        else None
+    )
+    rejected = space.overview is not None and space.overview.mark_at(shown.index, REJECTED)
+    prediction = None if space.blind or rejected else shown.prediction
 
     if stored is not None:
         caption, colour = stored.state.label, STATE_COLOURS[stored.state]
     elif space.blind:
         caption, colour = "Unreviewed · blind mode", MUTED
+    elif rejected:
+        caption, colour = "Unreviewed", MUTED
     elif prediction is None:
         caption, colour = "Not analysed yet", WARNING
     else:
@@ -79,6 +89,10 @@ def build_scene(review: Review) -> Scene | None:
             "Unreviewed · model's " + ("first look" if prediction.coarse else "result"),
             MUTED,
         )
+
+    if mark is not None:
+        named = {REJECTED: "finding rejected", SIGHTED: "lesion marked"}
+        caption += f" · {named.get(mark.kind, mark.kind.replace('_', ' '))}"
 
     layers: list[Layer] = []
     if not look.visible:

@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStatusBar, QToolButton, QWidget
 
-from polypstudio.project.cache import EXACT
+from polypengine.inference.survey import EXACT
 from polypstudio.project.intake import is_demo
 from polypstudio.ui.theme import icon, label, named, tooltip
 from polypstudio.ui.workspace import Workspace
@@ -18,12 +18,15 @@ class StatusBar(QStatusBar):
         self.analysis.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.addWidget(self.model)
         self.addWidget(self.analysis, 1)
+        self.stop = QToolButton()
+        self.stop.setText("Stop")
+        self.addPermanentWidget(self.stop)
         self.addPermanentWidget(label("Research use only", "muted"))
         self.addPermanentWidget(self.saved)
         self._soon = QTimer(self, singleShot=True, interval=250)
         self._soon.timeout.connect(self._refresh)
         playback = workspace.playback
-        for signal in (playback.status_changed, playback.subject_changed):
+        for signal in (playback.status_changed, playback.subject_changed, playback.backlog_changed):
             signal.connect(lambda: self._soon.isActive() or self._soon.start())
         workspace.project_changed.connect(self._refresh)
         self._refresh()
@@ -42,6 +45,17 @@ class StatusBar(QStatusBar):
                 "All frames analysed" if done == total else f"Analysed {done:,} of {total:,} frames"
             )
             text += f", {status.rate:.1f} a second" if status.rate and done < total else ""
+        if backlog := playback.backlog:
+            minutes = backlog.frames_left / status.rate / 60 if status.rate else None
+            left = (
+                ""
+                if minutes is None
+                else f", about {minutes:.0f} min left"
+                if minutes < 90
+                else f", about {minutes / 60:.1f} h left"
+            )
+            text = f"Analysing all: {backlog.stage}{left}"
+        self.stop.setVisible(backlog is not None)
         self.analysis.setText(text)
         self.saved.setText("" if project is None else "Read-only" if project.read_only else "Saved")
         self.saved.setToolTip(tooltip(str(project.path)) if project else "")

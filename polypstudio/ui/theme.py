@@ -107,8 +107,3 @@ def aside(widget: _Widget) -> _Widget:
 def tooltip(text: str) -> str:
     """Tooltips have no plain-text mode, so users' text is escaped."""
     return f"<p style='white-space: pre'>{html.escape(text)}</p>"
-
-
-def clock(seconds: float, decimals: int = 0) -> str:
-    minutes, rest = divmod(round(seconds, decimals), 60)
-    return f"{int(minutes)}:{rest:0{decimals + 3 if decimals else 2}.{decimals}f}"

@@ -10,10 +10,13 @@ from PySide6.QtCore import QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QGraphicsItem, QVBoxLayout, QWidget
 
+from polypengine.assist.poor_frames import POOR_KINDS
 from polypstudio.project.overview import STATES
-from polypstudio.project.rows import State
+from polypstudio.project.rows import LANDMARKS, REJECTED, State
+from polypstudio.project.words import clock
+from polypstudio.ui.insights import Insights
 from polypstudio.ui.review import Review
-from polypstudio.ui.theme import ACCENT, BASE, LINE, MUTED, STATE_COLOURS, TEXT, clock
+from polypstudio.ui.theme import ACCENT, BASE, LINE, MUTED, STATE_COLOURS, TEXT, WARNING
 
 _LESION_ROWS = 3
 _BY_IMPORTANCE = [
@@ -35,13 +38,13 @@ def _rgba(*colours: str) -> NDArray[np.uint8]:
 class Timeline(QWidget):
     """Drag to scrub, Shift-drag or right-drag to select a stretch, and scroll to zoom."""
 
-    def __init__(self, review: Review) -> None:
+    def __init__(self, review: Review, insights: Insights) -> None:
         super().__init__()
         self.setAccessibleName("Timeline")
         self.setFixedHeight(104)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         self._review, self._space, self._playback = review, review.workspace, review.playback
-        self._span = (0.0, 1.0)
+        self._insights, self._span = insights, (0.0, 1.0)
         self._anchor: int | None = None
 
         self._plot = pg.PlotWidget(background=BASE, enableMenu=False)
@@ -66,6 +69,13 @@ class Timeline(QWidget):
         self._analysed, self._lesions, self.states = (
             pg.ImageItem(axisOrder="row-major") for _ in range(3)
         )
+        self.poor = pg.ImageItem(axisOrder="row-major")
+        self._landmarks = {
+            kind: pg.InfiniteLine(
+                pen=WARNING, label=kind.capitalize(), labelOpts={"position": 0.8, "color": WARNING}
+            )
+            for kind in LANDMARKS
+        }
         self._stretch = pg.LinearRegionItem(movable=False, brush=(255, 255, 255, 45), pen=TEXT)
         self._playhead = pg.InfiniteLine(pen=pg.mkPen(TEXT, width=2))
         for item in (
@@ -74,6 +84,8 @@ class Timeline(QWidget):
             self._analysed,
             self._lesions,
             self.states,
+            self.poor,
+            *self._landmarks.values(),
             self._stretch,
             self._playhead,
         ):
@@ -87,6 +99,7 @@ class Timeline(QWidget):
         space = self._space
         for signal in (
             self._playback.analysed,
+            insights.changed,
             space.changed,
             space.preferences.look_changed,
             self._plot.getViewBox().sigResized,
@@ -113,8 +126,12 @@ class Timeline(QWidget):
         )
         for item in (self.curve, self._analysed, self._cutoff):
             item.setVisible(subject is not None and not self._space.blind)
-        for item in (self._lesions, self.states, self._playhead):
+        for item in (self._lesions, self.states, self.poor, self._playhead):
             item.setVisible(subject is not None)
+        places = {mark.kind: mark.first for mark in overview.marks} if overview else {}
+        for kind, line in self._landmarks.items():
+            line.setVisible(kind in places)
+            line.setPos(places.get(kind, 0) + 0.5)
         if subject is None or overview is None or project is None or row is None:
             return
         # Frames are pooled to one value for each pixel, so drawing costs the same at any length.
@@ -144,9 +161,26 @@ class Timeline(QWidget):
         colours = _rgba(*(STATE_COLOURS[state] for state in _BY_IMPORTANCE))
         place(self.states, colours[pooled(ranks[overview.states], np.maximum)][None], -0.68, 0.22)
 
+        poor = np.zeros(row.frame_count, np.uint8)
+        for stretch in self._insights.now.poor:
+            poor[stretch.first : stretch.last + 1] = 1
+        for mark in overview.marks:
+            if mark.kind in (*POOR_KINDS, REJECTED):
+                poor[mark.frames] = 2
+        shades = np.array([(0, 0, 0, 0), (150, 150, 150, 70), (90, 90, 90, 190)], np.uint8)
+        place(self.poor, shades[pooled(poor, np.maximum)][None], 0, 1.08)
+
         bars = np.zeros((_LESION_ROWS, columns, 4), np.uint8)
         for lesion in project.lesions(row.uuid):
-            frames = np.fromiter(overview.lesion_frames[lesion.uuid], np.int64) - first
+            marked = [
+                np.arange(m.first, m.last + 1) for m in overview.marks if m.lesion == lesion.uuid
+            ]
+            frames = (
+                np.concatenate(
+                    [np.fromiter(overview.lesion_frames[lesion.uuid], np.int64), *marked]
+                )
+                - first
+            )
             seen = (
                 np.searchsorted(edges, frames[(frames >= 0) & (frames < stop - first)], "right") - 1
             )

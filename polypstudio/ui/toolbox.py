@@ -4,6 +4,7 @@ from PySide6.QtCore import QObject, Signal
 
 from polypstudio.editing.draft import Draft
 from polypstudio.ui.area_tools import FieldOfView, HideAreas
+from polypstudio.ui.click_tool import ClickTool
 from polypstudio.ui.review import Review
 from polypstudio.ui.tools import Brush, Lasso, Picker, Polygon, Tool
 
@@ -27,6 +28,7 @@ class Toolbox(QObject):
             "pan": Tool(review, self),
             "brush": Brush(review, self, erases=False),
             "eraser": Brush(review, self, erases=True),
+            "click": ClickTool(review, self),
             "polygon": Polygon(review, self),
             "lasso": Lasso(review, self),
             "island": Picker(
@@ -38,6 +40,7 @@ class Toolbox(QObject):
         }
         review.playback.frame_changed.connect(self._leave_frame)
         review.playback.subject_changed.connect(self.cancel)
+        review.workspace.project_changed.connect(self._leave_click_when_blind)
         review.workspace.about_to_act.connect(self.settle)
 
     @property
@@ -75,6 +78,10 @@ class Toolbox(QObject):
         if happened:
             self.changed.emit()
         return happened
+
+    def _leave_click_when_blind(self) -> None:
+        if self._review.workspace.blind and self.name == "click":
+            self.choose("brush")
 
     def _leave_frame(self) -> None:
         draft, shown = self._review.draft, self._review.playback.shown

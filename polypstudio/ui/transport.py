@@ -6,10 +6,11 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QWidget
 
 from polypstudio.project.rows import State
+from polypstudio.project.words import clock
 from polypstudio.ui.actions import button
 from polypstudio.ui.playback import SPEEDS
 from polypstudio.ui.review import Review
-from polypstudio.ui.theme import STATE_COLOURS, aside, clock, icon, label, named, swatch
+from polypstudio.ui.theme import STATE_COLOURS, aside, icon, label, named, swatch
 
 
 class Transport(QWidget):
@@ -28,7 +29,13 @@ class Transport(QWidget):
         key = QHBoxLayout(self._key)
         key.setContentsMargins(0, 0, 0, 0)
         key.setSpacing(4)
-        for state in (State.APPROVED, State.CORRECTED, State.NO_POLYP, State.UNUSABLE):
+        for state in (
+            State.APPROVED,
+            State.CORRECTED,
+            State.PROPAGATED,
+            State.NO_POLYP,
+            State.UNUSABLE,
+        ):
             chip = label()
             chip.setPixmap(swatch(STATE_COLOURS[state]).pixmap(9, 9))
             key.addSpacing(8)
@@ -45,6 +52,9 @@ class Transport(QWidget):
         layout.addStretch()
         layout.addWidget(self._stretch)
         layout.addWidget(self._key)
+        self.setMinimumWidth(
+            400
+        )  # on a narrow screen the key is cut, rather than the window widened
         self._playback.frame_changed.connect(self._show_place)
         self._playback.playing_changed.connect(self._show_playing)
         review.stretch_changed.connect(self._show_stretch)

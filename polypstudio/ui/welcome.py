@@ -13,10 +13,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from polypstudio.project.words import RESEARCH_NOTICE
 from polypstudio.ui.preferences import Preferences
 from polypstudio.ui.theme import label, named, tooltip
-
-RESEARCH_NOTICE = "For research use. Not a medical device, and not for diagnosis."
 
 
 class Welcome(QWidget):

@@ -12,8 +12,7 @@ from polypengine.errors import UserError, describe
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress
 from polypstudio.editing.history import History
-from polypstudio.jobs.analyser import Subject
-from polypstudio.jobs.predictor import open_subject
+from polypstudio.jobs.subject import Subject, open_subject
 from polypstudio.project import links
 from polypstudio.project.database import SUFFIX, NotSavedError
 from polypstudio.project.intake import open_indexed

@@ -1,15 +1,17 @@
 import queue
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
 
+from polypengine.inference.plan import coarse_pass, fine_pass
 from polypengine.inference.prediction import Prediction
+from polypengine.inference.survey import COARSE, EXACT, Survey
 from polypengine.media.field_of_view import Box
 from polypstudio.jobs import player
-from polypstudio.jobs.analyser import Subject
-from polypstudio.jobs.plan import background_order
-from polypstudio.project.cache import COARSE, EXACT, PredictionCache, cache_path
+from polypstudio.jobs.subject import Subject
+from polypstudio.project.cache import PredictionCache, cache_path
 from tests.support.clips import number_of
 
 
@@ -19,7 +21,9 @@ def prediction(seed, coarse=False):
         rng.integers(-99, 99, (48, 48), np.int8),
         rng.integers(0, 99, (3, 12, 12), np.uint8),
     )
-    return Prediction(logits, heat, Box(1, 2, 30, 40), (64, 48), coarse)
+    return Prediction(
+        logits, heat, Box(1, 2, 30, 40), (64, 48), rng.integers(0, 255, 67, np.uint8), coarse
+    )
 
 
 def same(one, other):
@@ -82,9 +86,10 @@ def test_the_cache_is_keyed_by_recording_model_and_field_of_view():
 
 
 def test_analysis_goes_coarse_to_fine_and_round_detections_first():
-    scores, quality = np.full(5000, np.nan, np.float32), np.zeros(5000, np.int8)
+    survey = Survey.empty(5000)
+    scores, quality = survey.scores, survey.quality
     steps = []
-    for step in background_order(scores, quality, np.arange(0, 5000, 25), 0.5):
+    for step in chain(coarse_pass(survey, np.arange(0, 5000, 25), 0.5), fine_pass(survey, 0.5)):
         scores[step.frame], quality[step.frame] = (
             3000 <= step.frame < 3100,
             COARSE if step.coarse else EXACT,

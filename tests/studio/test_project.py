@@ -60,8 +60,16 @@ def test_a_project_of_format_1_opens_whole(tmp_path):
         lesion = project.lesions(row.uuid)[0]
         assert (lesion.note, lesion.size_mm, lesion.paris) == (NOTE, 4.5, "0-Is")
         assert project.choices("removal")[-1] == "argon"
+        marks = [
+            (mark.kind, mark.first, mark.last, mark.lesion) for mark in project.marks(row.uuid)
+        ]
+        assert marks == [
+            ("caecum", 0, 0, None),
+            ("accepted", 1, 4, lesion.uuid),
+            ("blurred", 20, 24, None),
+        ]
         export(project, tmp_path / "out", ExportOptions(deidentify=True))
-    assert (tmp_path / "out/recording-c0878fc435/masks/000002.png").exists()
+    assert (tmp_path / "out/recording-ed305be3dd/masks/000002.png").exists()
 
 
 def test_each_edit_has_one_audit_row(reviewed):

@@ -70,5 +70,5 @@ def review_a_little(desk):
 
 def dump(project):
     """Every row that an edit can touch."""
-    tables = "recordings", "lesions", "frames", "masks", "terms"
+    tables = "recordings", "lesions", "frames", "masks", "terms", "marks"
     return {table: sorted(project.query(f"SELECT * FROM {table}"), key=repr) for table in tables}

@@ -196,7 +196,8 @@ def demo_cache(tmp_path_factory):
     """The real model's predictions for a few frames of the demo."""
     from polypengine.media.fingerprint import content_fingerprint
     from polypengine.media.opening import open_recording
-    from polypstudio.jobs.predictor import Predictor, open_subject
+    from polypstudio.jobs.predictor import Predictor
+    from polypstudio.jobs.subject import open_subject
 
     folder = tmp_path_factory.mktemp("cached")
     model = ModelChoice(resource(MODEL), "cpu")

@@ -1,8 +1,9 @@
-"""The paper's three curves, as pictures and as a table."""
+"""Plots of the paper's three curves, and of the simulated review."""
 
 import csv
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -37,3 +38,24 @@ def write_curves(folder: Path, sets: Mapping[str, Measures]) -> None:
         for name, values in curves.items():
             for row in np.column_stack([values[column] for column in columns]).round(5):
                 table.writerow([spreadsheet_text(name), *row])
+
+
+def write_review_curves(folder: Path, sets: Mapping[str, Mapping[str, Any]]) -> None:
+    """Write ``review.png``: Dice against actions, for the queue and for a random order."""
+    folder.mkdir(parents=True, exist_ok=True)
+    reviewed = {name: figures for name, figures in sets.items() if "curve" in figures}
+    figure = Figure((4.6 * max(1, len(reviewed)), 3.6), dpi=110, layout="constrained")
+    for place, (name, figures) in enumerate(reviewed.items(), 1):
+        axes = figure.add_subplot(1, len(reviewed), place, xlabel="Actions", ylabel="Mean Dice")
+        axes.set_title(name, parse_math=False)
+        axes.step(*np.transpose(figures["curve"]), where="post", label="following the queue")
+        axes.step(*np.transpose(figures["random_curve"]), "--", where="post", label="random order")
+        axes.axvline(
+            figures["baseline_actions"] / 5,
+            color="grey",
+            ls=":",
+            label="a fifth of clicking every frame",
+        )
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower right")
+    figure.savefig(folder / "review.png")

@@ -22,11 +22,13 @@ class Scores:
     """Means over the frames that show a polyp; empty unless the paper's metrics were asked for."""
 
 
+def clip_stream(clip: Clip, segmenter: Segmenter) -> FrameStream:
+    return FrameStream(segmenter, lambda i: read_image(clip.samples[i].image), clip.field_of_view())
+
+
 def predict_clip(clip: Clip, segmenter: Segmenter) -> Iterator[tuple[Prediction, Mask]]:
     """Each frame's prediction and true mask."""
-    stream = FrameStream(
-        segmenter, lambda i: read_image(clip.samples[i].image), clip.field_of_view()
-    )
+    stream = clip_stream(clip, segmenter)
     for index, sample in enumerate(clip.samples):
         _, truth = sample.load()
         yield stream.analyse(index).prediction, truth

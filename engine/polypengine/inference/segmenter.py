@@ -11,12 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from polypengine.arrays import Picture
+from polypengine.arrays import Floats, Picture
 from polypengine.errors import describe
 from polypengine.inference.prediction import HEAT_STEP, LOGIT_STEP, PatchAttention, Prediction
 from polypengine.mast.attention import Attention
+from polypengine.mast.decoder import resample
 from polypengine.mast.model_file import load_model
 from polypengine.media.field_of_view import Box
+from polypengine.media.glance import glance
 from polypengine.media.images import resize
 
 _log = logging.getLogger(__name__)
@@ -39,6 +41,8 @@ class Analysis:
     prediction: Prediction
     reference: Reference
     attention: PatchAttention | None
+    tokens: Floats | None
+    """The encoder's three taps side by side, (m, m, C), if they were asked for."""
 
 
 class Segmenter:
@@ -60,13 +64,15 @@ class Segmenter:
     def device_name(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
 
-    def analyse(self, picture: Picture, field: Box, reference: Reference | None) -> Analysis:
+    def analyse(
+        self, picture: Picture, field: Box, reference: Reference | None, *, tokens: bool = False
+    ) -> Analysis:
         """Encode and decode one frame. With no ``reference``, the frame is its own."""
         try:
-            return self._analyse(picture, field, reference)
+            return self._analyse(picture, field, reference, tokens)
         except RuntimeError as error:
             self._fall_back(error)
-            return self._analyse(picture, field, reference)
+            return self._analyse(picture, field, reference, tokens)
 
     def _fall_back(self, error: RuntimeError) -> None:
         if self.device.type == "cpu":
@@ -81,9 +87,12 @@ class Segmenter:
                 torch.cuda.empty_cache()
 
     @torch.inference_mode()
-    def _analyse(self, picture: Picture, field: Box, reference: Reference | None) -> Analysis:
+    def _analyse(
+        self, picture: Picture, field: Box, reference: Reference | None, tokens: bool
+    ) -> Analysis:
         side = self.header.settings.input_size
-        batch = torch.tensor(resize(field.crop(picture), side, side), device=self.device)[None]
+        square = resize(field.crop(picture), side, side)
+        batch = torch.tensor(square, device=self.device)[None]
         encoded = self._network.encode(batch)
         other = encoded.as_reference if reference is None else reference.deep.to(self.device)
         outputs, blocks = self._network.decode(encoded.levels, other)
@@ -103,7 +112,14 @@ class Segmenter:
         quantised = (logits[0, 0] / LOGIT_STEP).round().clamp(-127, 127).to(torch.int8).numpy()
         # Copies: torch's small buffers, kept among its large ones, would pin freed memory.
         size = picture.shape[1], picture.shape[0]
-        return Analysis(Prediction(quantised.copy(), heat.copy(), field, size), own, attention)
+        prediction = Prediction(quantised.copy(), heat.copy(), field, size, glance(square))
+        return Analysis(prediction, own, attention, _joined(encoded.taps) if tokens else None)
+
+
+def _joined(taps: list[Tensor]) -> Floats:
+    """Three maps (1, C, h, w) to (m, m, 3C), at the middle one's size."""
+    alike = [resample(tap, taps[1]) for tap in taps]
+    return torch.cat(alike, dim=1)[0].permute(1, 2, 0).contiguous().cpu().numpy()
 
 
 def _heatmaps(blocks: Attention, polyp: Tensor, reference_polyp: Tensor) -> Tensor:

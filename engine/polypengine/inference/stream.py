@@ -44,10 +44,19 @@ class FrameStream:
                 return self._run(index, None)
         return self._run(index, self._references[earlier])
 
-    def _run(self, index: int, reference: Reference | None) -> Analysis:
+    def analyse_alone(self, index: int) -> tuple[Analysis, Picture]:
+        """The frame as its own reference, with the encoder's tokens; and its picture."""
+        picture, field = self._picture(index)
+        return self._segmenter.analyse(picture, field, None, tokens=True), picture
+
+    def _picture(self, index: int) -> tuple[Picture, Box]:
         picture, field = self._read(index), self._field
         if field is None or self._size not in (None, picture.shape[1::-1]):
             field = find_field_of_view([picture])
+        return picture, field
+
+    def _run(self, index: int, reference: Reference | None) -> Analysis:
+        picture, field = self._picture(index)
         analysis = self._segmenter.analyse(picture, field, reference)
         self._references[index] = analysis.reference
         self._references.move_to_end(index)

@@ -20,6 +20,8 @@ class Encoded(NamedTuple):
     """What its decoding needs: fine, middle and deep, each (B, 32, h, w)."""
     as_reference: Tensor
     """What a later frame needs of it: (B, 32, n, n)."""
+    taps: list[Tensor]
+    """The encoder's own maps, which clicks and propagation compare."""
 
 
 class Mast(nn.Module):
@@ -61,10 +63,11 @@ class Mast(nn.Module):
 
     def encode(self, pictures: Tensor) -> Encoded:
         """Encode uint8 (B, S, S, 3) once, for use as an anchor now and as a reference later."""
-        levels = self.neck(self.encoder(pictures))
+        taps = self.encoder(pictures)
+        levels = self.neck(taps)
         if self.reference_encoder is None or self.reference_neck is None:
-            return Encoded(levels, levels[-1])
-        return Encoded(levels, self.reference_neck(self.reference_encoder(pictures))[-1])
+            return Encoded(levels, levels[-1], taps)
+        return Encoded(levels, self.reference_neck(self.reference_encoder(pictures))[-1], taps)
 
     def decode(self, levels: list[Tensor], other: Tensor) -> tuple[list[Tensor], Attention | None]:
         """A frame's four logit maps, given the other frame's deep level."""

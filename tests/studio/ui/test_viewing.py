@@ -10,11 +10,11 @@ from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QFileDialog
 
+from polypengine.inference.survey import EXACT
 from polypengine.masks.drawing import MASK_COLOUR
 from polypengine.media.opening import open_recording
 from polypengine.media.recording import Recording
 from polypengine.shipped import DEMO, resource
-from polypstudio.project.cache import EXACT
 from polypstudio.ui.actions import SPECS
 from tests.support.clips import number_of, numbered, write_images, write_video
 from tests.support.window import POLYP

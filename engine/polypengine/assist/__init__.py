@@ -1,0 +1,1 @@
+"""Help with drawing: clicks, boxes and propagation."""

@@ -1,0 +1,210 @@
+"""Turns clicks and boxes into a mask. MAST says what a polyp is; SAM, if there, where edges are."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from polypengine.arrays import Floats, Mask
+from polypengine.assist.grid import (
+    GRID,
+    FrameFeatures,
+    Kind,
+    Prompt,
+    cell,
+    iou,
+    piece_at,
+    signed_distance,
+    to_grid,
+)
+from polypengine.masks.shapes import bounds
+
+if TYPE_CHECKING:
+    from polypengine.assist.sam import Sam
+
+# Chosen on degraded copies of training frames. Lengths are in cells of the grid.
+_SIMILAR = 0.55
+"""Tokens closer than this to the clicked one are taken for the same thing."""
+_SURE = 6.0
+"""A piece of the model's mask that was not clicked stays if its mean logit is above this."""
+_SAM_SHARE, _SAM_SHARE_UNSEEN, _SAM_SHARE_LATER = 0.5, 0.7, 0.6
+"""SAM's weight: where MAST sees the clicked polyp, where it does not, and in later clicks."""
+_QUALITY = 0.5
+"""How much SAM's own rating counts in choosing among its masks, beside agreeing with MAST."""
+_REACH = 14.0
+"""A click further than this from the mask starts a piece of its own."""
+_LOCAL = 4.0
+"""SAM's say fades over this many times a click's distance from the edge."""
+_HINT = 2.5
+"""Brings our logits to the scale of SAM's own."""
+_LIMIT = 8.0
+
+_Y, _X = np.mgrid[:GRID, :GRID].astype(np.float32) + 0.5
+
+
+class ClickSession:
+    """One lesion in one frame. ``start`` is its mask so far; None means the model's own."""
+
+    def __init__(self, features: FrameFeatures, sam: "Sam | None", start: Mask | None) -> None:
+        self._features, self._sam, self._start = features, sam, start
+        self._model = features.logits.clip(-_LIMIT, _LIMIT)
+        first = (
+            self._model if start is None else signed_distance(features.shares(start) > 0.5, _LIMIT)
+        )
+        self._prompts: list[Prompt] = []
+        self._logits = [first]
+
+    def mask(self, prompts: Sequence[Prompt]) -> Mask:
+        """The mask after these prompts, in frame pixels. Only those not seen before cost time."""
+        wanted = [self._features.on_grid(prompt) for prompt in prompts]
+        while self._prompts != wanted[: len(self._prompts)]:
+            self._prompts.pop()
+            self._logits.pop()
+        for prompt in wanted[len(self._prompts) :]:
+            self._prompts.append(prompt)
+            self._logits.append(self._answer(prompt, self._logits[-1]))
+        mask = self._features.mask(self._logits[-1])
+        if self._start is None:
+            return mask
+        # What a person drew keeps its exact pixels, wherever the answer has not moved the edge.
+        moved = ((self._logits[-1] > 0) != (self._logits[0] > 0)).astype(np.uint8)
+        moved = cv2.dilate(
+            cv2.morphologyEx(moved, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)),
+            np.ones((5, 5), np.uint8),
+        )
+        return np.where(self._features.mask(moved - np.float32(0.5)), mask, self._start)
+
+    def _answer(self, prompt: Prompt, before: Floats) -> Floats:
+        if prompt.kind == Kind.BOX_START:
+            return before
+        inside, first = before > 0, self._start is None and len(self._prompts) == 1
+        if prompt.kind == Kind.BOX_END:
+            found = self._boxed(self._prompts[-2], prompt)
+            return self._with_piece(before, found, self._start is None and len(self._prompts) == 2)
+        gap = abs(float(signed_distance(inside, GRID)[cell(prompt)]))
+        if prompt.kind == Kind.ADD and first:
+            after = self._with_piece(before, self._clicked(prompt), True)
+        elif prompt.kind == Kind.ADD and not inside[cell(prompt)] and gap > _REACH:
+            after = np.maximum(before, self._clicked(prompt))
+        elif prompt.kind == Kind.REMOVE and self._is_stray(prompt, inside, gap):
+            stray = cv2.dilate(piece_at(inside, prompt).astype(np.uint8), np.ones((3, 3), np.uint8))
+            after = np.where(stray, -_LIMIT, before)
+        else:
+            after = self._refined(prompt, before, gap)
+        for click in self._prompts:  # whatever the models say, a click is right
+            if click.kind in (Kind.ADD, Kind.REMOVE) and (after[cell(click)] > 0) != click.kind:
+                after = _forced(after, click, 3)
+        return after.astype(np.float32)
+
+    def _with_piece(self, before: Floats, found: Floats, drop_doubtful: bool) -> Floats:
+        """``found`` replaces the pieces that it touches."""
+        count, labels = cv2.connectedComponents((before > 0).astype(np.uint8))
+        kept = np.zeros((GRID, GRID), np.uint8)
+        for piece in (labels == label for label in range(1, count)):
+            if not (found[piece] > 0).any() and not (
+                drop_doubtful and before[piece].mean() < _SURE
+            ):
+                kept[piece] = 1
+        near = cv2.dilate(kept, np.ones((5, 5), np.uint8)) > 0
+        return np.where(near, np.maximum(found, before), found)
+
+    def _is_stray(self, prompt: Prompt, inside: Mask, depth: float) -> bool:
+        """Whether the click is in the middle of a piece that nobody has vouched for."""
+        piece = piece_at(inside, prompt)
+        vouched = any(piece[cell(p)] for p in self._prompts if p.kind == Kind.ADD)
+        return bool(
+            piece.any() and not vouched and depth > 0.7 * signed_distance(piece, GRID).max()
+        )
+
+    def _likeness(self, prompt: Prompt) -> Floats:
+        tokens = self._features.tokens
+        row, column = (int(value) * len(tokens) // GRID for value in cell(prompt))
+        return to_grid(tokens @ tokens[row, column])
+
+    def _clicked(self, prompt: Prompt) -> Floats:
+        """The one thing under a click."""
+        seen = self._model[cell(prompt)] > 0
+        guess = self._model if seen else (self._likeness(prompt) - _SIMILAR) * 30
+        guess = _only(_forced(guess.clip(-_LIMIT, _LIMIT), prompt, 4), prompt)
+        if self._sam is None:
+            return guess
+        options, quality = self._sam.masks(self._features.sam, [prompt], several=True)
+        if seen:
+            boxed, score = self._sam.masks(self._features.sam, [prompt, *_corners(guess > 0)])
+            options, quality = np.concatenate([options, boxed]), np.concatenate([quality, score])
+        merit = [iou(option > 0, guess > 0) for option in options] + _QUALITY * quality
+        best = options[int(np.argmax(merit))].clip(-_LIMIT, _LIMIT)
+        share = _SAM_SHARE if seen else _SAM_SHARE_UNSEEN
+        return _only(_forced(share * best + (1 - share) * guess, prompt, 3), prompt)
+
+    def _boxed(self, start: Prompt, end: Prompt) -> Floats:
+        (left, right), (top, bottom) = sorted((start.x, end.x)), sorted((start.y, end.y))
+        across, down = (
+            (_X - (left + right) / 2) / max(right - left, 2),
+            (_Y - (top + bottom) / 2) / max(bottom - top, 2),
+        )
+        # Polyps are round, so the oval in the box is a fair guess even where the model sees none.
+        oval = (0.51 - np.hypot(across, down)) * 60
+        model = self._model if (self._model[oval > 0] > 0).mean() > 0.3 else 0
+        found = 0.5 * oval.clip(-_LIMIT, _LIMIT) + 0.4 * model
+        if self._sam is not None:
+            corners = [Prompt(left, top, Kind.BOX_START), Prompt(right, bottom, Kind.BOX_END)]
+            found = 0.5 * found + 0.5 * self._sam.masks(self._features.sam, corners)[0][0].clip(
+                -_LIMIT, _LIMIT
+            )
+        return np.where(np.maximum(abs(across), abs(down)) <= 0.5, found, -_LIMIT).astype(
+            np.float32
+        )
+
+    def _refined(self, prompt: Prompt, before: Floats, gap: float) -> Floats:
+        """Move the edge of the piece at or next to the click."""
+        sign, inside = (1 if prompt.kind == Kind.ADD else -1), before > 0
+        if inside[cell(prompt)] == prompt.kind:
+            gap = 0  # it only confirms what is there
+        distance = np.hypot(_X - prompt.x, _Y - prompt.y)
+        alike = ((self._likeness(prompt) - _SIMILAR) / (1 - _SIMILAR)).clip(0, 1)
+        after = before + sign * 2 * _LIMIT * alike * np.exp(-0.5 * (distance / (gap + 2)) ** 2)
+        if self._sam is not None and inside.any():
+            nearest = np.argmin(np.where(inside, distance, np.inf))
+            piece = piece_at(inside, Prompt(_X.flat[nearest], _Y.flat[nearest], Kind.ADD))
+            around, others = signed_distance(piece, GRID), inside & ~piece
+            clicks = [
+                p for p in self._prompts if p.kind <= Kind.ADD and around[cell(p)] > -2 * _REACH
+            ]
+            if not any(p.kind == Kind.ADD for p in clicks):
+                row, column = np.unravel_index(around.argmax(), around.shape)
+                clicks.append(Prompt(float(column), float(row), Kind.ADD))
+            hint = _HINT * np.where(others, -_LIMIT, before).astype(np.float32)
+            said = self._sam.masks(self._features.sam, clicks, hint)[0][0].clip(-_LIMIT, _LIMIT)
+            # A click close to the edge asks for a small change, however much SAM would redraw.
+            share = _SAM_SHARE_LATER * np.exp(-0.5 * (distance / (_LOCAL * gap + 4)) ** 2) * ~others
+            after = share * said + (1 - share) * after.clip(-_LIMIT, _LIMIT)
+        after = _forced(after.clip(-_LIMIT, _LIMIT), prompt, gap)
+        return np.where(_touching(after > 0, inside, prompt), after, np.minimum(after, -1e-3))
+
+
+def _forced(logits: Floats, click: Prompt, radius: float) -> Floats:
+    """Make a disc round the click agree with it."""
+    disc = (radius - np.hypot(_X - click.x, _Y - click.y)).clip(-_LIMIT, _LIMIT)
+    return np.asarray(
+        np.maximum(logits, disc) if click.kind == Kind.ADD else np.minimum(logits, -disc),
+        np.float32,
+    )
+
+
+def _only(logits: Floats, click: Prompt) -> Floats:
+    """Without the pieces that the click is not in."""
+    near = cv2.dilate(piece_at(logits > 0, click).astype(np.uint8), np.ones((9, 9), np.uint8))
+    return np.where(near, logits, -_LIMIT).astype(np.float32)
+
+
+def _touching(mask: Mask, old: Mask, click: Prompt) -> Mask:
+    """The pieces of ``mask`` that overlap ``old`` or hold the click."""
+    labels = cv2.connectedComponents(mask.astype(np.uint8))[1]
+    return np.isin(labels, [*np.unique(labels[old]), labels[cell(click)]]) & mask
+
+
+def _corners(mask: Mask) -> list[Prompt]:
+    x, y, width, height = bounds(mask)
+    return [Prompt(x, y, Kind.BOX_START), Prompt(x + width, y + height, Kind.BOX_END)]

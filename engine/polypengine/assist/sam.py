@@ -1,0 +1,144 @@
+"""SAM 2.1 tiny: prompted masks and its tracker, on the same grid as the rest of `assist`."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor
+from torch.nn import functional as F
+
+from polypengine.arrays import Floats, Picture
+from polypengine.assist.grid import GRID, Prompt
+from polypengine.assist.sam_files import check_sam
+from polypengine.errors import InputError, describe
+from polypengine.media.images import resize
+
+Embedding: TypeAlias = list[Tensor]
+"""Three feature levels, each (h * w, 1, C)."""
+
+SIDE = 512
+"""Half of what SAM was trained at: a quarter of the work, and a sixteenth in the tracker."""
+_REMEMBERED = 16
+"""How many frames back the tracker looks."""
+
+
+class Sam:
+    def __init__(self, folder: Path, device: torch.device, side: int = SIDE) -> None:
+        from transformers import Sam2VideoConfig, Sam2VideoModel
+        from transformers.utils import logging
+
+        check_sam(folder)
+        logging.disable_progress_bar()
+        logging.set_verbosity_error()
+        self.side, self.device = side, device
+        try:
+            config: Any = Sam2VideoConfig.from_pretrained(folder, local_files_only=True)
+            config.image_size = config.prompt_encoder_config.image_size = side
+            config.memory_attention_rope_feat_sizes = [side // 16] * 2
+            config.vision_config.backbone_feature_sizes = [[side // n] * 2 for n in (4, 8, 16)]
+            model: Any = Sam2VideoModel.from_pretrained(
+                folder, config=config, local_files_only=True
+            )
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(folder, f"SAM cannot be loaded ({describe(error)})") from None
+        self._model = model.to(device).eval()
+        self._positions: list[Tensor] = []
+        with torch.inference_mode():
+            self._grid_positions = self._model.get_image_wide_positional_embeddings()
+
+    @torch.inference_mode()
+    def embed(self, picture: Picture) -> Embedding:
+        pixels = (
+            resize(picture, self.side, self.side) / 255 - IMAGENET_DEFAULT_MEAN
+        ) / IMAGENET_DEFAULT_STD
+        batch = torch.tensor(pixels, dtype=torch.float32, device=self.device).permute(2, 0, 1)[None]
+        features = self._model.get_image_features(batch, return_dict=True)
+        self._positions = features.fpn_position_encoding
+        return list(features.fpn_hidden_states)
+
+    @torch.inference_mode()
+    def masks(
+        self,
+        embedding: Embedding,
+        prompts: Sequence[Prompt],
+        before: Floats | None = None,
+        *,
+        several: bool = False,
+    ) -> tuple[Floats, Floats]:
+        """Logits (k, G, G) and SAM's own guess of each one's IoU (k,); k is 3 with ``several``."""
+        model = self._model
+        levels = [*embedding[:-1], embedding[-1] + model.no_memory_embedding]
+        maps = [
+            level.permute(1, 2, 0).unflatten(2, size)
+            for level, size in zip(levels, model.backbone_feature_sizes, strict=True)
+        ]
+        ordered = sorted(prompts, key=lambda prompt: prompt.kind < 2)  # a box's corners go first
+        points = (
+            torch.tensor([[p.x, p.y] for p in ordered], dtype=torch.float32) * (self.side / GRID)
+            - 0.5
+        )
+        mask = None
+        if before is not None:
+            mask = F.interpolate(
+                torch.tensor(before, device=self.device)[None, None], self.side // 4, mode="area"
+            )
+        sparse, dense = model.prompt_encoder(
+            input_points=points[None, None].to(self.device),
+            input_labels=torch.tensor([[[int(p.kind) for p in ordered]]], device=self.device),
+            input_boxes=None,
+            input_masks=mask,
+        )
+        logits, quality, *_ = model.mask_decoder(
+            image_embeddings=maps[-1],
+            image_positional_embeddings=self._grid_positions,
+            sparse_prompt_embeddings=sparse,
+            dense_prompt_embeddings=dense,
+            multimask_output=several,
+            high_resolution_features=maps[:-1],
+        )
+        return _on_grid(logits[0]), quality[0, 0].cpu().numpy()
+
+    def tracker(self, embedding: Embedding, mask: Floats) -> "SamTracker":
+        return SamTracker(self, embedding, mask)
+
+
+class SamTracker:
+    """Follows one mask (G, G) through the frames that it is given, in bounded memory."""
+
+    def __init__(self, sam: Sam, embedding: Embedding, mask: Floats) -> None:
+        from transformers import Sam2VideoInferenceSession
+
+        self._sam, self._numbers = sam, count()
+        places = dict.fromkeys(("inference_device", "inference_state_device"), sam.device)
+        self._session: Any = Sam2VideoInferenceSession(dtype=torch.float32, **places)  # type: ignore[arg-type]
+        given = F.interpolate(torch.tensor(mask)[None, None], sam.side, mode="bilinear") > 0.5
+        self._session.add_mask_inputs(self._session.obj_id_to_idx(1), 0, given)
+        self._session.obj_with_new_inputs = [1]
+        self.step(embedding)
+
+    @torch.inference_mode()
+    def step(self, embedding: Embedding) -> tuple[Floats, float]:
+        """The next frame's logits (G, G), and the logit of the object being there at all."""
+        number, session = next(self._numbers), self._session
+        features = {"vision_feats": embedding, "vision_pos_embeds": self._sam._positions}
+        session.cache.cache_vision_features(number, features)
+        # Passing a frame selects streaming; its pixels are unused, as its features are cached.
+        result = self._sam._model(session, frame_idx=number, frame=torch.zeros(3, 1, 1))
+        for kept in (
+            session.output_dict_per_obj[0]["non_cond_frame_outputs"],
+            session.frames_tracked_per_obj[0],
+            session.processed_frames,
+        ):
+            kept.pop(number - _REMEMBERED, None)
+        return _on_grid(result.pred_masks)[0], float(result.object_score_logits)
+
+
+def _on_grid(logits: Tensor) -> Floats:
+    """(1, k, h, w) to (k, G, G)."""
+    return np.asarray(
+        F.interpolate(logits.float(), GRID, mode="bilinear")[0].cpu().numpy(), np.float32
+    )

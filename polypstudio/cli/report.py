@@ -1,0 +1,47 @@
+"""Write one HTML page for each of a project's recordings."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from polypengine.files import require_unused_folder
+from polypengine.shipped import MODEL, resource
+from polypstudio.cli import common
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("project", type=Path, metavar="PROJECT")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="new or empty")
+    parser.add_argument(
+        "--model", type=Path, default=resource(MODEL), metavar="M", help="whose analysis to report"
+    )
+    common.add_json_option(parser)
+
+
+def run(args: Namespace) -> int:
+    from polypstudio.exchange.report import render_report
+    from polypstudio.jobs.model import ModelChoice
+    from polypstudio.jobs.subject import open_subject
+    from polypstudio.project import links
+    from polypstudio.project.intake import open_indexed
+    from polypstudio.project.store import Project
+
+    require_unused_folder(args.out)
+    model, pages = ModelChoice(args.model), {}
+    with (
+        Project.open(args.project, read_only=True) as project,
+        common.progress_bars() as on_progress,
+    ):
+        for row in project.recordings():
+            with open_indexed(
+                links.locate(links.link(project, row)), on_progress, stills=bool(row.stills)
+            ) as recording:
+                links.check_alignment(project, row, recording)
+                survey = open_subject(recording, row.fingerprint, row.field, model).cache.survey
+                pages[args.out / f"{row.name}.html"] = render_report(
+                    project, row, recording, survey, model.title, model.header.cutoff
+                )
+    args.out.mkdir(parents=True, exist_ok=True)
+    for path, page in pages.items():
+        path.write_text(page, encoding="utf-8")
+    common.report(args, [str(path) for path in pages], f"Wrote {len(pages)} reports to {args.out}")
+    return 0

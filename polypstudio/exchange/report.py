@@ -1,0 +1,130 @@
+"""One self-contained HTML page about a recording."""
+
+import base64
+import io
+from collections import Counter
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment
+from PIL import Image
+
+from polypengine.assist.findings import group_findings
+from polypengine.assist.poor_frames import POOR_KINDS
+from polypengine.inference.survey import EXACT, Survey
+from polypengine.masks.drawing import draw_mask
+from polypengine.media.recording import Recording
+from polypstudio import __version__
+from polypstudio.exchange.items import blanked
+from polypstudio.project.progress import settled_frames, withdrawal_seconds
+from polypstudio.project.record import LABELS
+from polypstudio.project.rows import ACCEPTED, REJECTED, Lesion, RecordingRow, State
+from polypstudio.project.store import Project
+from polypstudio.project.words import RESEARCH_NOTICE, clock, field_text
+
+
+def render_report(
+    project: Project,
+    row: RecordingRow,
+    recording: Recording,
+    survey: Survey,
+    model: str,
+    cutoff: float,
+) -> str:
+    """``survey`` is what ``model`` has analysed so far."""
+    times, count = recording.times, row.frame_count
+    states = Counter(
+        dict(
+            project.query(
+                "SELECT state, COUNT(*) FROM frames WHERE recording = ? GROUP BY state", row.uuid
+            )
+        )
+    )
+    states[State.UNREVIEWED] = count - states.total()
+    sql = "SELECT DISTINCT {0} FROM {1} WHERE recording = ? AND {0} != ''"
+    reviewers = {
+        name
+        for table in ("frames", "marks")
+        for (name,) in project.query(sql.format("reviewer", table), row.uuid)
+    }
+    earlier = [
+        used
+        for (used,) in project.query(sql.format("model", "frames"), row.uuid)
+        if used not in model
+    ]
+    withdrawal = withdrawal_seconds(project, row.uuid, times)
+    waiting = group_findings(
+        survey, times, cutoff, settled_frames(project, row, times), stills=bool(row.stills)
+    )
+    about = {
+        "Patient code": row.patient,
+        "Length": f"{clock(times[-1])} ({count:,} frames)",
+        "Withdrawal time": "not marked" if withdrawal is None else clock(withdrawal),
+        "Reviewers": ", ".join(sorted(reviewers)),
+        "Model": f"{model}, cut-off {cutoff:g}",
+        "Some masks began from": ", ".join(earlier),
+        "Made by": f"PolypStudio {__version__}",
+    }
+    looked_at, in_full = np.count_nonzero(survey.quality), np.count_nonzero(survey.quality == EXACT)
+    review = {
+        "Analysed by the model": f"{looked_at:,} of {count:,} frames, {in_full:,} in full",
+        "Findings accepted": len(project.marks(row.uuid, ACCEPTED)),
+        "Findings rejected": len(project.marks(row.uuid, REJECTED)),
+        "Findings not reviewed": ", ".join(clock(times[one.first]) for one in waiting) or "none",
+        **{f"Frames: {state.label.lower()}": f"{states[state]:,}" for state in State},
+        "Frames marked as poor": f"{np.count_nonzero(project.marked(row, *POOR_KINDS)):,}",
+    }
+    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    lesions = [_lesion(project, row, recording, lesion) for lesion in project.lesions(row.uuid)]
+    page = Environment(autoescape=True, trim_blocks=True).from_string(template)
+    return page.render(
+        name=row.name, notice=RESEARCH_NOTICE, about=about, lesions=lesions, review=review
+    )
+
+
+def _lesion(
+    project: Project, row: RecordingRow, recording: Recording, lesion: Lesion
+) -> dict[str, Any]:
+    checked = project.query(
+        "SELECT frame FROM masks JOIN frames USING (recording, frame) "
+        "WHERE lesion = ? AND state != ? ORDER BY area",
+        lesion.uuid,
+        State.PROPAGATED,
+    )
+    span = project.spans(row.uuid).get(lesion.uuid)
+    facts = {
+        "Seen": f"{clock(recording.times[span[0]], 1)} to {clock(recording.times[span[1]], 1)}"
+        if span
+        else "",
+        "Checked masks": f"{len(checked):,}",
+        **{label: field_text(lesion, field) for field, label in LABELS.items()},
+    }
+    if span is None:
+        return {"name": lesion.name, "facts": facts}
+    marks = [mark for mark in project.marks(row.uuid) if mark.lesion == lesion.uuid]
+    # A close view, but not the closest, which is often against the lens.
+    index = checked[len(checked) * 3 // 4][0] if checked else marks[0].best if marks else span[0]
+    picture = blanked(recording.read(index), row)
+    if checked and (frame := project.frame(row.uuid, index)):
+        draw_mask(
+            picture,
+            project.masks(frame)[lesion.uuid],
+            colour=lesion.rgb,
+            fill=0,
+            outline=max(2, len(picture) // 240),
+        )
+    image, encoded = (
+        Image.fromarray(row.field.crop(picture) if row.field else picture),
+        io.BytesIO(),
+    )
+    image.thumbnail((720, 720))
+    image.save(encoded, "JPEG", quality=88)
+    outline = "checked outline" if checked else "no checked outline"
+    caption = f"{clock(recording.times[index], 1)}, frame {index:,}; {outline}"
+    return {
+        "name": lesion.name,
+        "facts": facts,
+        "caption": caption,
+        "picture": base64.b64encode(encoded.getvalue()).decode(),
+    }

@@ -1,0 +1,114 @@
+"""The thread that answers clicks and propagates. It prepares a frame before the first click."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from polypengine.arrays import Mask
+from polypengine.assist.clicks import ClickSession
+from polypengine.assist.grid import Prompt
+from polypengine.assist.propagation import propagate
+from polypengine.errors import UserError, describe
+from polypengine.media.recording import Recording
+from polypengine.progress import OnProgress
+from polypstudio.jobs.model import ModelChoice
+from polypstudio.jobs.subject import Subject
+
+if TYPE_CHECKING:
+    from polypengine.assist.features import FeatureSource
+    from polypengine.assist.sam import Sam
+    from polypengine.inference.segmenter import Segmenter
+
+_Result = TypeVar("_Result")
+
+
+class Assistant:
+    """Its models load on first use. Everything that touches them runs on its one thread."""
+
+    def __init__(
+        self, model: ModelChoice, sam_folder: Path | None, on_notice: Callable[[str], None]
+    ) -> None:
+        self.sam_folder = sam_folder
+        self._model, self._on_notice = model, on_notice
+        self._pool = ThreadPoolExecutor(1, thread_name_prefix="assistant")
+        self._preparing: Future[object] | None = None
+        self._segmenter: Segmenter | None = None
+        self._sam: tuple[Path | None, Sam | None] = None, None
+        self._source: tuple[object, FeatureSource, Recording] | None = None
+        self._session: tuple[object, ClickSession] | None = None
+
+    def stop(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._release()
+
+    def run(self, work: Callable[[], _Result]) -> Future[_Result]:
+        return self._pool.submit(work)
+
+    def prepare(self, subject: Subject, index: int) -> Future[object]:
+        """Compute a frame's features ahead of a click. The newest request wins."""
+        if self._preparing is not None:
+            self._preparing.cancel()
+        self._preparing = self.run(lambda: self._features(subject, with_sam=True)(index))
+        return self._preparing
+
+    def answer(
+        self,
+        subject: Subject,
+        index: int,
+        edit: object,
+        start: Mask | None,
+        prompts: Sequence[Prompt],
+    ) -> Future[Mask]:
+        """The mask after these prompts. ``edit`` is the same for all the clicks of one edit."""
+
+        def work() -> Mask:
+            if self._session is None or self._session[0] is not edit:
+                source = self._features(subject, with_sam=True)
+                self._session = edit, ClickSession(source(index), source.sam, start)
+            return self._session[1].mask(prompts)
+
+        return self.run(work)
+
+    def track(
+        self,
+        subject: Subject,
+        with_sam: bool,
+        on_progress: OnProgress,
+        frames: range,
+        start: Mask,
+        end: Mask | None,
+    ) -> Iterator[tuple[int, Mask | None]]:
+        """Only for work given to `run`. On a GPU, SAM's tracker is used whenever it is there."""
+        on_gpu = self._load().device.type == "cuda"
+        source = self._features(subject, with_sam=with_sam or on_gpu)
+        return propagate(source, frames, start, end, sam=source.sam, on_progress=on_progress)
+
+    def _load(self) -> "Segmenter":
+        self._segmenter = self._segmenter or self._model.load(self._on_notice)
+        return self._segmenter
+
+    def _features(self, subject: Subject, *, with_sam: bool) -> "FeatureSource":
+        from polypengine.assist.features import FeatureSource
+        from polypengine.assist.sam import Sam
+        from polypengine.inference.stream import FrameStream
+
+        segmenter, folder = self._load(), self.sam_folder
+        if with_sam and folder != self._sam[0]:
+            self._sam = folder, None
+            try:
+                self._sam = folder, Sam(folder, segmenter.device) if folder else None
+            except (UserError, RuntimeError) as error:
+                self._on_notice(f"Clicks go on without SAM: {describe(error)}")
+        sam = self._sam[1] if with_sam else None
+        if self._source is None or self._source[0] != (subject, sam):
+            self._release()
+            reader = subject.recording.reader()
+            stream = FrameStream(segmenter, reader.read, subject.field, reader.size)
+            self._source = (subject, sam), FeatureSource(stream, sam), reader
+        return self._source[1]
+
+    def _release(self) -> None:
+        if self._source is not None:
+            self._source[2].close()
+        self._source = self._session = None

@@ -1,0 +1,34 @@
+"""A recording under one model and one field of view."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from polypengine.media.field_of_view import Box
+from polypengine.media.recording import Recording
+from polypstudio.jobs.model import ModelChoice
+from polypstudio.project.cache import PredictionCache, cache_path
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    recording: Recording
+    field: Box | None
+    cache: PredictionCache
+
+
+_caches: WeakValueDictionary[Path, PredictionCache] = WeakValueDictionary()
+_opening = threading.Lock()
+
+
+def open_subject(
+    recording: Recording, fingerprint: str, field: Box | None, model: ModelChoice
+) -> Subject:
+    """Read the recording's cached predictions from disk."""
+    folder = cache_path(fingerprint, model.fingerprint, field)
+    with _opening:  # one object for each folder, so that every job sees the others' results at once
+        cache = _caches.get(folder) or _caches.setdefault(
+            folder, PredictionCache(folder, len(recording))
+        )
+    return Subject(recording, field, cache)

@@ -1,0 +1,70 @@
+"""The analyser's hold on one recording: its reader, its plan and its cache."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from polypengine.errors import InputError, describe
+from polypengine.inference.plan import Step, coarse_pass, fine_pass
+from polypengine.inference.segmenter import Analysis, Segmenter
+from polypengine.inference.stream import FrameStream
+from polypstudio.jobs.subject import Subject
+
+
+class Work:
+    def __init__(
+        self, subject: Subject, segmenter: Segmenter, on_notice: Callable[[str], None]
+    ) -> None:
+        self.subject, self._on_notice, self._cutoff = subject, on_notice, segmenter.header.cutoff
+        self.unreadable = np.zeros(len(subject.recording), np.bool_)
+        self._reader = subject.recording.reader()
+        self._stream = FrameStream(segmenter, self._reader.read, subject.field, self._reader.size)
+        self._coarse, self._fine = self.steps(coarse=True), self.steps(coarse=False)
+        self._warned = False
+
+    def steps(self, *, coarse: bool) -> Iterator[Step]:
+        survey = self.subject.cache.survey
+        plan = (
+            coarse_pass(survey, self._reader.quick_frames(), self._cutoff)
+            if coarse
+            else fine_pass(survey, self._cutoff)
+        )
+        return (step for step in plan if not self.unreadable[step.frame])
+
+    def next_step(self, *, coarse: bool) -> Step | None:
+        step = next(self._coarse if coarse else self._fine, None)
+        if step is None and not coarse:  # a fresh plan finds what a damaged shard has lost
+            self._fine = self.steps(coarse=False)
+            return next(self._fine, None)
+        return step
+
+    def analyse(self, step: Step) -> Analysis | None:
+        """None if the frame cannot be read."""
+        try:
+            analysis = self._stream.analyse(step.frame, coarse=step.coarse)
+        except InputError as error:
+            if not self.unreadable.any():
+                self._on_notice(str(error))
+            self.unreadable[step.frame] = True
+            return None
+        with self._writing():
+            self.subject.cache.put(step.frame, analysis.prediction)
+        return analysis
+
+    def flush(self) -> None:
+        with self._writing():
+            self.subject.cache.flush()
+
+    def close(self) -> None:
+        self.flush()
+        self._reader.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._warned:
+                self._on_notice(f"Predictions cannot be kept for next time: {describe(error)}")
+            self._warned = True

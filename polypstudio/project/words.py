@@ -1,0 +1,15 @@
+"""Wording that the window and reports share."""
+
+from polypstudio.project.rows import Lesion
+
+RESEARCH_NOTICE = "For research use. Not a medical device, and not for diagnosis."
+
+
+def clock(seconds: float, decimals: int = 0) -> str:
+    minutes, rest = divmod(round(seconds, decimals), 60)
+    return f"{int(minutes)}:{rest:0{decimals + 3 if decimals else 2}.{decimals}f}"
+
+
+def field_text(lesion: Lesion, field: str) -> str:
+    value = getattr(lesion, field)
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

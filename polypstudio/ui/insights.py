@@ -1,0 +1,116 @@
+"""Findings, poor stretches and the review queue of the current recording, kept up to date."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
+
+from polypengine.arrays import Mask
+from polypengine.assist.findings import Finding, group_findings
+from polypengine.assist.poor_frames import POOR_KINDS, Stretch, poor_stretches
+from polypengine.assist.review_queue import Suggestion, rank
+from polypengine.progress import OnProgress
+from polypstudio.jobs.subject import Subject
+from polypstudio.jobs.task import Task
+from polypstudio.project.progress import review_state, settled_frames
+from polypstudio.project.rows import ACCEPTED, SIGHTED, RecordingRow
+from polypstudio.project.store import Project
+from polypstudio.ui.dialogs import reporting, run_task
+from polypstudio.ui.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Insight:
+    findings: tuple[Finding, ...] = ()
+    """Those that await a verdict."""
+    poor: tuple[Stretch, ...] = ()
+    queue: tuple[Suggestion, ...] = ()
+    skippable: Mask | None = None
+    """Poor frames, detected or marked, where nobody has seen a lesion."""
+
+
+def _work_out(
+    project: Project, row: RecordingRow, subject: Subject, cutoff: float, _: OnProgress
+) -> Insight:
+    survey, times, stills = subject.cache.survey, subject.recording.times, bool(row.stills)
+    state, poor = review_state(project, row), [] if stills else poor_stretches(survey, times)
+    skippable = project.marked(row, *POOR_KINDS)
+    for stretch in poor:
+        skippable[stretch.first : stretch.last + 1] = True
+    skippable &= ~project.marked(row, SIGHTED, ACCEPTED)
+    state.skipped[skippable] = True
+    findings = group_findings(
+        survey, times, cutoff, settled_frames(project, row, times), stills=stills
+    )
+    # Stills are not near one another in time, whatever their order.
+    queue = rank(survey, 60.0 * np.arange(len(times)) if stills else times, cutoff, state)
+    return Insight(tuple(findings), tuple(poor), tuple(queue), skippable)
+
+
+class Insights(QObject):
+    """They are worked out on another thread, at most once a second while analysis runs."""
+
+    changed = Signal()
+    _ended = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.now = Insight()
+        self._space = workspace
+        self._task: Task[Insight] | None = None
+        self._outdated_task: Task[Insight] | None = None
+        self._edited = False
+        self._soon = QTimer(self, singleShot=True)
+        self._soon.timeout.connect(self._start)
+        self._ended.connect(self._take, Qt.ConnectionType.QueuedConnection)
+        workspace.playback.analysed.connect(lambda: self._soon.isActive() or self._soon.start(1000))
+        for signal in (workspace.changed, workspace.preferences.look_changed):
+            signal.connect(self._outdate)
+        for signal in (workspace.playback.subject_changed, workspace.project_changed):
+            signal.connect(self._reset)
+
+    def fresh(self) -> Insight:
+        """With every edit so far taken into account."""
+        if self._edited and (work := self._work()):
+            self._drop_task()
+            self._edited, self.now = False, run_task(self._space.window, "Ranking the frames", work)
+            self.changed.emit()
+        return self.now
+
+    def _work(self) -> Callable[[OnProgress], Insight] | None:
+        space, subject = self._space, self._space.playback.subject
+        if space.project is None or space.row is None or subject is None or space.blind:
+            return None
+        return partial(_work_out, space.project, space.row, subject, space.preferences.look.cutoff)
+
+    def _drop_task(self) -> None:
+        if self._task is not None:
+            self._task.wait()  # it reads the project, which may be about to close
+            self._task = None
+
+    def _reset(self) -> None:
+        self._drop_task()
+        self.now = Insight()
+        self.changed.emit()
+        self._outdate()
+
+    def _outdate(self) -> None:
+        self._edited, self._outdated_task = True, self._task
+        self._soon.start(150)
+
+    def _start(self) -> None:
+        if self._task is not None:
+            self._soon.start(150)
+        elif work := self._work():
+            self._task = Task(work, self._ended.emit)
+
+    def _take(self) -> None:
+        task, self._task = self._task, None
+        if task is not None:
+            with reporting(self._space.window):
+                result = task.result()
+                if task is not self._outdated_task:
+                    self._edited, self.now = False, result
+                    self.changed.emit()

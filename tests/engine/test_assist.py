@@ -1,0 +1,140 @@
+import tracemalloc
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+from polypengine.assist.clicks import ClickSession
+from polypengine.assist.features import FeatureSource
+from polypengine.assist.grid import Kind, Prompt
+from polypengine.assist.propagation import PATIENCE, open_stretch, propagate
+from polypengine.assist.sam import Sam
+from polypengine.assist.sam_files import check_sam, download_sam
+from polypengine.errors import InputError, UserError
+from polypengine.evaluation.clicker import clicking, next_click
+from polypengine.evaluation.overlap import dice
+from polypengine.inference.stream import FrameStream
+from polypengine.masks.shapes import bounds, islands
+from polypengine.media.opening import open_recording
+from polypengine.shipped import DEMO, resource
+from polypengine.shipped import DEMO_POLYP_FRAME as POLYP
+from tests.support.clips import disc
+
+SIZE = (720, 480)
+
+
+@pytest.fixture(scope="module", params=["without SAM", "with SAM"])
+def source(request, segmenter):
+    sam = None
+    if request.param == "with SAM":
+        sam = Sam(request.getfixturevalue("sam_folder"), torch.device("cpu"))
+    with open_recording(resource(DEMO)) as demo:
+        yield FeatureSource(FrameStream(segmenter, demo.read, demo.field_of_view()), sam, keep=20)
+
+
+def polyp(source, index=POLYP):
+    return source(index).mask(source(index).logits)
+
+
+def blinded(features):
+    """As if the model had missed the polyp."""
+    return replace(features, logits=np.full_like(features.logits, -20))
+
+
+def test_the_simulated_click_is_at_the_centre_of_the_largest_error():
+    truth = disc(40, 48, 20)
+    assert next_click(truth & False, truth) == (40.5, 48.5, Kind.ADD)
+    assert next_click(disc(40, 48, 18) | disc(120, 30, 9), truth) == (120.5, 30.5, Kind.REMOVE)
+    assert next_click(truth, truth) is None
+
+
+def test_clicks_and_a_box_find_a_polyp_that_the_model_missed(source):
+    truth, features = polyp(source), blinded(source(POLYP))
+    scores = [
+        dice(m, truth)
+        for m in islice(clicking(ClickSession(features, source.sam, None).mask, truth), 3)
+    ]
+    assert scores[0] > 0.7 and scores[2] > 0.88
+    x, y, width, height = bounds(truth)
+    box = [Prompt(x + width, y + height, Kind.BOX_START), Prompt(x, y, Kind.BOX_END)]
+    assert dice(ClickSession(features, source.sam, None).mask(box), truth) > 0.92
+
+
+def test_every_click_is_obeyed_and_can_be_taken_back(source):
+    session, rng, prompts, masks = (
+        ClickSession(source(POLYP), source.sam, None),
+        np.random.default_rng(0),
+        [],
+        [],
+    )
+    for _ in range(8):
+        prompts.append(Prompt(rng.uniform(400, 700), rng.uniform(200, 470), Kind(rng.integers(2))))
+        masks.append(session.mask(prompts))
+        assert all(masks[-1][int(y), int(x)] == kind for x, y, kind in prompts)
+    assert np.array_equal(session.mask(prompts[:3]), masks[2])
+    assert not session.mask([Prompt(-50, 9000, Kind.ADD)])[:, :160].any(), (
+        "outside the field of view"
+    )
+
+
+def test_a_right_click_removes_a_stray_piece_and_leaves_drawn_pixels_exact(source):
+    drawn = polyp(source) ^ disc(560, 330, 2, SIZE)
+    session = ClickSession(source(POLYP), source.sam, drawn | disc(260, 100, 20, SIZE))
+    assert np.array_equal(session.mask([Prompt(260, 100, Kind.REMOVE)]), drawn)
+
+
+def test_propagation_follows_a_lesion_that_the_model_does_not_see(source):
+    for frames in (range(POLYP + 1, POLYP + 4), range(POLYP - 1, POLYP - 3, -1)):
+        carried = dict(
+            propagate(lambda i: blinded(source(i)), frames, polyp(source), sam=source.sam)
+        )
+        assert list(carried) == list(frames)
+        assert all(dice(mask, polyp(source, index)) > 0.9 for index, mask in carried.items())
+
+
+def test_propagation_stops_by_itself_when_the_polyp_has_gone(source):
+    def features(index):
+        return source(POLYP + index if index < 2 else 0)
+
+    carried = dict(propagate(features, range(1, 500), polyp(source), sam=source.sam))
+    assert [mask is not None for mask in carried.values()] == [True, *[False] * PATIENCE]
+
+
+def test_between_two_frames_each_end_counts_most_near_it(source):
+    start, end = disc(300, 120, 40, SIZE), disc(300, 120, 60, SIZE)
+    carried = dict(propagate(lambda _: source(POLYP), range(1, 5), start, end))
+    areas = [mask.sum() for mask in carried.values()]
+    assert areas == sorted(areas) and areas[0] < (start.sum() + end.sum()) / 2 < areas[-1]
+    assert all(len(islands(mask)) == 1 for mask in carried.values()), "the polyp is another lesion"
+
+
+def test_memory_does_not_grow_with_the_stretch(source):
+    sizes, mask = [], polyp(source)
+    tracemalloc.start()
+    for index, _ in propagate(lambda _: source(POLYP), range(1, 41), mask):
+        sizes += [tracemalloc.get_traced_memory()[0]] * (index in (10, 40))
+    tracemalloc.stop()
+    assert sizes[1] < 1.1 * sizes[0]
+
+
+def test_a_stretch_ends_before_the_next_decided_frame():
+    decided = np.isin(np.arange(10), [2, 5, 6])
+    stretches = [
+        list(open_stretch(decided, *where)) for where in ((2, 1), (2, -1), (5, 1), (6, 1), (5, -1))
+    ]
+    assert stretches == [[3, 4], [1, 0], [], [7, 8, 9], [4, 3]]
+
+
+def test_a_wrong_folder_or_a_failed_download_says_so_and_leaves_no_sam(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"config\.json is missing"):
+        check_sam(tmp_path)
+
+    def offline(*_, **__):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(UserError, match=r"could not be downloaded \(no route\)"):
+        download_sam(tmp_path / "sam")
+    assert not (tmp_path / "sam").exists()

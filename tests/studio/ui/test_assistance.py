@@ -1,0 +1,197 @@
+import shutil
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication, QFileDialog
+
+from polypengine.evaluation.overlap import dice
+from polypengine.inference.survey import EXACT
+from polypengine.masks.shapes import bounds
+from polypstudio.jobs.backlog import Backlog
+from polypstudio.project.rows import State
+from polypstudio.ui.dialogs import ProgressDialog
+from tests.support.clips import write_video
+from tests.support.projects import dump
+from tests.support.window import POLYP, RIGHT
+
+
+def answered(user):
+    user.until(lambda: not user.window.toolbox.tool.waiting)
+    return user.canvas.scene().layers[0].mask.copy()
+
+
+def test_clicks_are_previewed_taken_back_and_kept(demo):
+    demo.press("W")
+    demo.drag(demo.centre)
+    first = answered(demo)
+    assert dice(first, demo.predicted) > 0.95 and demo.frame() is None
+    notch = demo.centre[0] - 50, demo.centre[1]
+    demo.drag(notch, button=RIGHT)
+    assert first[notch[::-1]] and not answered(demo)[notch[::-1]]
+    demo.press("Backspace")
+    assert np.array_equal(answered(demo), first)
+    demo.press("Esc")
+    assert demo.frame() is None
+
+    demo.drag((250, 80), (330, 140))
+    demo.press("Return")  # without waiting for the answer
+    assert demo.frame(POLYP).state == State.CORRECTED
+    assert tuple(bounds(demo.mask(POLYP)[:200])) == pytest.approx((250, 80, 80, 60), abs=6)
+
+
+def test_one_button_fetches_sam_and_clicks_then_use_it(demo, sam_folder, monkeypatch):
+    def fetch(repository, name, local_dir):
+        local_dir.mkdir(parents=True, exist_ok=True)
+        shutil.copy(sam_folder / name, local_dir)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
+    button = demo.window.commands["download_sam"]
+    button.trigger()
+    assert not button.isVisible()
+    demo.activate()
+    demo.press("W")
+    demo.drag(demo.centre)
+    assert (
+        dice(answered(demo), demo.predicted) > 0.95 and demo.playback.assistant._sam[1] is not None
+    )
+
+
+def test_propagation_is_one_undo_step_between_decided_frames_and_can_be_cancelled(demo):
+    demo.go(POLYP + 3)
+    demo.press("Return")
+    demo.go(POLYP - 2)
+    demo.press("U", "D", "G")
+    before = dump(demo.space.project)
+    demo.press("Ctrl+P")
+    states = [demo.frame(POLYP + i).state for i in range(-2, 4)]
+    assert states == ["unusable", "propagated", "corrected", "propagated", "propagated", "approved"]
+    assert dice(demo.mask(POLYP + 1), demo.playback.subject.cache.get(POLYP + 1).mask()) > 0.93
+    demo.activate()
+    demo.press("Ctrl+Z")
+    assert dump(demo.space.project) == before
+
+    demo.go(POLYP + 3)
+    timer = QTimer(interval=20)
+    timer.timeout.connect(
+        lambda: isinstance(d := QApplication.activeModalWidget(), ProgressDialog) and d.reject()
+    )
+    timer.start()
+    demo.press("Ctrl+Right")
+    timer.stop()
+    assert dump(demo.space.project) == before
+
+
+@pytest.fixture
+def three_findings(demo, tmp_path):
+    """A longer recording, with the demo's real predictions put in its cache."""
+    found, clear = (demo.playback.subject.cache.get(index) for index in (POLYP, 0))
+    demo.open(
+        write_video(
+            tmp_path / "long.mp4", 450, size=(720, 480), options={"preset": "ultrafast", "g": "25"}
+        )
+    )
+    for index in range(0, 450, 8):
+        demo.playback.subject.cache.put(index, found if 50 <= index % 150 < 90 else clear)
+    demo.playback.analysed.emit()
+    demo.until(lambda: demo.window.findings.gallery.count() == 3)
+    return demo
+
+
+def test_one_key_loops_accepts_or_rejects_a_finding(three_findings):
+    user, seen = three_findings, []
+    gallery = user.window.findings.gallery
+    user.until(lambda: not gallery.item(2).icon().isNull())
+    assert gallery.item(0).text().startswith("0:02\n1.3 s\nconfidence")
+    user.playback.frame_changed.connect(lambda: seen.append(user.playback.index))
+    user.press(".", ".", "J")
+    user.until(lambda: (np.diff(seen) < 0).sum() >= 2)
+    assert min(seen) >= 44 and max(seen) <= 100
+    user.press("Y", "Del", "Shift+Y")
+    assert [gallery.item(i).text().split("\n")[-1] for i in range(3)] == [
+        "Lesion 1",
+        "Rejected",
+        "Lesion 1",
+    ]
+    assert not user.playback.playing and not dump(user.space.project)["frames"]
+    user.go(208)
+    assert not user.canvas.scene().layers and "finding rejected" in user.canvas.scene().caption
+
+
+def test_several_findings_are_rejected_at_once(three_findings):
+    user = three_findings
+    user.window.findings.gallery.selectAll()
+    user.press("Del")
+    assert [mark.kind for mark in user.space.overview.marks] == ["rejected"] * 3
+    user.press("Ctrl+Z")
+    assert not user.space.overview.marks
+
+
+def test_a_sighted_lesion_leads_the_queue_which_then_moves_on(three_findings):
+    user = three_findings
+    for index, key in ((120, "Shift+I"), (130, "Shift+O"), (5, "Shift+C"), (430, "Shift+E")):
+        user.go(index)
+        user.press(key)
+    user.press("Shift+J")
+    assert user.playback.index == 120 and user.window.findings.note.text() == "Withdrawal time 0:17"
+    user.press("Return")
+    assert user.frame() is None, "the model's empty mask cannot be approved there"
+    user.press("B")
+    user.drag((400, 200))
+    user.press("Shift+J")
+    assert user.playback.index == 130
+
+
+def test_playback_skips_marked_poor_stretches(user, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "PySide6.QtWidgets.QInputDialog.getItem", lambda *_, **__: ("out of body", True)
+    )
+    user.open(write_video(tmp_path / "v.mp4", 60))
+    user.window.review.set_stretch(5, 50)
+    user.window.commands["mark_poor"].trigger()
+    user.window.triage.insights.fresh()
+    user.window.commands["skip_poor"].trigger()
+    seen = set()
+    user.playback.frame_changed.connect(lambda: seen.add(user.playback.index))
+    user.press("Space")
+    user.until(lambda: not user.playback.playing)
+    assert 59 in seen and not seen & set(range(5, 51))
+
+
+def test_analyse_all_goes_coarse_first_and_carries_on_after_a_restart(
+    launch, tmp_path, monkeypatch
+):
+    (tmp_path / "night").mkdir()
+    for name, count in (("a", 2), ("b", 3), ("c", 4)):
+        write_video(tmp_path / f"night/{name}.mp4", count)
+    user = launch()
+    user.open(tmp_path / "night")
+    user.window.commands["analyse_all"].trigger()
+    path = user.space.project.path
+    user.quit()
+
+    turns, real = [], Backlog.turns
+    monkeypatch.setattr(Backlog, "turns", lambda self: (turns.append(t) or t for t in real(self)))
+    user = launch()
+    user.open(path)
+    user.playback.analyser.start()
+    user.until(lambda: "min left" in user.window.status.analysis.text())
+    user.until(lambda: "has finished" in user.window.banner.text.text())
+    assert [(len(s.recording), coarse) for s, coarse in turns] == [
+        (2, True),
+        (3, True),
+        (4, True),
+        (3, False),
+        (4, False),
+    ]
+    assert all((subject.cache.quality == EXACT).all() for subject, _ in turns)
+    assert not user.window.commands["analyse_all"].isChecked()
+
+
+def test_blind_mode_hides_findings_and_the_report_is_saved(three_findings, tmp_path, monkeypatch):
+    user = three_findings
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "r.html"), ""))
+    user.press("Ctrl+R")
+    assert "<td>0:02, 0:08, 0:14</td>" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    user.press("W", "Ctrl+B")
+    assert user.window.findings.gallery.count() == 0 and user.window.toolbox.name == "brush"
