@@ -24,6 +24,7 @@ def run(args: Namespace) -> int:
     from polypengine.inference.stream import FrameStream
     from polypengine.mast.header import fingerprint
     from polypengine.media.opening import open_recording
+    from polypstudio.project.folders import sam_folder
     from polypstudio.ui.display import display_problem, has_display
 
     segmenter = common.load_segmenter(args)
@@ -54,6 +55,9 @@ def run(args: Namespace) -> int:
         "nvidia": "; ".join(gpus) or "no driver found",
         "device": segmenter.device_name,
         "model": f"{args.model} ({fingerprint(args.model)})",
+        "sam": str(sam_folder())
+        if sam_folder().is_dir()
+        else "not downloaded; clicks work without it",
         "display": no_display or "ready",
         "demo": f"a polyp in {found} of {len(scores)} frames, at {rate:.1f} frames a second",
     }

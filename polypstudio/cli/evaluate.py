@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from polypengine.errors import UserError
 from polypengine.files import require_unused_folder
 from polypstudio.cli import common
 
@@ -48,6 +49,8 @@ def run(args: Namespace) -> int:
     from polypengine.datasets import find_sets
     from polypengine.evaluation.paper import require_extra
 
+    if args.task != "segment" and (args.cutoff or args.all_metrics or args.protocol != "pooled"):
+        raise UserError("--cutoff, --all-metrics and --protocol go only with --task segment")
     sets = find_sets(args.sets)
     paper_metrics, sun_seg = args.all_metrics or bool(args.curves), args.protocol == "sun-seg"
     if paper_metrics or sun_seg:

@@ -1,5 +1,6 @@
 """The `polypstudio` command: a subcommand, or else the window."""
 
+import io
 import multiprocessing
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
@@ -43,6 +44,8 @@ class _Parser(ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     multiprocessing.freeze_support()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every file name
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser: ArgumentParser
     if words and words[0] in _COMMANDS:

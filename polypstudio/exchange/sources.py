@@ -28,7 +28,7 @@ def open_source(path: Path, known_as: Collection[str]) -> Source:
     if not path.is_dir():
         require_file(path)
     source = Source()
-    if export := find_manifest(path):
+    if (export := find_manifest(path)) and _is_part_of(path.resolve(), *export):
         try:
             _from_export(source, path.resolve(), *export, known_as)
         except (KeyError, TypeError) as error:
@@ -56,6 +56,16 @@ def open_source(path: Path, known_as: Collection[str]) -> Source:
     if not source.entries:
         raise InputError(path, "there are no masks here")
     return source
+
+
+def _is_part_of(path: Path, root: Path, manifest: dict[str, Any]) -> bool:
+    """Other masks may have been saved into an export's folder since."""
+    folders = {str(about.get("name")) for about in manifest.get("recordings", [])}
+    folders |= {"images", "masks", "labels", "Frame", "GT", *yolo.SPLIT_FOLDERS.values()}
+    parts = path.relative_to(root).parts
+    if path.is_file():
+        return parts in ((NAME,), (coco.FILE,), (hdf5.FILE,))
+    return set(parts) <= folders
 
 
 def _pick(path: Path, groups: Mapping[str, list[Entry]], known_as: Collection[str]) -> list[Entry]:
@@ -105,8 +115,7 @@ def _from_export(
         raise InputError(path, "an overlay video holds no masks to import")
     else:
         folder = root / "GT" / name if kind == "sunseg" else root / name / "masks"
-        files = [path] if path.parent == folder else list_images(folder)
-        entries = pictures.mask_entries(files, manifest["lesion_values"])
+        entries = pictures.mask_entries(list_images(folder), manifest["lesion_values"])
     if about.get("fingerprint", next(iter(known_as))) not in known_as:
         source.notes.append(f"These masks were exported from another file, {name}.")
     frames = {frame["name"]: frame for frame in manifest["frames"] if frame["recording"] == name}

@@ -1,5 +1,6 @@
 """The thread that answers clicks and propagates. It prepares a frame before the first click."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -34,6 +35,7 @@ class Assistant:
         self._pool = ThreadPoolExecutor(1, thread_name_prefix="assistant")
         self._preparing: Future[object] | None = None
         self._segmenter: Segmenter | None = None
+        self._on_gpu = False
         self._sam: tuple[Path | None, Sam | None] = None, None
         self._source: tuple[object, FeatureSource, Recording] | None = None
         self._session: tuple[object, ClickSession] | None = None
@@ -43,7 +45,21 @@ class Assistant:
         self._release()
 
     def run(self, work: Callable[[], _Result]) -> Future[_Result]:
-        return self._pool.submit(work)
+        def guarded() -> _Result:
+            try:
+                return work()
+            except RuntimeError as error:
+                if not self._on_gpu:
+                    raise
+                self._on_notice(
+                    f"The GPU failed, so clicks go on with the CPU. ({describe(error)})"
+                )
+                self._model = ModelChoice(self._model.path, "cpu")
+                self._segmenter, self._sam = None, (None, None)
+                self._release()
+                return work()
+
+        return self._pool.submit(guarded)
 
     def prepare(self, subject: Subject, index: int) -> Future[object]:
         """Compute a frame's features ahead of a click. The newest request wins."""
@@ -80,12 +96,13 @@ class Assistant:
         end: Mask | None,
     ) -> Iterator[tuple[int, Mask | None]]:
         """Only for work given to `run`. On a GPU, SAM's tracker is used whenever it is there."""
-        on_gpu = self._load().device.type == "cuda"
-        source = self._features(subject, with_sam=with_sam or on_gpu)
+        source = self._features(subject, with_sam=with_sam or self._load().device.type == "cuda")
         return propagate(source, frames, start, end, sam=source.sam, on_progress=on_progress)
 
     def _load(self) -> "Segmenter":
-        self._segmenter = self._segmenter or self._model.load(self._on_notice)
+        if self._segmenter is None:
+            self._segmenter = self._model.load(self._on_notice)
+            self._on_gpu = self._segmenter.device.type != "cpu"
         return self._segmenter
 
     def _features(self, subject: Subject, *, with_sam: bool) -> "FeatureSource":
@@ -98,8 +115,9 @@ class Assistant:
             self._sam = folder, None
             try:
                 self._sam = folder, Sam(folder, segmenter.device) if folder else None
-            except (UserError, RuntimeError) as error:
+            except UserError as error:
                 self._on_notice(f"Clicks go on without SAM: {describe(error)}")
+            gc.freeze()  # a full collection of all that transformers imports would stall the window
         sam = self._sam[1] if with_sam else None
         if self._source is None or self._source[0] != (subject, sam):
             self._release()

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import sqlite3
 import uuid
@@ -29,9 +30,7 @@ class NotSavedError(InputError):
 
 def is_project_path(path: Path) -> bool:
     """Whether the name is that of a project or of one of its backups."""
-    return SUFFIX in (path.suffix.lower(), path.with_suffix("").suffix.lower()) and (
-        path.suffix.lower() == SUFFIX or path.suffix.startswith(".backup")
-    )
+    return re.search(r"\.polyp(\.backup\d)?$", path.name, re.IGNORECASE) is not None
 
 
 def connect(path: Path) -> sqlite3.Connection:

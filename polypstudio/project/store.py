@@ -1,5 +1,6 @@
 """An open project: its queries, and the one way to change it."""
 
+import copy
 import logging
 import os
 import sqlite3
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, get_args
 
 import numpy as np
+from filelock import BaseFileLock
 
 from polypengine.arrays import Mask
 from polypengine.errors import InputError
@@ -46,7 +48,8 @@ class Project:
         self.read_only: str | None = "it was opened only for reading"
         """Why edits cannot be saved, if they cannot."""
         self._db = connection
-        self._lock: Any = None
+        self._busy = threading.RLock()  # so that no thread reads half of another's transaction
+        self._lock: BaseFileLock | None = None
         self._backed_up_at = time.monotonic()
         self._needs_backup = False
         self._backup: threading.Thread | None = None
@@ -82,7 +85,8 @@ class Project:
             self._backup.join()
         if self._needs_backup:
             self._back_up()
-        self._db.close()
+        with self._busy:
+            self._db.close()
         if self._lock is not None:
             self._lock.release()
 
@@ -90,7 +94,8 @@ class Project:
 
     def query(self, sql: str, *values: object) -> list[Any]:
         try:
-            return self._db.execute(sql, values).fetchall()
+            with self._busy:
+                return self._db.execute(sql, values).fetchall()
         except sqlite3.DatabaseError as error:
             raise database.unreadable(self.path, error) from None
 
@@ -235,9 +240,11 @@ class Project:
             held.release()
             raise NotSavedError(path, database.why_not_saved(error)) from None
         self.remember("continued_in", os.path.abspath(path))
-        self.close()
-        self.path, self._db = Path(os.path.abspath(path)), connection
-        self._lock, self.read_only, self._needs_backup = held, None, False
+        old = copy.copy(self)
+        with self._busy:
+            self.path, self._db = Path(os.path.abspath(path)), connection
+            self._lock, self.read_only, self._needs_backup = held, None, False
+        old.close()
         self.note("DELETE FROM settings WHERE key = 'continued_in'")
 
     @contextmanager
@@ -245,7 +252,7 @@ class Project:
         if self.read_only:
             raise NotSavedError(self.path, self.read_only)
         try:
-            with self._db:
+            with self._busy, self._db:
                 self._db.execute("BEGIN IMMEDIATE")
                 yield
         except sqlite3.IntegrityError:

@@ -189,3 +189,11 @@ def test_a_file_that_holds_no_masks_is_refused(importing, tmp_path, name, conten
     (tmp_path / name).write_bytes(content)
     code, _, error = importing(tmp_path / name)
     assert code == 2 and name in error and error.count("\n") == 1
+
+
+def test_other_masks_saved_inside_an_export_are_not_mistaken_for_it(
+    importing, reviewed, tmp_path, cli
+):
+    cli("export", reviewed.project.path, "--out", tmp_path / "out")
+    assert importing(write_images(tmp_path / "out/second reader", {"8.png": SPOT}))[0] == 0
+    assert list(stored(tmp_path)) == [8]

@@ -1,5 +1,6 @@
 import shutil
 import threading
+from pathlib import Path
 
 import cv2
 import h5py
@@ -250,3 +251,9 @@ def test_no_key_has_two_meanings_and_the_window_fits_a_small_screen(demo):
         demo.window.minimumSizeHint().width() <= 910
         and demo.window.minimumSizeHint().height() <= 480
     ), "1366x768 at 150 %"
+
+
+def test_the_current_folder_opens(user, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_images(tmp_path / "case 7", {"1.png": numbered(3)}))
+    user.open(Path())
+    assert user.space.row.name == "case 7"
