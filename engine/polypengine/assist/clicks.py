@@ -18,7 +18,7 @@ from polypengine.assist.grid import (
     signed_distance,
     to_grid,
 )
-from polypengine.masks.shapes import bounds
+from polypengine.masks.shapes import bounds, fill_holes
 
 if TYPE_CHECKING:
     from polypengine.assist.sam import Sam
@@ -28,10 +28,14 @@ _SIMILAR = 0.55
 """Tokens closer than this to the clicked one are taken for the same thing."""
 _SURE = 6.0
 """A piece of the model's mask that was not clicked stays if its mean logit is above this."""
-_SAM_SHARE, _SAM_SHARE_UNSEEN, _SAM_SHARE_LATER = 0.5, 0.7, 0.6
-"""SAM's weight: where MAST sees the clicked polyp, where it does not, and in later clicks."""
-_QUALITY = 0.5
-"""How much SAM's own rating counts in choosing among its masks, beside agreeing with MAST."""
+_SAM_SHARE, _SAM_SHARE_LATER = 0.5, 0.6
+"""SAM's weight in the first click on a piece, and in later ones."""
+_AGREED, _MODEL = 0.5, 0.7
+"""Beside being centred on the click, a reading gains by agreeing with the rest and with MAST."""
+_SPREAD = 0.22
+"""Readings within about this of the best one's merit are blended with it."""
+_SMALLEST_RADIUS = 8.0
+"""A speck is always centred on its click, so smaller readings count for less."""
 _REACH = 14.0
 """A click further than this from the mask starts a piece of its own."""
 _LOCAL = 4.0
@@ -123,20 +127,31 @@ class ClickSession:
         return to_grid(tokens @ tokens[row, column])
 
     def _clicked(self, prompt: Prompt) -> Floats:
-        """The one thing under a click."""
-        seen = self._model[cell(prompt)] > 0
-        guess = self._model if seen else (self._likeness(prompt) - _SIMILAR) * 30
-        guess = _only(_forced(guess.clip(-_LIMIT, _LIMIT), prompt, 4), prompt)
+        """The one thing under a click, chosen among several readings of it."""
+        logits, likeness = self._features.logits, self._likeness(prompt)
+        own = _only(self._model, prompt)
+        readings = [logits - shift for shift in (0, 5, -6, -11)]
+        readings += [(likeness - level) * 30 for level in (0.45, 0.6, 0.75)]
+        if self._sam is not None:
+            readings += list(self._sam.masks(self._features.sam, [prompt], several=True)[0])
+        options = [_tidied(reading, prompt) for reading in readings]
+        masks = [option > 0 for option in options]
+        sure = float(logits[own > 0].mean().clip(0, 10)) / 10 if (own > 0).any() else 0.0
+
+        def merit(place: int) -> float:
+            depth = signed_distance(masks[place], GRID)
+            agreed = np.mean([iou(masks[place], other) for other in masks])
+            # People click in the middle of what they mean.
+            centred = depth[cell(prompt)] / depth.max() * min(1, depth.max() / _SMALLEST_RADIUS)
+            return float(centred + _AGREED * agreed + _MODEL * sure * iou(masks[place], own > 0))
+
+        merits = np.array([merit(place) for place in range(len(options))])
+        guess = np.average(options, axis=0, weights=np.exp((merits - merits.max()) / _SPREAD))
+        guess = _tidied(guess, prompt)
         if self._sam is None:
             return guess
-        options, quality = self._sam.masks(self._features.sam, [prompt], several=True)
-        if seen:
-            boxed, score = self._sam.masks(self._features.sam, [prompt, *_corners(guess > 0)])
-            options, quality = np.concatenate([options, boxed]), np.concatenate([quality, score])
-        merit = [iou(option > 0, guess > 0) for option in options] + _QUALITY * quality
-        best = options[int(np.argmax(merit))].clip(-_LIMIT, _LIMIT)
-        share = _SAM_SHARE if seen else _SAM_SHARE_UNSEEN
-        return _only(_forced(share * best + (1 - share) * guess, prompt, 3), prompt)
+        boxed = self._sam.masks(self._features.sam, [prompt, *_corners(guess > 0)])[0][0]
+        return _tidied(_SAM_SHARE * boxed.clip(-_LIMIT, _LIMIT) + (1 - _SAM_SHARE) * guess, prompt)
 
     def _boxed(self, start: Prompt, end: Prompt) -> Floats:
         (left, right), (top, bottom) = sorted((start.x, end.x)), sorted((start.y, end.y))
@@ -191,6 +206,13 @@ def _forced(logits: Floats, click: Prompt, radius: float) -> Floats:
         np.maximum(logits, disc) if click.kind == Kind.ADD else np.minimum(logits, -disc),
         np.float32,
     )
+
+
+def _tidied(logits: Floats, click: Prompt) -> Floats:
+    """The clicked piece alone, smooth and without holes."""
+    smooth = cv2.GaussianBlur(logits.clip(-_LIMIT, _LIMIT).astype(np.float32), (0, 0), 1.2)
+    piece = _only(_forced(smooth.astype(np.float32), click, 3), click)
+    return np.where(fill_holes(piece > 0) & (piece <= 0), _LIMIT / 2, piece).astype(np.float32)
 
 
 def _only(logits: Floats, click: Prompt) -> Floats:
