@@ -25,6 +25,7 @@ from polypstudio.ui.triage import Card, Triage
 def _list(name: str) -> QListWidget:
     made = aside(named(QListWidget(), name))
     made.setUniformItemSizes(True)
+    made.setMinimumHeight(40)
     made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return made
 
