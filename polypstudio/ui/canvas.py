@@ -38,7 +38,7 @@ class Canvas(QWidget):
     def __init__(self, review: Review, toolbox: Toolbox) -> None:
         super().__init__()
         self.setAccessibleName("Picture")
-        self.setMinimumSize(320, 240)
+        self.setMinimumSize(280, 160)
         self.setMouseTracking(True)
         self.setTabletTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
