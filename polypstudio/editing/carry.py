@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from polypengine.arrays import Mask
 from polypengine.assist.propagation import open_stretch
 from polypengine.errors import UserError
 from polypengine.masks.packing import pack, unpack
 from polypstudio.editing.frames import Desk
-from polypstudio.project.rows import Change, MaskRow, Origin, State
+from polypstudio.project.rows import DECIDED, Change, MaskRow, Origin, State
 
 Track: TypeAlias = Callable[[range, Mask, Mask | None], Iterable[tuple[int, Mask | None]]]
 """From frames and the masks at their two ends to each frame's mask, as `propagate` does."""
@@ -36,9 +34,7 @@ def carry(
         raise UserError("Propagation starts from a mask that you have corrected or approved.")
     if desk.row.stills:
         raise UserError("These are unrelated stills, so there is nothing to propagate to.")
-    decided = np.zeros(desk.row.frame_count, np.bool_)
-    sql = "SELECT frame FROM frames WHERE recording = ? AND state != ?"
-    decided[[frame for (frame,) in project.query(sql, recording, State.PROPAGATED)]] = True
+    decided = project.in_states(desk.row, *DECIDED)
     if within is not None:
         decided[: within.start] = decided[within.stop :] = True
 

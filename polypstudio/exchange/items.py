@@ -16,7 +16,6 @@ from polypengine.media.field_of_view import Box, find_field_of_view
 from polypengine.media.recording import Recording
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.names import pseudonym
-from polypstudio.project.overview import CODES
 from polypstudio.project.rows import REJECTED, SIGHTED, RecordingRow, State
 from polypstudio.project.store import Project
 
@@ -80,17 +79,12 @@ class Writer(Protocol):
 
 
 def chosen_frames(project: Project, row: RecordingRow, options: ExportOptions) -> NDArray[np.int64]:
-    states = np.zeros(row.frame_count, np.uint8)
-    for code, state in enumerate(CODES):
-        frames = project.query(
-            "SELECT frame FROM frames WHERE recording = ? AND state = ?", row.uuid, state
-        )
-        states[[frame for (frame,) in frames]] = code
     wanted = [State.APPROVED, State.CORRECTED, State.NO_POLYP]
-    wanted += [State.PROPAGATED] * options.propagated + [State.UNREVIEWED] * options.predicted
-    chosen = np.isin(states, [CODES[state] for state in wanted])
-    # A person has overruled the model there: it drew what is no polyp, or may have missed one.
-    chosen &= (states != CODES[State.UNREVIEWED]) | ~project.marked(row, REJECTED, SIGHTED)
+    wanted += [State.PROPAGATED] * options.propagated
+    chosen = project.in_states(row, *wanted)
+    if options.predicted:
+        # Not where a person has overruled the model, by rejecting a finding or sighting a lesion.
+        chosen |= project.in_states(row, State.UNREVIEWED) & ~project.marked(row, REJECTED, SIGHTED)
     if options.skip_poor:
         chosen &= ~project.marked(row, *POOR_KINDS)
     return np.flatnonzero(chosen)[:: options.every]

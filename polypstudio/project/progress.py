@@ -6,7 +6,15 @@ from numpy.typing import NDArray
 from polypengine.arrays import Mask
 from polypengine.assist.poor_frames import POOR_KINDS
 from polypengine.assist.review_queue import ReviewState
-from polypstudio.project.rows import ACCEPTED, LANDMARKS, REJECTED, SIGHTED, RecordingRow, State
+from polypstudio.project.rows import (
+    ACCEPTED,
+    DECIDED,
+    LANDMARKS,
+    REJECTED,
+    SIGHTED,
+    RecordingRow,
+    State,
+)
 from polypstudio.project.store import Project
 
 _MARGIN_SECONDS = 1.0
@@ -15,8 +23,7 @@ _MARGIN_SECONDS = 1.0
 
 def review_state(project: Project, row: RecordingRow) -> ReviewState:
     state = ReviewState.untouched(row.frame_count)
-    sql = "SELECT frame FROM frames WHERE recording = ? AND state != ?"
-    state.decided[[frame for (frame,) in project.query(sql, row.uuid, State.PROPAGATED)]] = True
+    state.decided[:] = project.in_states(row, *DECIDED)
     sql = """SELECT frame, MIN(x), MIN(y), MAX(x + masks.width), MAX(y + masks.height)
         FROM frames JOIN masks USING (recording, frame)
         WHERE recording = ? AND state = ? GROUP BY frame"""
@@ -33,11 +40,7 @@ def settled_frames(project: Project, row: RecordingRow, times: NDArray[np.float6
     margin = 0 if row.stills else _MARGIN_SECONDS
     for mark in project.marks(row.uuid, ACCEPTED, REJECTED, SIGHTED):
         settled |= (times >= times[mark.first] - margin) & (times <= times[mark.last] + margin)
-    sql = "SELECT frame FROM frames WHERE recording = ? AND state IN (?, ?)"
-    settled[
-        [frame for (frame,) in project.query(sql, row.uuid, State.NO_POLYP, State.UNUSABLE)]
-    ] = True
-    return settled
+    return settled | project.in_states(row, State.NO_POLYP, State.UNUSABLE)
 
 
 def withdrawal_seconds(

@@ -28,6 +28,9 @@ class State(StrEnum):
         return self.replace("_", " ").capitalize()
 
 
+DECIDED = tuple(state for state in State if state.decided)
+
+
 class Origin(StrEnum):
     DRAWN = "drawn"
     CORRECTED = "corrected"
@@ -205,6 +208,9 @@ class Change:
     recording: str | None = None
     frame: int | None = None
     """Where the user is taken to see it undone."""
+
+    def touches(self, kind: type[Row]) -> bool:
+        return any(isinstance(swap.before or swap.after, kind) for swap in self.swaps)
 
     def inverse(self) -> "Change":
         swaps = tuple(Swap(after, before) for before, after in self.swaps)

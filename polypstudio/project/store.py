@@ -32,6 +32,7 @@ from polypstudio.project.rows import (
     MaskRow,
     RecordingRow,
     Row,
+    State,
     Swap,
     Term,
 )
@@ -147,6 +148,14 @@ class Project:
         """In time order: those of these kinds, or all."""
         marks = self.select(Mark, "recording = ? ORDER BY first, last", recording)
         return [mark for mark in marks if mark.kind in kinds or not kinds]
+
+    def in_states(self, row: RecordingRow, *states: State) -> Mask:
+        """For each frame, whether it is in one of these states."""
+        found = np.full(row.frame_count, State.UNREVIEWED in states)
+        sql = "SELECT frame, state FROM frames WHERE recording = ?"
+        for frame, state in self.query(sql, row.uuid):
+            found[frame] = state in states
+        return found
 
     def marked(self, row: RecordingRow, *kinds: str) -> Mask:
         """For each frame, whether a mark of these kinds covers it."""

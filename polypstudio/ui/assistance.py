@@ -112,9 +112,7 @@ class Assistance(QObject):
         self._start_backlog(project is not None and project.setting("analyse_all") == "1")
 
     def _follow_recordings(self, change: Change) -> None:
-        if self._playback.backlog and any(
-            isinstance(swap.before or swap.after, RecordingRow) for swap in change.swaps
-        ):
+        if self._playback.backlog and change.touches(RecordingRow):
             self._start_backlog(True)
 
     def _start_backlog(self, wanted: bool) -> None:

@@ -63,7 +63,7 @@ class RecordingsPanel(QWidget):
                 self._space.go_to(row.uuid, None)
 
     def _follow(self, change: Change) -> None:
-        if any(isinstance(swap.before or swap.after, RecordingRow) for swap in change.swaps):
+        if change.touches(RecordingRow):
             self._rebuild()
         self.list.viewport().update()
 
