@@ -34,6 +34,12 @@ def cuda_problem(name: str = "cuda") -> str | None:
     return None
 
 
+def cpu_has(*features: str) -> bool:
+    """Whether the processor has any of these, as far as this version of torch can tell."""
+    known = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return any(known.get(feature) for feature in features)
+
+
 def nvidia_gpus() -> list[str]:
     """The cards that NVIDIA's driver reports, whether or not torch can use them."""
     program = shutil.which("nvidia-smi")

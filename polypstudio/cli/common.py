@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from tqdm import tqdm
 
+from polypengine.inference.modes import MODES
 from polypengine.progress import OnProgress, Progress
 from polypengine.shipped import MODEL, resource
+from polypstudio.project.folders import conversions_folder
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
@@ -34,6 +36,19 @@ def add_model_options(parser: ArgumentParser) -> None:
         help="a model file (default: the shipped model)",
     )
     add_device_option(parser)
+
+
+def add_mode_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--mode", choices=MODES, help="default: careful on a GPU, and standard on a CPU"
+    )
+    parser.add_argument(
+        "--float32", action="store_true", help="no int8 on a CPU, no half precision on a GPU"
+    )
+
+
+def add_stills_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--stills", action="store_true", help="a folder's images are unrelated")
 
 
 def add_json_option(parser: ArgumentParser) -> None:
@@ -87,7 +102,8 @@ def load_segmenter(args: Namespace) -> "Segmenter":
     from polypengine.devices import choose_device
     from polypengine.inference.segmenter import Segmenter
 
-    return Segmenter(args.model, choose_device(args.device), warn)
+    device, float32 = choose_device(args.device), getattr(args, "float32", False)
+    return Segmenter(args.model, device, warn, float32=float32, conversions=conversions_folder())
 
 
 def add_cutoff_option(parser: ArgumentParser) -> None:

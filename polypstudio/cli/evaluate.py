@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from polypengine.errors import UserError
 from polypengine.files import require_unused_folder
+from polypengine.inference.modes import default_mode
 from polypstudio.cli import common
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("sets", nargs="+", type=Path, metavar="SET")
     common.add_model_options(parser)
     common.add_cutoff_option(parser)
+    common.add_mode_options(parser)
+    parser.add_argument("--alone", action="store_true", help="show the model no other frame")
     parser.add_argument(
         "--task",
         choices=["segment", "clicks", "propagate", "review", "findings"],
@@ -49,8 +52,12 @@ def run(args: Namespace) -> int:
     from polypengine.datasets import find_sets
     from polypengine.evaluation.paper import require_extra
 
-    if args.task != "segment" and (args.cutoff or args.all_metrics or args.protocol != "pooled"):
-        raise UserError("--cutoff, --all-metrics and --protocol go only with --task segment")
+    if args.task != "segment" and (
+        args.cutoff or args.all_metrics or args.protocol != "pooled" or args.mode or args.alone
+    ):
+        raise UserError(
+            "--mode, --alone, --cutoff, --all-metrics and --protocol go only with --task segment"
+        )
     sets = find_sets(args.sets)
     paper_metrics, sun_seg = args.all_metrics or bool(args.curves), args.protocol == "sun-seg"
     if paper_metrics or sun_seg:
@@ -71,6 +78,8 @@ def run(args: Namespace) -> int:
                 args.cutoff or segmenter.header.cutoff,
                 paper_metrics=paper_metrics,
                 sun_seg=sun_seg,
+                mode=args.mode or default_mode(segmenter),
+                alone=args.alone,
                 on_progress=on_progress,
             )
             for labelled in sets

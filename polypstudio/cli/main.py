@@ -69,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _window_parser() -> ArgumentParser:
     listing = "\n".join(
-        f"  {name:10}{(module.__doc__ or '').split('. ')[0].rstrip('.')}"
+        f"  {name:10}{(module.__doc__ or '').splitlines()[0].split('. ')[0].rstrip('.')}"
         for name, module in _COMMANDS.items()
     )
     parser = _Parser(

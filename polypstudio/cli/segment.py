@@ -1,26 +1,29 @@
-"""Write a mask for every frame of videos or image folders."""
+"""Write a mask for every frame of videos, image folders or a project's recordings.
+
+Run again with the same folder, it skips the recordings that are finished.
+"""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from polypengine.errors import InputError
-from polypengine.files import distinct_names, require_unused_folder
 from polypstudio.cli import common
 
 if TYPE_CHECKING:
-    from polypengine.media.field_of_view import Box
-    from polypengine.media.recording import Recording
+    from polypstudio.jobs.archive import Order, Result, Settings
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="new or empty")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="new, empty, or an earlier run's"
+    )
     common.add_model_options(parser)
     common.add_cutoff_option(parser)
-    parser.add_argument("--mode", choices=["standard"], default="standard")
-    parser.add_argument("--stills", action="store_true", help="a folder's images are unrelated")
+    common.add_mode_options(parser)
+    common.add_stills_option(parser)
     parser.add_argument("--overlay", action="store_true", help="also write overlay.mp4")
     parser.add_argument(
         "--field-of-view",
@@ -28,62 +31,58 @@ def configure(parser: ArgumentParser) -> None:
         metavar="X,Y,W,H",
         help="the endoscope's picture in pixels (default: found for each recording)",
     )
+    parser.add_argument(
+        "--cache", action="store_true", help="also keep the predictions, for the window"
+    )
+    parser.add_argument("--ray", metavar="ADDRESS|local", help="spread the work over a Ray cluster")
+    parser.add_argument(
+        "--cores", type=common.positive, default=2, metavar="N", help="of each Ray worker (2)"
+    )
     common.add_json_option(parser)
 
 
 def run(args: Namespace) -> int:
     """A bad input is reported and the others go on, so that a night's run is not lost to one."""
-    from polypengine.media.opening import open_recording
+    from polypengine.mast.header import fingerprint, read_header
+    from polypengine.media.field_of_view import Box
+    from polypstudio.jobs.archive import Settings, check_folder, make_orders
+    from polypstudio.jobs.cache_space import import_predictions
 
-    require_unused_folder(args.out)
-    segmenter = None
-    results: dict[str, dict[str, Any]] = {}
+    header = read_header(args.model)
+    cutoff, model = args.cutoff or header.cutoff, fingerprint(args.model)
+    settings = Settings(model, cutoff, args.mode, args.float32, args.overlay, args.cache)
+    check_folder(args.out, settings)
+    field = args.field_of_view and Box(*args.field_of_view)
+    orders = make_orders(args.inputs, args.out, args.stills, field)
+    results: dict[str, Result] = {order.out.name: {"input": str(order.path)} for order in orders}
     lines = []
-    for name, path in zip(distinct_names(args.inputs), args.inputs, strict=True):
-        try:
-            with (
-                common.progress_bars() as on_progress,
-                open_recording(path, stills=args.stills, on_progress=on_progress) as recording,
-            ):
-                if recording.warning:
-                    common.warn(f"{path}: {recording.warning}")
-                field = _field_of_view(recording, args)
-                segmenter = segmenter or common.load_segmenter(args)
-
-                from polypengine.inference.batch import segment_recording
-
-                done = segment_recording(
-                    recording,
-                    segmenter,
-                    args.out / name,
-                    field=field,
-                    cutoff=args.cutoff or segmenter.header.cutoff,
-                    overlay=args.overlay,
-                    on_progress=on_progress,
-                )
-        except InputError as error:
-            if error.path == args.model:
-                raise
-            common.warn(str(error))
-            results[name] = {"input": str(path), "error": error.cause}
-            continue
-        results[name] = {"input": str(path), **asdict(done), "warning": recording.warning}
-        lines.append(
-            f"{args.out / name}: a polyp in {done.frames_with_polyp} of {done.frames} frames"
-        )
+    for order, result in _results(args, orders, settings):
+        results[order.out.name] |= result
+        if problem := result.get("error") or result["warning"]:
+            common.warn(" ".join(f"{order.path}: {problem}".splitlines()))
+        if "error" not in result:
+            if args.cache:
+                import_predictions(order.out)
+            found = f"a polyp in {result['frames_with_polyp']} of {result['frames']} frames"
+            lines.append(f"{order.out}: {found}{' (done earlier)' if 'skipped' in result else ''}")
     if lines:
         common.report(args, results, "\n".join(lines))
     return 0 if len(lines) == len(results) else common.BAD_INPUT
 
 
-def _field_of_view(recording: "Recording", args: Namespace) -> "Box | None":
-    from polypengine.media.field_of_view import Box
+def _results(
+    args: Namespace, orders: "list[Order]", settings: "Settings"
+) -> "Iterator[tuple[Order, Result]]":
+    from polypengine.progress import Progress
+    from polypstudio.jobs.archive import segment_order
+    from polypstudio.jobs.cluster import segment_on_cluster
 
-    if args.field_of_view is None:
-        return recording.field_of_view()
-    if recording.stills:
-        raise InputError(recording.path, "stills each have their own field of view; give none")
-    field, (width, height) = Box(*args.field_of_view), recording.size
-    if not field.fits(width, height):
-        raise InputError(recording.path, f"the field of view is tiny, or outside {width}x{height}")
-    return field
+    with common.progress_bars() as on_progress:
+        if args.ray:
+            results = segment_on_cluster(args.ray, orders, settings, args.model, args.device, args.cores)
+            for done, result in enumerate(results, 1):
+                on_progress(Progress("Recordings", done, len(orders)))
+                yield result
+        else:
+            load = cache(partial(common.load_segmenter, args))
+            yield from ((one, segment_order(one, settings, load, on_progress)) for one in orders)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from polypengine.errors import UserError
 from polypengine.mast.settings import ENCODERS, MastSettings
+from polypengine.progress import ignore_progress
 from polypengine.shipped import MODEL, resource
 from polypengine.training.recipe import FROZEN, FULL, Recipe
 from polypstudio.cli.common import add_device_option, add_json_option, progress_bars, report
@@ -43,6 +44,17 @@ def configure(parser: ArgumentParser) -> None:
     )
     model.add_argument("--attention", action=BooleanOptionalAction, default=True)
     model.add_argument("--weight-sharing", action=BooleanOptionalAction, default=True)
+    model.add_argument(
+        "--finish",
+        action=BooleanOptionalAction,
+        default=True,
+        help="add the finer last stage and the polyp-present score",
+    )
+    model.add_argument(
+        "--extend",
+        action="store_true",
+        help="keep all of --init's MAST, and make only the finish and the UniAM dictionary",
+    )
 
     run = parser.add_argument_group("the run (defaults: full / frozen)")
     run.add_argument(
@@ -79,6 +91,7 @@ def run(args: Namespace) -> int:
         interval=args.delta,
         attention=args.attention,
         shared_weights=args.weight_sharing,
+        finish=args.finish,
     )
     start: Path | Literal["pretrained", "random"]
     if args.init is None:
@@ -87,22 +100,24 @@ def run(args: Namespace) -> int:
         start = args.init if args.init in ("pretrained", "random") else Path(args.init)
 
     from polypengine.devices import choose_device
+    from polypengine.training import ranks
     from polypengine.training.train import train
 
-    device = choose_device(args.device)
-    recipe = _recipe(args, on_cpu=device.type == "cpu")
-    with progress_bars() as on_progress:
+    with ranks.joined(choose_device(args.device)) as device, progress_bars() as on_progress:
+        leads = ranks.rank() == 0
         header = train(
             sets,
             args.out,
             settings,
-            recipe,
+            _recipe(args, on_cpu=device.type == "cpu" or args.extend),
             start=start,
             device=device,
             checkpoint_seconds=args.checkpoint_seconds,
-            on_progress=on_progress,
+            on_progress=on_progress if leads else ignore_progress,
+            extend=args.extend,
         )
-    report(args, {"model": str(args.out), **asdict(header)}, f"Wrote {args.out}")
+    if leads:
+        report(args, {"model": str(args.out), **asdict(header)}, f"Wrote {args.out}")
     return 0
 
 

@@ -25,6 +25,7 @@ from polypstudio.project.cache import PredictionCache
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
+    from polypstudio.jobs.work import Work
 
 _AHEAD_WHEN_PAUSED = 12
 
@@ -71,7 +72,7 @@ class Analyser:
         self._subject: Subject | None = None
         self._backlog: Backlog | None = None
         self._focus = Focus()
-        self._resting, self._stopping = 0, False
+        self._resting, self._yielding, self._stopping = 0, False, False
         self.drawing = False
         """Whether the user is drawing, which needs a core as playback does."""
         self._seconds = 0.0
@@ -99,6 +100,11 @@ class Analyser:
 
     def focus(self, focus: Focus) -> None:
         self._focus = focus
+        self._changed.set()
+
+    def give_way(self, yielding: bool) -> None:
+        """Analyse only what the viewer needs, while a long job has the machine."""
+        self._yielding = yielding
         self._changed.set()
 
     @contextmanager
@@ -158,13 +164,13 @@ class Analyser:
                     and focus is not attended
                     and focus.index < len(viewed.unreadable)
                 ):
-                    attended, job = focus, (viewed, Step(focus.index, coarse=False))
-                elif step := self._urgent(
-                    focus, viewed.subject.cache, viewed.unreadable
-                ) or viewed.next_step(coarse=True):
+                    attended, job = focus, (viewed, Step((focus.index,), coarse=False))
+                elif step := self._urgent(focus, viewed):
                     job = viewed, step
-            if job is None and not self._resting:
-                job = next(others, None)
+            if job is None and not self._resting and not self._yielding:
+                if viewed and (step := viewed.next_step(coarse=True)):
+                    job = viewed, step
+                job = job or next(others, None)
                 if job is None and viewed and (step := viewed.next_step(coarse=False)):
                     job = viewed, step
             if job is None:
@@ -178,26 +184,27 @@ class Analyser:
             watched = focus.playback_rate or self.drawing
             torch.set_num_threads(min(threads, spare) if watched else threads)
             (work, step), began = job, time.monotonic()
-            if analysis := work.analyse(step):
-                took = time.monotonic() - began
+            if analyses := work.analyse(step):
+                took = (time.monotonic() - began) / len(analyses)
                 self._seconds = 0.9 * self._seconds + 0.1 * took if self._seconds else took
-                self._on_result(
-                    Analysed(work.subject, step.frame, analysis.prediction, analysis.attention)
-                )
+                for index, one in analyses.items():
+                    self._on_result(Analysed(work.subject, index, one.prediction, one.attention))
                 self._on_status(Status(segmenter.device_name, 1 / max(self._seconds, 1e-6)))
         torch.set_num_threads(threads)
 
-    def _urgent(self, focus: Focus, cache: PredictionCache, skip: Mask) -> Step | None:
-        """The first frame that the viewer is about to need and the model can deliver in time."""
+    def _urgent(self, focus: Focus, work: "Work") -> Step | None:
+        """The next frames that the viewer will need and the model can deliver in time."""
         first, count = focus.index, _AHEAD_WHEN_PAUSED
         if focus.playback_rate:
             shown_per_result = focus.playback_rate * self._seconds
             if shown_per_result > 1:
                 return None  # chasing the playhead would only analyse frames that have gone
             first, count = (
-                first + math.ceil(3 * shown_per_result),
+                first + math.ceil((2 + work.batch) * shown_per_result),
                 math.ceil(2 * focus.playback_rate),
             )
         ahead = np.s_[first : first + count + 1]
-        waiting = np.flatnonzero((cache.quality[ahead] < EXACT) & ~skip[ahead])
-        return Step(first + int(waiting[0]), coarse=False) if len(waiting) else None
+        lacking = (work.subject.cache.quality[ahead] < EXACT) & ~work.unreadable[ahead]
+        waiting = (first + np.flatnonzero(lacking)).tolist()
+        batch = 1 if focus.index in waiting else work.batch  # the frame on screen goes alone
+        return Step(tuple(waiting[:batch]), coarse=False) if waiting else None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from polypengine.mast.header import fingerprint, read_header
+from polypstudio.project.folders import conversions_folder
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
@@ -29,4 +30,4 @@ class ModelChoice:
         from polypengine.devices import choose_device
         from polypengine.inference.segmenter import Segmenter
 
-        return Segmenter(self.path, choose_device(self.device), on_notice)
+        return Segmenter(self.path, choose_device(self.device), on_notice, conversions=conversions_folder())

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from polypengine.arrays import Mask
+from polypengine.inference.modes import default_mode, open_stream
 from polypengine.inference.prediction import Prediction
 from polypengine.media.recording import Recording
 from polypstudio.jobs.model import ModelChoice
@@ -41,12 +42,8 @@ class Predictor:
             nonlocal stream
             prediction = subject.cache.get(index)
             if prediction is None or prediction.coarse:
-                from polypengine.inference.stream import FrameStream
-
-                self._segmenter = self._segmenter or self._model.load(self._on_notice)
-                stream = stream or FrameStream(
-                    self._segmenter, reader.read, subject.field, reader.size
-                )
+                self._segmenter = segmenter = self._segmenter or self._model.load(self._on_notice)
+                stream = stream or open_stream(default_mode(segmenter), segmenter, reader.read, len(reader), subject.field, reader.size)
                 prediction = stream.analyse(index).prediction
                 with suppress(OSError):  # the cache is only a convenience
                     subject.cache.put(index, prediction)

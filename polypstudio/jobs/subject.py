@@ -1,6 +1,8 @@
 """A recording under one model and one field of view."""
 
+import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -31,4 +33,11 @@ def open_subject(
         cache = _caches.get(folder) or _caches.setdefault(
             folder, PredictionCache(folder, len(recording))
         )
+    with suppress(OSError):
+        os.utime(folder)  # for the size limit, which removes what was used longest ago
     return Subject(recording, field, cache)
+
+
+def open_caches() -> dict[Path, PredictionCache]:
+    with _opening:
+        return dict(_caches)

@@ -8,7 +8,7 @@ import numpy as np
 from polypengine.errors import InputError, describe
 from polypengine.inference.plan import Step, coarse_pass, fine_pass
 from polypengine.inference.segmenter import Analysis, Segmenter
-from polypengine.inference.stream import FrameStream
+from polypengine.inference.modes import default_mode, open_stream
 from polypstudio.jobs.subject import Subject
 
 
@@ -19,18 +19,21 @@ class Work:
         self.subject, self._on_notice, self._cutoff = subject, on_notice, segmenter.header.cutoff
         self.unreadable = np.zeros(len(subject.recording), np.bool_)
         self._reader = subject.recording.reader()
-        self._stream = FrameStream(segmenter, self._reader.read, subject.field, self._reader.size)
+        self._stream = open_stream(default_mode(segmenter), segmenter, self._reader.read, len(self._reader), subject.field, self._reader.size)
+        self.batch = segmenter.batch_size
         self._coarse, self._fine = self.steps(coarse=True), self.steps(coarse=False)
         self._warned = False
 
     def steps(self, *, coarse: bool) -> Iterator[Step]:
         survey = self.subject.cache.survey
         plan = (
-            coarse_pass(survey, self._reader.quick_frames(), self._cutoff)
+            coarse_pass(survey, self._reader.quick_frames(), self._cutoff, self.batch)
             if coarse
-            else fine_pass(survey, self._cutoff)
+            else fine_pass(survey, self._cutoff, self.batch)
         )
-        return (step for step in plan if not self.unreadable[step.frame])
+        for step in plan:
+            if frames := tuple(index for index in step.frames if not self.unreadable[index]):
+                yield Step(frames, coarse)
 
     def next_step(self, *, coarse: bool) -> Step | None:
         step = next(self._coarse if coarse else self._fine, None)
@@ -39,18 +42,23 @@ class Work:
             return next(self._fine, None)
         return step
 
-    def analyse(self, step: Step) -> Analysis | None:
-        """None if the frame cannot be read."""
+    def analyse(self, step: Step) -> dict[int, Analysis]:
+        """Without the frames that cannot be read."""
         try:
-            analysis = self._stream.analyse(step.frame, coarse=step.coarse)
+            analyses = self._stream.analyse_many(step.frames, coarse=step.coarse)
         except InputError as error:
+            if len(step.frames) > 1:
+                singly = (self.analyse(Step((index,), step.coarse)) for index in step.frames)
+                return {index: one for found in singly for index, one in found.items()}
             if not self.unreadable.any():
                 self._on_notice(str(error))
-            self.unreadable[step.frame] = True
-            return None
-        with self._writing():
-            self.subject.cache.put(step.frame, analysis.prediction)
-        return analysis
+            self.unreadable[step.frames] = True
+            return {}
+        results = dict(zip(step.frames, analyses, strict=True))
+        for index, analysis in results.items():
+            with self._writing():
+                self.subject.cache.put(index, analysis.prediction)
+        return results
 
     def flush(self) -> None:
         with self._writing():

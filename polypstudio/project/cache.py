@@ -22,19 +22,22 @@ from polypengine.files import written_aside
 from polypengine.inference.prediction import Prediction
 from polypengine.inference.survey import COARSE, EXACT, MISSING, Survey
 from polypengine.media.field_of_view import Box
-from polypstudio.project.folders import cache_folder
+from polypstudio.project.folders import predictions_folder
 
-_VERSION = 2
+_VERSION = 3
 _SHARD_FRAMES = 256
 _SHARD_SECONDS = 20
 _OPEN_SHARDS = 24
 _DAMAGE = (OSError, KeyError, ValueError, IndexError, TypeError, RuntimeError)
 
 
-def cache_path(recording: str, model: str, field: Box | None, mode: str = "standard") -> Path:
-    """The folder for these fingerprints. Anything that changes a prediction is in its name."""
-    key = hashlib.sha256(repr((_VERSION, model, field and tuple(field), mode)).encode())
-    return cache_folder() / "predictions" / recording / key.hexdigest()[:16]
+def cache_path(recording: str, model: str, field: Box | None, kind: str = "predictions") -> Path:
+    """The folder for these fingerprints.
+
+    The mode is not in its name, so that a CPU shows the careful results that a GPU made.
+    """
+    key = hashlib.sha256(repr((_VERSION, model, field and tuple(field), kind)).encode())
+    return predictions_folder() / recording / key.hexdigest()[:16]
 
 
 class PredictionCache:
@@ -52,8 +55,13 @@ class PredictionCache:
         self._just_written: dict[int, Prediction] = {}
         self._written_at = time.monotonic()
         self._room = _SHARD_FRAMES
-        for path in sorted(folder.glob("[!.]*.h5")):
-            self._register(path)
+        self.rescan()
+
+    def rescan(self) -> None:
+        """Take in the shards that another process has written."""
+        with self._lock:
+            for path in sorted({*self._folder.glob("[!.]*.h5")} - {*self._shards}):
+                self._register(path)
 
     def peek(self, index: int) -> Prediction | None:
         """The frame's prediction, if it was made a moment ago."""

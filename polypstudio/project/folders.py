@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+from polypengine.shipped import SAM, resource
+
 _NAME = "PolypStudio"
 
 
@@ -15,11 +17,29 @@ def data_folder() -> Path:
 
 
 def sam_folder() -> Path:
-    """Where `polypstudio download sam` puts the click model."""
-    return data_folder() / "sam2.1-hiera-tiny"
+    """The click model: an installer's own, or else where `polypstudio download sam` puts it."""
+    return resource(SAM) if resource(SAM).is_dir() else data_folder() / SAM
 
 
 def cache_folder() -> Path:
     """Predictions, which can always be made again."""
     home = os.environ.get("POLYPSTUDIO_HOME")
     return Path(home, "cache") if home else platformdirs.user_cache_path(_NAME, appauthor=False)
+
+
+def predictions_folder() -> Path:
+    return cache_folder() / "predictions"
+
+
+def conversions_folder() -> Path:
+    """Models as converted for this processor."""
+    return cache_folder() / "models"
+
+
+def models_folder() -> Path:
+    """The models that Adapt has made."""
+    return data_folder() / "models"
+
+
+def log_file() -> Path:
+    return data_folder() / "polypstudio.log"

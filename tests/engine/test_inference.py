@@ -18,7 +18,13 @@ def clip():
         yield recording, recording.field_of_view()
 
 
-def test_the_stream_encodes_each_frame_once_and_equals_the_paired_pass(segmenter, clip):
+@pytest.fixture(scope="module")
+def exact():
+    return Segmenter(resource(MODEL), torch.device("cpu"), float32=True)
+
+
+def test_the_stream_encodes_each_frame_once_and_equals_the_paired_pass(exact, clip):
+    segmenter = exact
     (recording, field), reads = clip, []
     stream = FrameStream(segmenter, lambda i: reads.append(i) or recording.read(i), field)
     streamed = [stream.analyse(POLYP + i).prediction for i in range(4)][-1]
@@ -29,7 +35,7 @@ def test_the_stream_encodes_each_frame_once_and_equals_the_paired_pass(segmenter
     )
     with torch.inference_mode():
         paired = load_model(resource(MODEL))[0](anchor, reference)[-1][0, 0].numpy()
-    assert streamed.logits == pytest.approx((paired / LOGIT_STEP).clip(-127, 127), abs=0.51)
+    assert stream.analyse(POLYP + 3).output.plain.numpy() == pytest.approx(paired, abs=1e-3)
 
     sought = FrameStream(segmenter, recording.read, field)
     assert sought.analyse(POLYP + 3, coarse=True).prediction.coarse

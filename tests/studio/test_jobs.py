@@ -1,6 +1,7 @@
 import queue
 from dataclasses import replace
 from itertools import chain
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -85,16 +86,16 @@ def test_the_cache_is_keyed_by_recording_model_and_field_of_view():
     assert len({cache_path(*key) for key in keys}) == 5
 
 
-def test_analysis_goes_coarse_to_fine_and_round_detections_first():
+@pytest.mark.parametrize("batch", [1, 16])
+def test_analysis_goes_coarse_to_fine_and_round_detections_first(batch):
     survey = Survey.empty(5000)
     scores, quality = survey.scores, survey.quality
     steps = []
-    for step in chain(coarse_pass(survey, np.arange(0, 5000, 25), 0.5), fine_pass(survey, 0.5)):
-        scores[step.frame], quality[step.frame] = (
-            3000 <= step.frame < 3100,
-            COARSE if step.coarse else EXACT,
-        )
-        steps.append(step)
+    for step in chain(coarse_pass(survey, np.arange(0, 5000, 25), 0.5, batch), fine_pass(survey, 0.5, batch)):
+        assert 1 <= len(step.frames) <= batch
+        for frame in step.frames:
+            scores[frame], quality[frame] = 3000 <= frame < 3100, COARSE if step.coarse else EXACT
+            steps.append(SimpleNamespace(frame=frame, coarse=step.coarse))
     assert all(step.coarse and step.frame % 25 == 0 for step in steps[:70]), (
         "keyframes are cheapest"
     )

@@ -6,7 +6,6 @@ import numpy as np
 
 from polypengine.assist.grid import GRID, FrameFeatures, to_grid
 from polypengine.assist.sam import Sam
-from polypengine.inference.prediction import LOGIT_STEP
 from polypengine.inference.stream import FrameStream
 from polypengine.media.images import resize
 
@@ -30,7 +29,8 @@ class FeatureSource:
                 prediction.field,
                 prediction.size,
                 resize(crop, GRID, GRID),
-                to_grid(prediction.logits * LOGIT_STEP),
+                # The decoder's own logits: a person who clicks has overruled the presence score.
+                to_grid(analysis.output.plain),
                 tokens / (np.linalg.norm(tokens, axis=2, keepdims=True) + 1e-6),
                 self.sam.embed(crop) if self.sam else None,
             )

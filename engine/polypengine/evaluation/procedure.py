@@ -59,8 +59,11 @@ def evaluate_findings(
 
     stream, cutoff = FrameStream(segmenter, read, Box(0, 0, *_SIZE)), segmenter.header.cutoff
     total, useful, began = len(set(polyp_of) - {-1}), None, time.perf_counter()
-    for done, step in enumerate(coarse_pass(survey, np.arange(0, len(times), _HELD), cutoff), 1):
-        survey.record(step.frame, stream.analyse(step.frame, coarse=True).prediction)
+    for step in coarse_pass(survey, np.arange(0, len(times), _HELD), cutoff, segmenter.batch_size):
+        analyses = stream.analyse_many(step.frames, coarse=True)
+        for index, analysis in zip(step.frames, analyses, strict=True):
+            survey.record(index, analysis.prediction)
+        done = int(np.count_nonzero(survey.quality))
         if useful is None and tally()[0] >= 0.8 * total:
             useful = time.perf_counter() - began
         on_progress(Progress("Coarse pass", done, max(done, len(joined))))

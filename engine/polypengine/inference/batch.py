@@ -1,19 +1,29 @@
 """Segments a whole recording into a folder of masks."""
 
 import csv
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 
 from polypengine.files import spreadsheet_text, written_aside
-from polypengine.inference.prediction import ALARM_SHARE
+from polypengine.inference.modes import Mode, open_stream
+from polypengine.inference.prediction import ALARM_SHARE, Prediction
 from polypengine.inference.segmenter import Segmenter
-from polypengine.inference.stream import FrameStream
 from polypengine.masks.drawing import draw_heatmap, draw_mask
 from polypengine.masks.files import write_mask
 from polypengine.media.field_of_view import Box
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, Progress, ignore_progress
+
+_Result = TypeVar("_Result")
+TABLE = "frames.csv"
+_WRITERS, _WAITING = 4, 64
 
 
 @dataclass(frozen=True)
@@ -30,37 +40,64 @@ def segment_recording(
     field: Box | None,
     cutoff: float,
     overlay: bool = False,
+    mode: Mode = "standard",
+    on_prediction: Callable[[int, Prediction], None] | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> Segmented:
-    """Write ``masks/`` and any ``overlay.mp4``; then ``frames.csv``, which marks it finished."""
+    """Write ``masks/`` and any ``overlay.mp4``; then ``frames.csv``, which marks it finished.
+
+    Decoding, the model and writing overlap.
+    """
     (out / "masks").mkdir(parents=True)
-    stream = FrameStream(segmenter, recording.read, field, recording.size)
     with_polyp = 0
     with ExitStack() as stack:
-        scratch = stack.enter_context(written_aside(out / "frames.csv"))
+        scratch = stack.enter_context(written_aside(out / TABLE))
         table = csv.writer(stack.enter_context(scratch.open("w", encoding="utf-8", newline="")))
-        table.writerow(["frame", "name", "seconds", "score", "polyp", "mask_pixels"])
+        table.writerow(
+            ["frame", "name", "seconds", "score", "polyp", "mask_pixels", "interpolated"]
+        )
         add_to_video = None
         if overlay:
             from polypengine.media.writer import video_writer
 
             writer = video_writer(out / "overlay.mp4", recording.size, recording.frame_rate)
             add_to_video = stack.enter_context(writer)
-        for index, seconds in enumerate(recording.times):
-            prediction = stream.analyse(index).prediction
-            mask, name = prediction.mask(cutoff), recording.frame_name(index)
-            write_mask(out / "masks" / f"{name}.png", mask)
-            pixels = int(mask.sum())
+        reader = stack.enter_context(recording.reader())
+        stream = open_stream(mode, segmenter, reader.read, len(reader), field, reader.size)
+        predictions = stack.enter_context(closing(stream.predictions(len(reader))))
+        pool = stack.enter_context(ThreadPoolExecutor(_WRITERS, thread_name_prefix="writer"))
+
+        def write(index: int, prediction: Prediction) -> tuple[int, Prediction, int]:
+            mask = prediction.mask(cutoff)
+            write_mask(out / "masks" / f"{recording.frame_name(index)}.png", mask)
+            return index, prediction, int(np.count_nonzero(mask))
+
+        for index, prediction, pixels in _in_order(
+            pool.submit(write, *numbered) for numbered in enumerate(predictions)
+        ):
             found = int(pixels > ALARM_SHARE * prediction.field.width * prediction.field.height)
             with_polyp += found
-            score = f"{prediction.score:.4f}"
-            table.writerow([index, spreadsheet_text(name), f"{seconds:.3f}", score, found, pixels])
+            name, seconds = spreadsheet_text(recording.frame_name(index)), recording.times[index]
+            figures = f"{seconds:.3f}", f"{prediction.score:.4f}", found, pixels
+            table.writerow([index, name, *figures, int(prediction.interpolated)])
             if add_to_video is not None:
                 picture = recording.read(index)
                 if heatmaps := prediction.heatmaps():
                     heat = heatmaps.of_kind("mixture", segmenter.header.settings.mutual_weight)
                     draw_heatmap(picture, heat, prediction.field)
-                draw_mask(picture, mask, outline=max(2, len(picture) // 300))
+                draw_mask(picture, prediction.mask(cutoff), outline=max(2, len(picture) // 300))
                 add_to_video(picture, seconds)
+            if on_prediction is not None:
+                on_prediction(index, prediction)
             on_progress(Progress(out.name, index + 1, len(recording)))
     return Segmented(len(recording), with_polyp)
+
+
+def _in_order(futures: Iterable[Future[_Result]]) -> Iterator[_Result]:
+    """Their results, with only so many started ahead."""
+    waiting: deque[Future[_Result]] = deque()
+    for future in futures:
+        waiting.append(future)
+        while waiting and (waiting[0].done() or len(waiting) > _WAITING):
+            yield waiting.popleft().result()
+    yield from (future.result() for future in waiting)

@@ -4,6 +4,8 @@ Each pass runs forwards, which is the cheap way to decode, and reads the survey 
 """
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,33 +19,34 @@ _NEAR = 48
 
 
 class Step(NamedTuple):
-    frame: int
+    frames: tuple[int, ...]
+    """One batch."""
     coarse: bool
 
 
-def coarse_pass(survey: Survey, quick: NDArray[np.int64], cutoff: float) -> Iterator[Step]:
+def coarse_pass(survey: Survey, quick: NDArray[np.int64], cutoff: float, batch: int = 1) -> Iterator[Step]:
     """Down to every 16th frame, and every 8th near detections. ``quick`` lists the keyframes."""
-    count = len(survey.quality)
+    count, steps = len(survey.quality), partial(_steps, survey, COARSE, batch)
     stride = 1 << (count // 16).bit_length()
     while stride >= _SURVEY_STRIDE:
         frames = np.arange(0, count, stride)
         keyframes = quick[np.searchsorted(quick, frames, "right") - 1]
-        yield from _steps(survey, np.where(frames - keyframes < stride, keyframes, frames), COARSE)
+        yield from steps(np.where(frames - keyframes < stride, keyframes, frames))
         stride //= 2
     for near, everywhere in ((16, 32), (8, 16)):
-        yield from _steps(survey, _near_detections(survey, cutoff, near), COARSE)
-        yield from _steps(survey, np.arange(0, count, everywhere), COARSE)
-    while len(waiting := [*_steps(survey, _near_detections(survey, cutoff, 8), COARSE)]):
+        yield from steps(_near_detections(survey, cutoff, near))
+        yield from steps(np.arange(0, count, everywhere))
+    while len(waiting := [*steps(_near_detections(survey, cutoff, 8))]):
         before = np.count_nonzero(survey.quality)
         yield from waiting
         if np.count_nonzero(survey.quality) == before:
             return  # those frames cannot be read
 
 
-def fine_pass(survey: Survey, cutoff: float) -> Iterator[Step]:
+def fine_pass(survey: Survey, cutoff: float, batch: int = 1) -> Iterator[Step]:
     """Every frame with its true reference, near detections first."""
-    yield from _steps(survey, _near_detections(survey, cutoff, 1), EXACT)
-    yield from _steps(survey, np.arange(len(survey.quality)), EXACT)
+    yield from _steps(survey, EXACT, batch, _near_detections(survey, cutoff, 1))
+    yield from _steps(survey, EXACT, batch, np.arange(len(survey.quality)))
 
 
 def _near_detections(survey: Survey, cutoff: float, stride: int) -> NDArray[np.int64]:
@@ -56,7 +59,8 @@ def _near_detections(survey: Survey, cutoff: float, stride: int) -> NDArray[np.i
     return np.compress(so_far[stop] > so_far[first], frames)
 
 
-def _steps(survey: Survey, frames: NDArray[np.int64], wanted: int) -> Iterator[Step]:
-    for index in frames[survey.quality[frames] < wanted]:
-        if survey.quality[index] < wanted:
-            yield Step(int(index), coarse=wanted == COARSE)
+def _steps(survey: Survey, wanted: int, batch: int, frames: NDArray[np.int64]) -> Iterator[Step]:
+    lacking = np.unique(frames[survey.quality[frames] < wanted])
+    still_lacking = (int(index) for index in lacking if survey.quality[index] < wanted)
+    while some := tuple(islice(still_lacking, batch)):
+        yield Step(some, coarse=wanted == COARSE)

@@ -14,9 +14,17 @@ from polypengine.media.field_of_view import Box
 HeatmapKind: TypeAlias = Literal["mixture", "self", "mutual"]
 
 LOGIT_STEP = 1 / 6
+LOGIT_LIMIT = 8.0
+"""Surer than this says nothing more, and flat stretches cost the cache next to nothing."""
 HEAT_STEP = 1 / 8
 ALARM_SHARE = 0.001
 """A mask counts as a detection once it covers more than this share of the picture."""
+
+
+def quantised(logits: Floats, presence: float = math.inf) -> NDArray[np.int8]:
+    """For `Prediction.logits`. No pixel is likelier to be polyp than its frame is to show one."""
+    capped = np.minimum(logits, presence).clip(-LOGIT_LIMIT, LOGIT_LIMIT)
+    return np.asarray((capped / LOGIT_STEP).round(), np.int8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +73,8 @@ class Prediction:
     """How the picture looks; see `media.glance`."""
     coarse: bool = False
     """Whether the frame stood in for its own reference, to save time."""
+    interpolated: bool = False
+    """Whether the model never saw the frame, and this comes from the frames either side."""
 
     @property
     def score(self) -> float:
@@ -79,7 +89,7 @@ class Prediction:
     def mask(self, cutoff: float = 0.5) -> Mask:
         """The mask at the full frame's size."""
         mask = np.zeros(self.size[::-1], np.bool_)
-        level = math.log(cutoff / (1 - cutoff)) / LOGIT_STEP
+        level = max(math.log(cutoff / (1 - cutoff)), LOGIT_STEP - LOGIT_LIMIT) / LOGIT_STEP
         if self.logits.max() > level:
             np.greater(self._enlarged(), level, out=self.field.crop(mask))
         return mask

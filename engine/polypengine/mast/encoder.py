@@ -1,5 +1,6 @@
 """The image encoder: a timm pyramid or plain ViT, tapped at three depths."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import timm
@@ -28,7 +29,7 @@ class Encoder(nn.Module):
             if not isinstance(self.backbone, VisionTransformer):
                 raise UserError(f"{name} is neither a plain ViT nor a pyramid")
             depth = len(self.backbone.blocks)
-            self._blocks = [depth - 5, depth - 3, depth - 1]
+            self.tapped = [depth - 5, depth - 3, depth - 1]
             self.channels = [self.backbone.embed_dim] * 3
             self.stride = 2 * self.backbone.patch_embed.patch_size[0]
         else:
@@ -46,14 +47,33 @@ class Encoder(nn.Module):
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         """uint8 RGB (B, S, S, 3) to three maps (B, C, h, w), shallowest first."""
-        images = (pictures.permute(0, 3, 1, 2).float() - self.mean) / self.std
         if not self.is_plain:
-            return list(self.backbone(images))
-        return list(
-            self.backbone.forward_intermediates(
-                images, indices=self._blocks, norm=True, intermediates_only=True
-            )
-        )
+            return list(self.backbone(self._normalised(pictures)))
+        return [self.as_tap(state) for state in self.states(pictures, self.tapped)]
+
+    def states(self, pictures: Tensor, blocks: Sequence[int]) -> list[Tensor]:
+        """A plain ViT's tokens (B, N, C) after each of these blocks, in rising order."""
+        vit = self.backbone
+        embedded = vit.norm_pre(vit._pos_embed(vit.patch_embed(self._normalised(pictures))))
+        return self.states_after(embedded, -1, blocks)
+
+    def states_after(self, state: Tensor, done: int, blocks: Sequence[int]) -> list[Tensor]:
+        """`states`, carrying on from the state after block ``done``."""
+        states = []
+        for number in range(done + 1, max(blocks) + 1):
+            state = self.backbone.blocks[number](state)
+            if number in blocks:
+                states.append(state)
+        return states
+
+    def as_tap(self, state: Tensor) -> Tensor:
+        """A state (B, N, C) to a map (B, C, h, w) of its patches, through the final norm."""
+        vit = self.backbone
+        patches: Tensor = vit.norm(state[:, vit.num_prefix_tokens :])
+        return patches.reshape(len(state), *vit.patch_embed.grid_size, -1).permute(0, 3, 1, 2)
+
+    def _normalised(self, pictures: Tensor) -> Tensor:
+        return (pictures.permute(0, 3, 1, 2).float() - self.mean) / self.std
 
     def adapt_weights(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """Fit a timm model's weights to this input size, and drop its classifier."""

@@ -12,7 +12,9 @@ from polypengine.errors import InputError, UserError
 from polypengine.files import require_file
 from polypengine.mast.settings import MastSettings
 
-FORMAT = 1
+FORMAT = 2
+DICTIONARY = "uniam."
+"""What the names of the UniAM dictionary's tensors start with."""
 _KEY = "polypstudio"
 
 
@@ -22,9 +24,11 @@ class ModelHeader:
     cutoff: float = 0.5
     """The probability above which a pixel is polyp."""
     parent: str | None = None
-    """The `fingerprint` of the file that training started from."""
+    """The `fingerprint` of the file that this model was made from."""
     record: dict[str, Any] = field(default_factory=dict)
     """How the model was trained."""
+    source: str | None = None
+    """For an adapted or fine-tuned model, the `fingerprint` of the trained one behind it."""
 
     def to_metadata(self) -> dict[str, str]:
         return {_KEY: json.dumps({"format": FORMAT, **asdict(self)}, sort_keys=True)}
@@ -45,6 +49,13 @@ def is_model_file(path: Path) -> bool:
     return _KEY in read_metadata(path)
 
 
+def has_dictionary(path: Path) -> bool:
+    read_header(path)
+    with safe_open(path, "np") as file:
+        names = file.keys()
+    return any(name.startswith(DICTIONARY) for name in names)
+
+
 def read_header(path: Path) -> ModelHeader:
     metadata = read_metadata(path)
     if _KEY not in metadata:
@@ -59,7 +70,9 @@ def read_header(path: Path) -> ModelHeader:
         if not 0 < stored["cutoff"] < 1:
             raise ValueError("the cut-off is not a probability")
         settings = MastSettings(**stored["settings"])
-        return ModelHeader(settings, stored["cutoff"], stored["parent"], stored["record"])
+        return ModelHeader(
+            settings, stored["cutoff"], stored["parent"], stored["record"], stored.get("source")
+        )
     except UserError as error:
         raise InputError(path, str(error)) from None
     except (ValueError, KeyError, TypeError) as error:

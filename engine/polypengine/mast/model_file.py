@@ -1,5 +1,6 @@
 """Saving and loading a model: one safetensors file, which can run no code."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -7,7 +8,7 @@ from safetensors.torch import load_file, save
 
 from polypengine.errors import InputError, UserError
 from polypengine.files import written_aside
-from polypengine.mast.header import ModelHeader, is_model_file, read_header
+from polypengine.mast.header import DICTIONARY, ModelHeader, is_model_file, read_header
 from polypengine.mast.network import Mast
 
 _HALF_MAX = torch.finfo(torch.float16).max
@@ -18,11 +19,17 @@ def require_new_model_path(path: Path) -> None:
         raise InputError(path, "this already exists, and a model is never overwritten")
 
 
-def save_model(path: Path, network: Mast, header: ModelHeader) -> None:
+def save_model(
+    path: Path,
+    network: Mast,
+    header: ModelHeader,
+    dictionary: Mapping[str, torch.Tensor] | None = None,
+) -> None:
     """Write the weights in float16, apart from any that would overflow it."""
     require_new_model_path(path)
     tensors = {}
-    for name, tensor in network.state_dict().items():
+    extra = {DICTIONARY + name: tensor for name, tensor in (dictionary or {}).items()}
+    for name, tensor in {**network.state_dict(), **extra}.items():
         halve = tensor.is_floating_point() and tensor.abs().max() < _HALF_MAX
         tensors[name] = (tensor.half() if halve else tensor).cpu().contiguous()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,7 +44,8 @@ def load_model(path: Path) -> tuple[Mast, ModelHeader]:
         network = Mast(header.settings)
     except UserError as error:
         raise InputError(path, str(error)) from None
-    _load(path, network, load_file(path))
+    weights = {k: v for k, v in load_file(path).items() if not k.startswith(DICTIONARY)}
+    _load(path, network, weights)
     return network.eval(), header
 
 

@@ -25,6 +25,8 @@ class MastSettings:
     """Δ: how many frames before the anchor its reference lies."""
     attention: bool = True
     shared_weights: bool = True
+    finish: bool = False
+    """Whether the finer last stage and the polyp-present score follow the decoder."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.mutual_weight <= 1:

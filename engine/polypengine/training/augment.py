@@ -129,3 +129,43 @@ def smear(view: View, rng: Generator) -> View:
     turned = cv2.warpAffine(kernel, turn, (length, length))
     picture = cv2.filter2D(view.picture, -1, turned / turned.sum())
     return replace(view, picture=picture.astype(np.uint8))
+
+
+def close_up(view: View, rng: Generator, *, on_polyp: bool) -> View | None:
+    """An enlarged part that is centred on the polyp, or that holds none; None if there is none."""
+    side = view.picture.shape[0]
+    rows, columns = np.nonzero(view.mask > 0.5)
+    if on_polyp and not len(rows):
+        return None
+    for _ in range(12):
+        reach = round(rng.uniform(0.35, 0.7) * side)
+        corner = rng.uniform(0, side - reach, 2)
+        if on_polyp:
+            corner = [rows.mean(), columns.mean()] + (rng.uniform(-0.2, 0.2, 2) - 0.5) * reach
+        top, left = corner.clip(0, side - reach).astype(int)
+        part = np.s_[top : top + reach, left : left + reach]
+        if (view.mask[part].max() > 0.5) == on_polyp:
+            picture, mask = (
+                cv2.resize(one[part], (side, side)) for one in (view.picture, view.mask)
+            )
+            return View(picture.astype(np.uint8), mask.astype(np.float32))
+    return None
+
+
+def another_scope(view: View, rng: Generator) -> View:
+    """Mix the colours, and soften, sharpen or compress, far more than `recolour` does."""
+    side = view.picture.shape[0]
+    mixing = np.eye(3) + rng.normal(0, 0.22, (3, 3))
+    mixing *= rng.uniform(0.7, 1.2, (3, 1)) / mixing.sum(axis=1, keepdims=True).clip(min=0.5)
+    picture = cv2.transform(view.picture, mixing)
+    if rng.random() < 0.4:
+        small = round(side * rng.uniform(0.3, 0.7))
+        picture = cv2.resize(picture, (small, small), interpolation=cv2.INTER_AREA)
+        picture = cv2.resize(picture, (side, side))
+    if rng.random() < 0.5:
+        gain, soft = rng.uniform(0.5, 2.5), cv2.GaussianBlur(picture, (0, 0), rng.uniform(1, 6))
+        picture = cv2.addWeighted(picture, 1 + gain, soft, -gain, 0)
+    if rng.random() < 0.4:
+        packed = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, int(rng.uniform(15, 60))])
+        picture = np.asarray(cv2.imdecode(packed[1], cv2.IMREAD_COLOR))
+    return replace(view, picture=picture.astype(np.uint8))

@@ -1,5 +1,6 @@
 """The one optimisation loop. What it minimises is up to an `Objective`."""
 
+import io
 import math
 import time
 from collections.abc import Iterator
@@ -8,15 +9,18 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from polypengine.devices import cpu_has
 from polypengine.errors import InputError, UserError
 from polypengine.files import written_aside
 from polypengine.mast.network import Mast
 from polypengine.progress import OnProgress, Progress
+from polypengine.training import ranks
 
 _WEIGHT_DECAY = 0.05
 _BLOCK_DECAY = 0.85
+_CRITIC_RATE = 1e-3
 _WARM_UP = 0.05
 _AVERAGED_SHARE = 0.1
 """The weight average forgets over about this share of the run."""
@@ -24,7 +28,10 @@ _AVERAGED_SHARE = 0.1
 
 class Objective(Protocol):
     def batches(self, steps: range) -> Iterator[list[Tensor]]:
-        """One batch for each step, which depends only on the step's number."""
+        """One batch for each step, which depends only on the step's number.
+
+        Its tensors have the same first dimension, along which it can be split.
+        """
 
     def loss(self, network: Mast, batch: list[Tensor]) -> Tensor: ...
 
@@ -37,6 +44,10 @@ class Schedule:
     """The last block's rate. Zero freezes the encoder."""
     seed: int
     checkpoint_seconds: float = 60
+    only: tuple[str, ...] | None = None
+    """If given, only parameters whose names start so learn, and batch norm stays as it is."""
+    cpu_bfloat: bool = False
+    """Use mixed precision also on a CPU that has bfloat16."""
 
 
 def fit(
@@ -45,30 +56,59 @@ def fit(
     schedule: Schedule,
     checkpoint: Path,
     on_progress: OnProgress,
+    critic: nn.Module | None = None,
 ) -> None:
-    """Train in place, from ``checkpoint`` if it exists, and leave the averaged weights."""
+    """Train in place, from ``checkpoint`` if it exists, and leave the averaged weights.
+
+    A ``critic`` is the objective's own module, which learns alongside.
+    """
     device = network.encoder.mean.device
     on_cuda = device.type == "cuda"
     bfloat = not on_cuda or torch.cuda.is_bf16_supported(including_emulation=False)
     precision = torch.bfloat16 if bfloat else torch.float16
+    mixed = on_cuda or (schedule.cpu_bfloat and cpu_has("avx512_bf16"))
     scaler = torch.amp.GradScaler(device.type, enabled=not bfloat)
 
-    network.train()
-    for encoder in network.encoders():
-        encoder.requires_grad_(schedule.encoder_rate > 0).train(schedule.encoder_rate > 0)
-    optimiser = torch.optim.AdamW(_parameter_groups(network, schedule))
+    _choose_learners(network, schedule)
+    critic = critic or nn.Identity()
+    groups = _parameter_groups(network, schedule)
+    if own := list(critic.parameters()):
+        groups.append({"params": own, "peak_lr": _CRITIC_RATE})
+    optimiser = torch.optim.AdamW(groups)
     trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
     live = {**trained, **dict(network.named_buffers())}
     average = {name: t.detach().clone() for name, t in live.items() if t.is_floating_point()}
 
-    first = 0
+    first, pieces = 0, 1
     if checkpoint.exists():
         saved = _read_checkpoint(checkpoint, device)
         first, average = saved["step"], saved["average"]
         network.load_state_dict(saved["live"], strict=False)
+        critic.load_state_dict(saved.get("critic", {}))
         optimiser.load_state_dict(saved["optimiser"])
         if saved["scaler"]:
             scaler.load_state_dict(saved["scaler"])
+
+    def backward(batch: list[Tensor]) -> float:
+        """The gradient of a batch, taken in as many pieces as memory demands."""
+        nonlocal pieces
+        while True:
+            optimiser.zero_grad()
+            total = 0.0
+            try:
+                for piece in zip(*(tensor.chunk(pieces) for tensor in batch), strict=True):
+                    with torch.autocast(device.type, precision, enabled=mixed):
+                        loss = objective.loss(network, [tensor.to(device) for tensor in piece])
+                    loss = loss * (len(piece[0]) / len(batch[0]))
+                    torch.autograd.backward(scaler.scale(loss))
+                    total += loss.item()
+                return total
+            except torch.OutOfMemoryError:
+                if pieces >= len(batch[0]):
+                    raise UserError(
+                        "the GPU has too little free memory; close other programs or use the CPU"
+                    ) from None
+                pieces *= 2
 
     saved_at = time.monotonic()
     steps = range(first, schedule.steps)
@@ -76,12 +116,16 @@ def fit(
         torch.manual_seed(schedule.seed * 1_000_003 + step)  # drop path, the same after a resume
         for group in optimiser.param_groups:
             group["lr"] = group["peak_lr"] * _rate_factor(step, schedule.steps)
-        with torch.autocast(device.type, precision, enabled=on_cuda):
-            loss = objective.loss(network, [tensor.to(device) for tensor in batch])
+        loss = torch.tensor(backward(batch), device=device)
+        if ranks.size() > 1:
+            # A process whose batch left a parameter unused must still add its share.
+            for parameter in trained.values():
+                parameter.grad = (
+                    torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+                )
+            ranks.average([loss, *(p.grad for p in trained.values() if p.grad is not None)])
         if not loss.isfinite():
             raise UserError(f"the loss stopped being a number at step {step + 1}; lower the rates")
-        optimiser.zero_grad()
-        torch.autograd.backward(scaler.scale(loss))
         scaler.unscale_(optimiser)
         torch.nn.utils.clip_grad_norm_(trained.values(), 1.0)
         scaler.step(optimiser)
@@ -90,21 +134,42 @@ def fit(
         share = 1 / max(1.0, min(step + 1, _AVERAGED_SHARE * schedule.steps))
         for name, tensor in average.items():
             tensor.lerp_(live[name].detach(), share)
-        if time.monotonic() - saved_at >= schedule.checkpoint_seconds:
+        due = time.monotonic() - saved_at >= schedule.checkpoint_seconds
+        if (due or step + 1 == schedule.steps) and ranks.rank() == 0:
             state = {
                 "step": step + 1,
                 "live": {name: tensor.detach() for name, tensor in live.items()},
                 "average": average,
+                "critic": critic.state_dict(),
                 "optimiser": optimiser.state_dict(),
                 "scaler": scaler.state_dict(),
             }
-            with written_aside(checkpoint) as scratch, scratch.open("wb") as file:
-                torch.save(state, file)
+            # Built in memory: torch reports a full disk as a RuntimeError of its own.
+            buffer = io.BytesIO()
+            torch.save(state, buffer)
+            with written_aside(checkpoint) as scratch:
+                scratch.write_bytes(buffer.getbuffer())
             saved_at = time.monotonic()
         on_progress(Progress("Training", step + 1, schedule.steps, loss.item()))
 
+    ranks.average(list(average.values()))  # batch norm's statistics differ between processes
     network.load_state_dict(average, strict=False)
     network.eval()
+
+
+def _choose_learners(network: Mast, schedule: Schedule) -> None:
+    network.train().requires_grad_(True)
+    if network.finish is not None:
+        network.finish.requires_grad_(False)  # it has a stage of its own
+    if schedule.only is not None:
+        for name, parameter in network.named_parameters():
+            parameter.requires_grad_(name.startswith(schedule.only))
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+    if schedule.encoder_rate == 0:
+        for encoder in network.encoders():
+            encoder.requires_grad_(False).eval()
 
 
 def _read_checkpoint(path: Path, device: torch.device) -> dict[str, Any]:

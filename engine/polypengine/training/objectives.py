@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 from numpy.random import default_rng
 from torch import Tensor
+from torch.nn import functional as F
 from torch.utils.data import DataLoader
 
-from polypengine.files import written_aside
-from polypengine.mast.loss import structure_loss
+from polypengine.mast.loss import halved, structure_loss
 from polypengine.mast.network import Mast
-from polypengine.progress import OnProgress, Progress
+from polypengine.progress import OnProgress
+from polypengine.training import ranks
+from polypengine.training.frozen import Shelf, frozen_states, stacked
 from polypengine.training.pairs import Pairs
 
-_PAIRS_PER_SHARD = 32
+_MISS_COST = 6.0
+"""A missed polyp costs this many false alarms. On held-out hard views, that loses .01 of Dice."""
 
 
 def _anchors_first(pairs: Tensor) -> Tensor:
@@ -33,8 +35,8 @@ class EndToEnd:
         numbers = range(steps.start * self._batch_size, steps.stop * self._batch_size)
         yield from DataLoader(
             self._pairs,
-            self._batch_size,
-            sampler=numbers,
+            self._batch_size // ranks.size(),
+            sampler=numbers[ranks.rank() :: ranks.size()],
             num_workers=self._workers,
             multiprocessing_context="spawn" if self._workers else None,
         )
@@ -45,49 +47,68 @@ class EndToEnd:
 
 
 class FrozenEncoder:
-    """Trains everything after the encoder, on its features for a fixed number of pairs.
-
-    The features stay on disk in ``folder``, so memory stays small and a resumed run reuses them.
-    """
+    """Trains everything after the encoder, on its features for a fixed number of pairs."""
 
     def __init__(self, folder: Path, count: int, batch_size: int, seed: int) -> None:
-        self._folder, self._count, self._batch_size, self._seed = folder, count, batch_size, seed
+        self._shelf, self._batch_size, self._seed = Shelf(folder, count), batch_size, seed
 
-    @torch.inference_mode()
     def fill(self, network: Mast, pairs: Pairs, on_progress: OnProgress) -> None:
-        """Encode the pairs that are not on disk yet."""
-        self._folder.mkdir(parents=True, exist_ok=True)
         encoder = network.encoder.eval()
-        for first in range(0, self._count, _PAIRS_PER_SHARD):
-            if self._shard(first).exists():
-                continue
-            rows = []
-            for number in range(first, min(first + _PAIRS_PER_SHARD, self._count)):
-                pictures, masks = pairs[number]
-                taps = encoder(pictures.to(encoder.mean.device))
-                rows.append((*(tap.half().cpu().numpy() for tap in taps), masks.numpy()))
-                on_progress(Progress("Encoding pairs", number + 1, self._count))
-            fields = [("", part.dtype, part.shape) for part in rows[0]]
-            with written_aside(self._shard(first)) as scratch:
-                np.save(scratch, np.array(rows, dtype=fields))
+
+        def encode(number: int) -> list[Tensor]:
+            pictures, masks = pairs[number]
+            return [*encoder(pictures.to(encoder.mean.device)), masks]
+
+        self._shelf.fill(encode, "Encoding pairs", on_progress)
 
     def batches(self, steps: range) -> Iterator[list[Tensor]]:
         for step in steps:
-            rng = default_rng([self._seed, 2, step])
-            rows = []
-            for number in range(step * self._batch_size, (step + 1) * self._batch_size):
-                epoch, place = divmod(number, self._count)
-                pair = default_rng([self._seed, 3, epoch]).permutation(self._count)[place]
-                row = np.load(self._shard(pair), mmap_mode="r")[pair % _PAIRS_PER_SHARD]
+            rng, rows = default_rng([self._seed, 2, step]), []
+            for row in self._shelf.draw(step, self._batch_size, self._seed):
                 # Flipping the features stands in for encoding a flipped picture.
                 flips = [axis for axis in (-1, -2) if rng.random() < 0.5]
-                rows.append([torch.tensor(part).flip(flips) for part in row])
-            yield [torch.stack(parts, dim=1).flatten(0, 1) for parts in zip(*rows, strict=True)]
+                rows.append([part.flip(flips) for part in row])
+            yield stacked(rows)
 
     def loss(self, network: Mast, batch: list[Tensor]) -> Tensor:
-        *taps, masks = batch
+        *taps, masks = map(_anchors_first, batch)
         taps = [tap.to(torch.float32, memory_format=torch.channels_last) for tap in taps]
         return structure_loss(network.from_taps(taps), masks / 255)
 
-    def _shard(self, pair: int) -> Path:
-        return self._folder / f"{pair // _PAIRS_PER_SHARD:04d}.npy"
+
+class Finishing:
+    """Trains `Finish` alone, on what the rest of the model makes of hard views."""
+
+    def __init__(self, folder: Path, count: int, batch_size: int, seed: int) -> None:
+        self._shelf, self._batch_size, self._seed = Shelf(folder, count), batch_size, seed
+
+    def fill(self, network: Mast, pairs: Pairs, on_progress: OnProgress) -> None:
+        encoder = network.eval().encoder
+        states = frozen_states(encoder, encoder.tapped) if encoder.is_plain else None
+
+        def run(number: int) -> list[Tensor]:
+            picture, mask = pairs.hard_view(number)
+            batch = picture[None].to(encoder.mean.device)
+            taps = [encoder.as_tap(state) for state in states(batch)] if states else encoder(batch)
+            levels = network.neck(taps)
+            logits = network.decode(levels, levels[-1])[0][-1]
+            return [network.finish_tokens(taps)[0], levels[0][0], logits[0], picture, mask]
+
+        self._shelf.fill(run, "Encoding hard views", on_progress)
+
+    def batches(self, steps: range) -> Iterator[list[Tensor]]:
+        return (stacked(self._shelf.draw(step, self._batch_size, self._seed)) for step in steps)
+
+    def loss(self, network: Mast, batch: list[Tensor]) -> Tensor:
+        assert network.finish is not None
+        *maps, pictures, masks = batch
+        tokens, fine, logits = (one.float() for one in maps)
+        present = masks.amax((1, 2, 3)) > 127
+        presence = network.finish.presence(tokens, fine, logits)
+        costs = torch.where(present, _MISS_COST, 1.0) * 2 / (1 + _MISS_COST)
+        loss = F.binary_cross_entropy_with_logits(presence.float(), present.float(), costs)
+        if not present.any():
+            return loss
+        # Edges learn only where there is one to find. Whether there is, presence decides.
+        finer = network.finish.edges(*(one[present] for one in (tokens, fine, logits, pictures)))
+        return loss + structure_loss([finer], *halved(masks[present]))

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from polypengine.datasets import Clip, LabelledSet, Sample
+from polypengine.masks.files import read_mask
 from polypengine.mast.settings import MastSettings
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import resize
@@ -57,6 +58,35 @@ class Pairs(Dataset[tuple[Tensor, Tensor]]):
         masks = (255 * np.stack([view.mask for view in views])).round().astype(np.uint8)
         pictures = np.stack([view.picture for view in views])
         return torch.from_numpy(pictures), torch.from_numpy(masks[:, None])
+
+    def hard_view(self, number: int) -> tuple[Tensor, Tensor]:
+        """One picture (S, S, 3) and its mask (1, S, S), of the kinds that a model gets wrong.
+
+        About half are polyp-free. Some are close-ups, and most look like another scope's.
+        """
+        rng = default_rng([self._seed, 4, number])
+        kind = rng.choice(["plain", "empty", "near", "beside"], p=[0.4, 0.3, 0.15, 0.15])
+        for _ in range(16):
+            clip, index = self._frames[rng.integers(len(self._frames))]
+            if kind != "empty" or not read_mask(clip.samples[index].mask).any():
+                break
+        view = self._view(clip, index)
+        near = kind in ("near", "beside") and augment.close_up(view, rng, on_polyp=kind == "near")
+        view = near or Pose.random(rng).apply(view)
+        view = augment.degrade(augment.recolour(view, rng), rng)
+        if rng.random() < 0.6:
+            view = augment.another_scope(view, rng)
+        if rng.random() < 0.15:
+            view = augment.smear(view, rng)
+        if rng.random() < 0.15:
+            view = augment.paste_graphics(view, rng)
+        mask = (255 * view.mask).round().astype(np.uint8)
+        return torch.tensor(view.picture), torch.tensor(mask[None])
+
+    def plain_view(self, number: int) -> View:
+        """A frame as it is, drawn at random."""
+        order = default_rng([self._seed, 5]).permutation(len(self._frames))
+        return self._view(*self._frames[order[number % len(order)]])
 
     def _view(self, clip: Clip, index: int) -> View:
         if clip.samples[0] not in self._fields:

@@ -1,30 +1,39 @@
 """Trains MAST on labelled sets, from start to model file."""
 
 import hashlib
-import json
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 
 from polypengine.datasets import LabelledSet
-from polypengine.errors import InputError, UserError, describe
-from polypengine.files import written_aside
-from polypengine.mast.header import ModelHeader, fingerprint, read_metadata
-from polypengine.mast.model_file import load_encoder_weights, require_new_model_path, save_model
+from polypengine.errors import UserError, describe
+from polypengine.mast.header import ModelHeader, fingerprint, read_header, read_metadata
+from polypengine.mast.model_file import (
+    load_encoder_weights,
+    load_model,
+    require_new_model_path,
+    save_model,
+)
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import MastSettings
 from polypengine.progress import OnProgress, Progress, ignore_progress
+from polypengine.training import ranks
 from polypengine.training.loop import Objective, Schedule, fit
-from polypengine.training.objectives import EndToEnd, FrozenEncoder
+from polypengine.training.objectives import EndToEnd, Finishing, FrozenEncoder
 from polypengine.training.pairs import Pairs
 from polypengine.training.recipe import Recipe
+from polypengine.training.source import build_dictionary
+from polypengine.training.workbench import claim, workbench
 
 _DROP_PATH = 0.1
+_FINISH_VIEWS, _FINISH_STEPS, _FINISH_RATE = 4000, 1200, 2e-3
+_DICTIONARY_FRAMES = 400
+"""Each of these is lower in a short run."""
 
 
 def train(
@@ -37,10 +46,12 @@ def train(
     device: torch.device,
     checkpoint_seconds: float = 60,
     on_progress: OnProgress = ignore_progress,
+    extend: bool = False,
 ) -> ModelHeader:
     """Write a new model to ``out``. The same call after an interruption carries on.
 
-    ``start`` gives the encoder's first weights: a file, timm's download, or none.
+    ``start`` gives the encoder's first weights: a file, timm's download, or none. To ``extend``
+    is to keep all of MAST from that file, and make only `Finish` and the dictionary.
     """
     require_new_model_path(out)
     sets = [one.for_training() for one in sets]
@@ -48,39 +59,74 @@ def train(
         raise UserError(
             "every frame is in the validation or test split, so none is left to learn from"
         )
+    if recipe.batch_size % ranks.size():
+        raise UserError(f"{ranks.size()} processes cannot share a batch of {recipe.batch_size}")
     torch.manual_seed(recipe.seed)
-    network = _build(settings, start, 0 if recipe.frozen else _DROP_PATH).to(device)
+    if extend:
+        network, settings = _extended(start, settings.finish)
+    else:
+        network = _build(settings, start, 0 if recipe.frozen else _DROP_PATH)
+    network.to(device)
     parent = fingerprint(start) if isinstance(start, Path) else None
     record = {
         "recipe": asdict(recipe),
         "start": parent or start,
         "sets": {one.name: len(one) for one in sets},
         "data": _check_data(sets, on_progress),
+        **({"extends": read_header(Path(start)).record} if extend else {}),
     }
-    work = out.with_name(f"{out.name}.checkpoint")
-    _claim(work, {**record, "settings": asdict(settings)})
+    work = workbench(out)
+    claim(work, {**record, "settings": asdict(settings)})
 
-    pairs = Pairs(sets, settings, recipe.seed)
-    objective: Objective
+    pairs, drawn = Pairs(sets, settings, recipe.seed), recipe.steps * recipe.batch_size
+    schedule = Schedule(
+        recipe.steps, recipe.head_rate, recipe.encoder_rate, recipe.seed, checkpoint_seconds
+    )
+    if not extend:
+        objective = _objective(network, pairs, recipe, work, on_progress)
+        fit(network, objective, schedule, work / "state.pt", on_progress)
+    if settings.finish:
+        views = min(_FINISH_VIEWS, drawn)
+        finishing = Finishing(work / "hard", views, 2 * recipe.batch_size, recipe.seed)
+        finishing.fill(network, pairs, on_progress)
+        steps = min(_FINISH_STEPS, recipe.steps)
+        schedule = Schedule(steps, _FINISH_RATE, 0, recipe.seed, checkpoint_seconds, ("finish.",))
+        fit(network, finishing, schedule, work / "finish.pt", on_progress)
+
+    record |= {"device": device.type, "torch": str(torch.__version__)}
+    header = ModelHeader(settings, parent=parent, record=record)
+    if ranks.rank() == 0:
+        dictionary = None
+        if network.encoder.is_plain:
+            frames = min(_DICTIONARY_FRAMES, drawn, sum(map(len, sets)))
+            dictionary = build_dictionary(network.encoder, pairs, frames, on_progress).tensors()
+        save_model(out, network, header, dictionary)
+        shutil.rmtree(work)
+    return header
+
+
+def _objective(
+    network: Mast, pairs: Pairs, recipe: Recipe, work: Path, on_progress: OnProgress
+) -> Objective:
     if recipe.frozen:
         frozen = FrozenEncoder(
             work / "features", recipe.cached_pairs, recipe.batch_size, recipe.seed
         )
         frozen.fill(network, pairs, on_progress)
-        objective = frozen
-    else:
-        workers = min(12, (os.cpu_count() or 1) - 1) if device.type == "cuda" else 0
-        objective = EndToEnd(pairs, recipe.batch_size, workers)
-    schedule = Schedule(
-        recipe.steps, recipe.head_rate, recipe.encoder_rate, recipe.seed, checkpoint_seconds
-    )
-    fit(network, objective, schedule, work / "state.pt", on_progress)
+        return frozen
+    cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    workers = min(12, cores - 1) if network.encoder.mean.is_cuda else 0
+    return EndToEnd(pairs, recipe.batch_size, max(0, workers))
 
-    record |= {"device": device.type, "torch": str(torch.__version__)}
-    header = ModelHeader(settings, parent=parent, record=record)
-    save_model(out, network, header)
-    shutil.rmtree(work)
-    return header
+
+def _extended(start: Path | str, finish: bool) -> tuple[Mast, MastSettings]:
+    if not isinstance(start, Path):
+        raise UserError("only a model file can be extended")
+    old, header = load_model(start)
+    network = Mast(replace(header.settings, finish=finish))
+    kept = {k: v for k, v in old.state_dict().items() if not k.startswith("finish.")}
+    network.load_state_dict(kept, strict=False)
+    return network, network.settings
 
 
 def _build(settings: MastSettings, start: Path | str, drop_path: float) -> Mast:
@@ -106,20 +152,3 @@ def _check_data(sets: Sequence[LabelledSet], on_progress: OnProgress) -> str:
         digest.update(sample.image.read_bytes() + sample.mask.read_bytes())
         on_progress(Progress("Checking frames", done, len(samples)))
     return digest.hexdigest()[:16]
-
-
-def _claim(work: Path, run: dict[str, Any]) -> None:
-    """Make the checkpoint folder, or check that the one there belongs to this very run."""
-    note = work / "run.json"
-    text = json.dumps(run, indent=1, sort_keys=True).encode()
-    if note.exists():
-        if note.read_bytes() != text:
-            raise InputError(
-                work, "left by a run with other data or settings; delete it or rename the model"
-            )
-        return
-    if work.exists() and any(not path.name.startswith(".") for path in work.iterdir()):
-        raise InputError(work, "training needs this folder for its checkpoints, but it is in use")
-    work.mkdir(parents=True, exist_ok=True)
-    with written_aside(note) as scratch:
-        scratch.write_bytes(text)

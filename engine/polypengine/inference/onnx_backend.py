@@ -1,0 +1,104 @@
+"""The CPU's back end: ONNX Runtime, with int8 matrix products in the encoder."""
+
+import io
+import threading
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from polypengine.arrays import Picture
+from polypengine.files import written_aside
+from polypengine.inference.passes import Head, Neck, Output, joined_tokens
+from polypengine.mast.int8 import Graph, convertible, int8_states, largest_weight
+from polypengine.mast.network import Mast
+from polypengine.media.images import resize
+
+_VERSION = 1
+_GRAPHS = ("encoder", "neck", "head")
+_exporting = threading.Lock()
+
+
+class OnnxBackend:
+    """It holds no state, so threads may share it.
+
+    A batch runs one frame on each core, which is faster than spreading each frame over all.
+    """
+
+    def __init__(self, graphs: Sequence[bytes], side: int) -> None:
+        self._encoder, self._neck, self._head = map(Graph, graphs)
+        self._side = side
+
+    @classmethod
+    def converted(cls, network: Mast, folder: Path | None) -> Self | None:
+        """Convert a network and keep the result in ``folder``. None if it is of another kind."""
+        if not convertible(network.encoder) or not network.settings.shared_weights:
+            return None
+        encoder, side = network.encoder, network.settings.input_size
+        square = torch.zeros(1, side, side, 3, dtype=torch.uint8)
+        with torch.no_grad():
+            states = [torch.zeros_like(encoder.backbone.pos_embed) for _ in encoder.tapped]
+            maps = Neck(network)(*states)
+            graphs = [
+                int8_states(encoder, encoder.tapped),
+                _exported(Neck(network), states),
+                _exported(Head(network), [square, maps[-1].clone(), *maps]),
+            ]
+        if folder is not None:
+            with suppress(OSError):  # it will be converted again next time
+                folder.mkdir(parents=True, exist_ok=True)
+                for name, graph in zip(_GRAPHS, graphs, strict=True):
+                    with written_aside(_file(folder, name)) as scratch:
+                        scratch.write_bytes(graph)
+        return cls(graphs, side)
+
+    @classmethod
+    def kept(cls, folder: Path, side: int) -> Self | None:
+        """An earlier conversion, if a whole one is there."""
+        try:
+            return cls([_file(folder, name).read_bytes() for name in _GRAPHS], side)
+        except Exception:  # ONNX Runtime's errors for a damaged graph have no base class
+            return None
+
+    @property
+    def batch_size(self) -> int:
+        return torch.get_num_threads()
+
+    def run(
+        self, crops: Sequence[Picture], others: Sequence[Tensor | int], tokens: bool
+    ) -> list[Output]:
+        cores = torch.get_num_threads()
+        threads = max(1, cores // len(crops))
+
+        def encode(crop: Picture) -> list[Tensor]:
+            square = torch.tensor(resize(crop, self._side, self._side)[None])
+            return [square, *self._neck(self._encoder([square], threads), threads)]
+
+        def decode(own: list[Tensor], other: Tensor | int) -> Output:
+            square, *maps = own
+            deep = encoded[other][-1] if isinstance(other, int) else other[None]
+            results = (one[0] for one in self._head([square, deep, *maps], threads))
+            joined = joined_tokens(maps[:3])[0] if tokens else None
+            return Output._make([square[0], maps[-1][0], *results, joined])
+
+        with ThreadPoolExecutor(cores) as pool:
+            spread = pool.map if len(crops) > 1 else map
+            encoded = list(spread(encode, crops))
+            return list(spread(decode, encoded, others))
+
+
+def _file(folder: Path, name: str) -> Path:
+    return folder / f"{name}-{_VERSION}-{largest_weight()}.onnx"
+
+
+def _exported(module: nn.Module, inputs: Sequence[Tensor]) -> bytes:
+    # The tracing exporter is four times as quick as its successor, and needs no source files.
+    buffer, names = io.BytesIO(), [f"in{place}" for place in range(len(inputs))]
+    with _exporting, warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module.eval(), tuple(inputs), buffer, input_names=names, dynamo=False)  # type: ignore[arg-type]
+    return buffer.getvalue()

@@ -1,0 +1,84 @@
+"""Running the part of a model that does not learn, and keeping what it gives on disk."""
+
+import io
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from polypengine.files import written_aside
+from polypengine.mast.encoder import Encoder
+from polypengine.mast.int8 import Graph, convertible, int8_states
+from polypengine.progress import OnProgress, Progress
+from polypengine.training import ranks
+
+_ROWS_PER_SHARD = 32
+
+
+def frozen_states(encoder: Encoder, blocks: Sequence[int]) -> Callable[[Tensor], list[Tensor]]:
+    """`Encoder.states` without gradients, by the fastest way that the encoder's device has."""
+    device = encoder.mean.device
+    if device.type != "cpu" or not convertible(encoder):
+        return torch.no_grad()(lambda pictures: encoder.states(pictures.to(device), blocks))
+    graph = Graph(int8_states(encoder, blocks))
+
+    def states(pictures: Tensor) -> list[Tensor]:
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            each = list(pool.map(lambda picture: graph([picture]), pictures.split(1)))
+        return [torch.cat(parts) for parts in zip(*each, strict=True)]
+
+    return states
+
+
+def stacked(rows: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+    return [torch.stack(parts) for parts in zip(*rows, strict=True)]
+
+
+class Shelf:
+    """Numbered rows of tensors in a folder, so that memory stays small and a resumed run reuses
+    them. Floats are kept in float16."""
+
+    def __init__(self, folder: Path, count: int) -> None:
+        self._folder, self.count = folder, count
+
+    @torch.no_grad()
+    def fill(
+        self, make: Callable[[int], Sequence[Tensor]], stage: str, on_progress: OnProgress
+    ) -> None:
+        """Make the rows that are not on disk yet."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for first in range(0, self.count, _ROWS_PER_SHARD):
+            mine = first // _ROWS_PER_SHARD % ranks.size() == ranks.rank()
+            if not mine or self._shard(first).exists():
+                continue
+            rows = []
+            for number in range(first, min(first + _ROWS_PER_SHARD, self.count)):
+                parts = (p.half() if p.is_floating_point() else p for p in make(number))
+                rows.append(tuple(part.cpu().numpy() for part in parts))
+                on_progress(Progress(stage, number + 1, self.count))
+            fields = [("", part.dtype, part.shape) for part in rows[0]]
+            buffer = io.BytesIO()  # numpy's own writing would not name a full disk
+            np.save(buffer, np.array(rows, dtype=fields))
+            with written_aside(self._shard(first)) as scratch:
+                scratch.write_bytes(buffer.getbuffer())
+        ranks.wait_for_all()
+
+    def __getitem__(self, number: int) -> list[Tensor]:
+        row = np.load(self._shard(number), mmap_mode="r")[number % _ROWS_PER_SHARD]
+        return [torch.tensor(part) for part in row]
+
+    def draw(self, step: int, size: int, seed: int) -> list[list[Tensor]]:
+        """This process's share of a step's rows. Each epoch takes every row once."""
+        rows = []
+        for number in range(step * size + ranks.rank(), (step + 1) * size, ranks.size()):
+            epoch, place = divmod(number, self.count)
+            rows.append(
+                self[np.random.default_rng([seed, 3, epoch]).permutation(self.count)[place]]
+            )
+        return rows
+
+    def _shard(self, number: int) -> Path:
+        return self._folder / f"{number // _ROWS_PER_SHARD:04d}.npy"

@@ -1,0 +1,48 @@
+"""Training in several processes under torchrun. Alone, a process is the whole team."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+import torch
+from torch import Tensor, distributed
+
+
+def rank() -> int:
+    return distributed.get_rank() if size() > 1 else 0
+
+
+def size() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def wait_for_all() -> None:
+    if size() > 1:
+        distributed.barrier()
+
+
+def average(tensors: Sequence[Tensor]) -> None:
+    """Replace each tensor by its mean over the processes."""
+    if size() > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors]) / size()
+        distributed.all_reduce(flat)
+        for tensor, mean in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+            tensor.copy_(mean.view_as(tensor))
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[torch.device]:
+    """Join the others if torchrun started this process, and give its own device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield device
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    on_nccl = device.type == "cuda" and distributed.is_nccl_available()
+    distributed.init_process_group("nccl" if on_nccl else "gloo", timeout=timedelta(hours=2))
+    try:
+        yield device
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,38 @@
+"""Builds the UniAM dictionary from the frames that a model was trained on."""
+
+import torch
+from torch.nn import functional as F
+
+from polypengine.mast.encoder import Encoder
+from polypengine.progress import OnProgress, Progress
+from polypengine.training.pairs import Pairs
+from polypengine.uniam.colour import colour_moments
+from polypengine.uniam.dictionary import Dictionary, encoder_hash
+from polypengine.uniam.views import joined, viewer
+
+_PATCHES, _POLYP_PATCHES = 128, 24
+"""What is kept of each frame: patches drawn at random, and more of its polyp."""
+
+
+def build_dictionary(
+    encoder: Encoder, pairs: Pairs, frames: int, on_progress: OnProgress
+) -> Dictionary:
+    view, generator = viewer(encoder.eval()), torch.Generator().manual_seed(0)
+    side = encoder.backbone.patch_embed.grid_size[0]
+    views, polyps, typical, colours = [], [], [], []
+    for number in range(frames):
+        frame = pairs.plain_view(number)
+        picture = torch.tensor(frame.picture)
+        polyp = F.adaptive_avg_pool2d(torch.tensor(frame.mask)[None], side).flatten() > 0.5
+        order = torch.randperm(len(polyp), generator=generator)
+        drawn, rest = order[:_PATCHES], order[_PATCHES:]
+        kept = torch.cat([drawn, rest[polyp[rest]][:_POLYP_PATCHES]])
+        views.append(view(picture).rows(kept))
+        polyps.append(polyp[kept])
+        typical.append(torch.arange(len(kept)) < len(drawn))
+        colours.append(colour_moments(picture))
+        on_progress(Progress("Building the dictionary", number + 1, frames))
+    colour = torch.stack(colours).mean(0)
+    return Dictionary.build(
+        joined(views), torch.cat(polyps), torch.cat(typical), colour, encoder_hash(encoder)
+    )

@@ -1,0 +1,1 @@
+"""UniAM: universal domain adaptation by compressive attention matching, on patches."""

@@ -1,0 +1,15 @@
+"""The parts of adaptation that can be switched off. No torch."""
+
+PARTS = {
+    "attention": "attention commonness, and the attention view of the target's clusters",
+    "feature": "feature commonness, and the feature view of the target's clusters",
+    "class-weights": "source class weights",
+    "adversarial": "domain-wise adversarial alignment",
+    "contrastive": "category-wise contrastive alignment",
+    "separation": "target class separation",
+    "rejection": "rejection of unknown content",
+    "tracking": "pseudo-labels tracked through time",
+    "colour": "matching the recordings' colours to the source's",
+}
+UNIAM = frozenset(PARTS) - {"tracking", "colour"}
+"""Without all of these, adaptation is plain self-training."""

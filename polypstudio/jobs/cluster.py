@@ -1,0 +1,103 @@
+"""Spreads recordings over Ray actors, one for each GPU or group of cores."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from polypengine.errors import UserError, describe
+from polypengine.progress import ignore_progress
+from polypstudio.jobs.archive import Order, Result, Settings, segment_order
+
+if TYPE_CHECKING:
+    from polypengine.inference.segmenter import Segmenter
+
+_RETRIES = 2
+"""A recording that takes its worker down more often than this is reported."""
+
+
+class _Worker:
+    def __init__(self, model: bytes, settings: Settings, device: str, cores: int) -> None:
+        @cache
+        def load() -> "Segmenter":
+            import torch
+
+            from polypengine.devices import choose_device
+            from polypengine.inference.segmenter import Segmenter
+
+            torch.set_num_threads(cores)
+            path = Path(self._folder.name, "model.safetensors")
+            path.write_bytes(model)
+            return Segmenter(path, choose_device(device), float32=settings.float32)
+
+        self._folder, self._settings, self._load = tempfile.TemporaryDirectory(), settings, load
+
+    def segment(self, order: Order) -> Result:
+        return segment_order(order, self._settings, self._load, ignore_progress)
+
+
+def segment_on_cluster(
+    address: str, orders: Sequence[Order], settings: Settings, model: Path, device: str, cores: int
+) -> Iterator[tuple[Order, Result]]:
+    """Results as they finish. Every machine must see the inputs and the output at one path."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise UserError("Ray hands out the GPUs, so the device must be auto, cpu or cuda")
+    ray = _connect(address)
+    try:
+        gpus = 0 if device == "cpu" else int(ray.cluster_resources().get("GPU", 0))
+        if device == "cuda" and not gpus:
+            raise UserError("the Ray cluster has no GPU")
+        machines = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        cores = max(1, min(cores, max(machines)))
+        room = sum(machine // cores for machine in machines)
+        if not (gpus or room):
+            raise UserError("the Ray cluster has no machine that takes work")
+        actor = ray.remote(
+            num_cpus=0 if gpus else cores,
+            num_gpus=int(gpus > 0),
+            max_restarts=-1,
+            max_task_retries=_RETRIES,
+        )(_Worker)
+        weights, waiting = ray.put(model.read_bytes()), list(orders)
+        idle = [
+            actor.remote(weights, settings, "cuda" if gpus else "cpu", cores)
+            for _ in range(min(gpus or room, len(orders)))
+        ]
+        running: dict[Any, tuple[Any, Order]] = {}
+        while waiting or running:
+            while waiting and idle:
+                worker, order = idle.pop(), waiting.pop(0)
+                placed = replace(order, path=order.path.absolute(), out=order.out.absolute())
+                running[worker.segment.remote(placed)] = worker, order
+            finished = ray.wait(list(running))[0][0]
+            worker, order = running.pop(finished)
+            idle.append(worker)
+            try:
+                result = ray.get(finished)
+            except ray.exceptions.RayTaskError as error:
+                result = {"error": describe(error.cause)}
+            except ray.exceptions.RayError:
+                result = {"error": f"its worker died {_RETRIES + 1} times, or could not start"}
+            yield order, result
+    finally:
+        ray.shutdown()
+
+
+def _connect(address: str) -> Any:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == "local":
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback only, also on Linux
+    try:
+        import ray
+    except ImportError:
+        raise UserError("--ray needs an extra: pip install 'polypstudio[cluster]'") from None
+    options: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise UserError(f"no Ray cluster answers at {address}: {describe(error)}") from None
+    return ray
