@@ -16,7 +16,7 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("POLYPSTUDIO_HOME", str(folder))
     yield folder
-    ours = {"player", "analyser", "task", "backup", "assistant_0"}
+    ours = {"player", "analyser", "lookout", "task", "backup", "assistant_0"}
     assert not [thread.name for thread in threading.enumerate() if thread.name in ours]
 
 

@@ -9,6 +9,8 @@ class Progress(NamedTuple):
     done: int
     total: int
     loss: float | None = None
+    terms: dict[str, float] | None = None
+    """The parts of the loss, by name."""
 
 
 OnProgress: TypeAlias = Callable[[Progress], None]

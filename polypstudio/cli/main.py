@@ -10,10 +10,12 @@ from typing import NoReturn
 from polypengine.errors import UserError, describe
 from polypstudio import __version__
 from polypstudio.cli import (
+    adapt,
     doctor,
     download,
     evaluate,
     export,
+    finetune,
     frames,
     importing,
     report,
@@ -30,6 +32,8 @@ _COMMANDS = {
     "export": export,
     "report": report,
     "evaluate": evaluate,
+    "adapt": adapt,
+    "finetune": finetune,
     "train": train,
     "download": download,
     "doctor": doctor,

@@ -79,7 +79,9 @@ def _results(
 
     with common.progress_bars() as on_progress:
         if args.ray:
-            results = segment_on_cluster(args.ray, orders, settings, args.model, args.device, args.cores)
+            results = segment_on_cluster(
+                args.ray, orders, settings, args.model, args.device, args.cores
+            )
             for done, result in enumerate(results, 1):
                 on_progress(Progress("Recordings", done, len(orders)))
                 yield result

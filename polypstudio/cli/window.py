@@ -9,7 +9,7 @@ from pathlib import Path
 
 from polypengine.errors import InputError, UserError
 from polypengine.files import unused_path
-from polypengine.shipped import DEMO, resource
+from polypengine.shipped import DEMO, MODEL, resource
 from polypstudio.cli import common
 
 
@@ -18,6 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     what.add_argument("path", nargs="?", type=Path, metavar="VIDEO|FOLDER|PROJECT")
     what.add_argument("--demo", action="store_true", help="open a synthetic clip")
     common.add_model_options(parser)
+    parser.set_defaults(model=None, device=None)  # the window has settings of its own
 
 
 def run(args: Namespace) -> int:
@@ -52,6 +53,7 @@ def _write_demo(args: Namespace) -> int:
 
     out = unused_path(Path("polypstudio-demo"))
     common.warn("there is no display, so the synthetic demo is written as a video instead")
+    args.model, args.device = args.model or resource(MODEL), args.device or "auto"
     segmenter = common.load_segmenter(args)
     with open_recording(resource(DEMO)) as demo, common.progress_bars() as on_progress:
         field, cutoff = demo.field_of_view(), segmenter.header.cutoff

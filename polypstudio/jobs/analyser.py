@@ -1,7 +1,6 @@
 """The inference thread: the frame on screen first, then those ahead, then the whole recording."""
 
 import gc
-import logging
 import math
 import os
 import threading
@@ -13,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from polypengine.arrays import Mask
 from polypengine.errors import UserError, describe
 from polypengine.inference.plan import Step
 from polypengine.inference.prediction import PatchAttention, Prediction
@@ -21,7 +19,7 @@ from polypengine.inference.survey import EXACT
 from polypstudio.jobs.backlog import Backlog
 from polypstudio.jobs.model import ModelChoice
 from polypstudio.jobs.subject import Subject
-from polypstudio.project.cache import PredictionCache
+from polypstudio.project.log import note_fault
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
@@ -78,15 +76,19 @@ class Analyser:
         self._seconds = 0.0
         self._thread = threading.Thread(target=self._run, name="analyser", daemon=True)
 
+    @property
+    def started(self) -> bool:
+        return self._thread.ident is not None
+
     def start(self) -> None:
-        if self._thread.ident is None:
+        if not self.started:
             self._thread.start()
 
     def stop(self) -> None:
         """Finish the frame in hand, write the cache and end the thread."""
         self._stopping = True
         self._changed.set()
-        if self._thread.ident is not None:
+        if self.started:
             self._thread.join()
 
     def watch(self, subject: Subject | None) -> None:
@@ -104,8 +106,9 @@ class Analyser:
 
     def give_way(self, yielding: bool) -> None:
         """Analyse only what the viewer needs, while a long job has the machine."""
-        self._yielding = yielding
-        self._changed.set()
+        if yielding != self._yielding:
+            self._yielding = yielding
+            self._changed.set()
 
     @contextmanager
     def resting(self) -> Iterator[None]:
@@ -124,10 +127,9 @@ class Analyser:
             gc.freeze()
             self._serve(segmenter)
         except Exception as error:
-            if not isinstance(error, UserError):
-                logging.getLogger(__name__).exception("analysis failed")
+            where = "" if isinstance(error, UserError) else f". {note_fault(error)}"
             self._on_status(Status(failed=True))
-            self._on_notice(f"Analysis has stopped: {describe(error)}")
+            self._on_notice(f"Analysis has stopped: {describe(error)}{where}")
 
     def _serve(self, segmenter: "Segmenter") -> None:
         import torch

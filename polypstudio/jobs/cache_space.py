@@ -50,3 +50,10 @@ def import_predictions(results: Path) -> int:
     for cache in open_caches().values():
         cache.rescan()
     return len(found)
+
+
+def clear_cache() -> None:
+    for cache in open_caches().values():
+        cache.forget()
+    for folder in (predictions_folder(), conversions_folder(), cache_folder() / "indexes"):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -30,4 +30,6 @@ class ModelChoice:
         from polypengine.devices import choose_device
         from polypengine.inference.segmenter import Segmenter
 
-        return Segmenter(self.path, choose_device(self.device), on_notice, conversions=conversions_folder())
+        return Segmenter(
+            self.path, choose_device(self.device), on_notice, conversions=conversions_folder()
+        )

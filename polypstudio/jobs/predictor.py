@@ -43,7 +43,14 @@ class Predictor:
             prediction = subject.cache.get(index)
             if prediction is None or prediction.coarse:
                 self._segmenter = segmenter = self._segmenter or self._model.load(self._on_notice)
-                stream = stream or open_stream(default_mode(segmenter), segmenter, reader.read, len(reader), subject.field, reader.size)
+                stream = stream or open_stream(
+                    default_mode(segmenter),
+                    segmenter,
+                    reader.read,
+                    len(reader),
+                    subject.field,
+                    reader.size,
+                )
                 prediction = stream.analyse(index).prediction
                 with suppress(OSError):  # the cache is only a convenience
                     subject.cache.put(index, prediction)

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from polypengine.errors import InputError, describe
+from polypengine.inference.modes import default_mode, open_stream
 from polypengine.inference.plan import Step, coarse_pass, fine_pass
 from polypengine.inference.segmenter import Analysis, Segmenter
-from polypengine.inference.modes import default_mode, open_stream
 from polypstudio.jobs.subject import Subject
 
 
@@ -19,7 +19,14 @@ class Work:
         self.subject, self._on_notice, self._cutoff = subject, on_notice, segmenter.header.cutoff
         self.unreadable = np.zeros(len(subject.recording), np.bool_)
         self._reader = subject.recording.reader()
-        self._stream = open_stream(default_mode(segmenter), segmenter, self._reader.read, len(self._reader), subject.field, self._reader.size)
+        self._stream = open_stream(
+            default_mode(segmenter),
+            segmenter,
+            self._reader.read,
+            len(self._reader),
+            subject.field,
+            self._reader.size,
+        )
         self.batch = segmenter.batch_size
         self._coarse, self._fine = self.steps(coarse=True), self.steps(coarse=False)
         self._warned = False

@@ -31,12 +31,12 @@ _OPEN_SHARDS = 24
 _DAMAGE = (OSError, KeyError, ValueError, IndexError, TypeError, RuntimeError)
 
 
-def cache_path(recording: str, model: str, field: Box | None, kind: str = "predictions") -> Path:
+def cache_path(recording: str, model: str, field: Box | None) -> Path:
     """The folder for these fingerprints.
 
     The mode is not in its name, so that a CPU shows the careful results that a GPU made.
     """
-    key = hashlib.sha256(repr((_VERSION, model, field and tuple(field), kind)).encode())
+    key = hashlib.sha256(repr((_VERSION, model, field and tuple(field))).encode())
     return predictions_folder() / recording / key.hexdigest()[:16]
 
 
@@ -46,7 +46,7 @@ class PredictionCache:
     def __init__(self, folder: Path, frame_count: int) -> None:
         self.survey = Survey.empty(frame_count)
         self.scores, self.quality = self.survey.scores, self.survey.quality
-        self._folder = folder
+        self.folder = folder
         self._lock = threading.RLock()
         self._shards: list[Path] = []
         self._places = np.full((frame_count, 2), -1, np.int32)  # shard and row
@@ -60,8 +60,17 @@ class PredictionCache:
     def rescan(self) -> None:
         """Take in the shards that another process has written."""
         with self._lock:
-            for path in sorted({*self._folder.glob("[!.]*.h5")} - {*self._shards}):
+            for path in sorted({*self.folder.glob("[!.]*.h5")} - {*self._shards}):
                 self._register(path)
+
+    def forget(self) -> None:
+        """Drop everything, as when the files are about to go."""
+        with self._lock:
+            self.quality[:], self.scores[:], self._places[:] = MISSING, np.nan, -1
+            self.survey.boxes[:], self.survey.doubt[:] = 0, 0
+            self._unwritten, self._just_written = {}, {}
+            self._open.clear()
+            self._shards.clear()
 
     def peek(self, index: int) -> Prediction | None:
         """The frame's prediction, if it was made a moment ago."""
@@ -122,8 +131,8 @@ class PredictionCache:
                     file.create_dataset(
                         name, data=values, compression="gzip" if values.size else None
                     )
-            self._folder.mkdir(parents=True, exist_ok=True)
-            path = self._folder / f"{uuid.uuid4().hex}.h5"
+            self.folder.mkdir(parents=True, exist_ok=True)
+            path = self.folder / f"{uuid.uuid4().hex}.h5"
             with written_aside(path) as scratch:
                 scratch.write_bytes(buffer.getvalue())
             self._places[frames] = [(len(self._shards), row) for row in range(len(frames))]

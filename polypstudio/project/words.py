@@ -13,3 +13,9 @@ def clock(seconds: float, decimals: int = 0) -> str:
 def field_text(lesion: Lesion, field: str) -> str:
     value = getattr(lesion, field)
     return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def minutes(seconds: float) -> str:
+    """A rough length of time."""
+    count = max(1, round(seconds / 60))
+    return f"{count / 60:.1f} hours" if count >= 90 else f"{count} minute{'s' * (count > 1)}"

@@ -41,7 +41,7 @@ MENUS: dict[str, list[Spec | None]] = {
         Spec("export", "Export…", "Ctrl+E", "export", needs="project", short="Export"),
         Spec("report", "Save a report…", "Ctrl+R", "file-document-outline"),
         None,
-        Spec("reviewer", "Reviewer's name…", icon="account-outline", needs=""),
+        Spec("settings", "Settings…", "Ctrl+,", "cog-outline", needs=""),
         Spec("close", "Close the project", "Ctrl+W", needs="project"),
         Spec("quit", "Quit", "Ctrl+Q", needs=""),
     ],
@@ -151,6 +151,18 @@ MENUS: dict[str, list[Spec | None]] = {
         None,
         Spec("lesion_table", "Table of all lesions", "Ctrl+T", "table", needs="project"),
     ],
+    "&Model": [
+        Spec(
+            "adapt",
+            "Adapt the model to these recordings…",
+            "Ctrl+Shift+M",
+            "school-outline",
+            needs="",
+            short="Adapt",
+        ),
+        Spec("models", "Models…", "Ctrl+M", "format-list-bulleted", needs=""),
+        Spec("import_predictions", "Take in an analysis made elsewhere…", needs=""),
+    ],
     "&View": [
         Spec("play", "Play or pause", "Space", "play"),
         Spec("back", "Previous frame", "Left A", "chevron-left"),
@@ -169,6 +181,7 @@ MENUS: dict[str, list[Spec | None]] = {
         None,
         Spec("hide_overlay", "Hide the overlay", "H", checkable=True),
         Spec("heatmap", "Attention heatmap", "T", checkable=True),
+        Spec("unfamiliar", "Unfamiliar content", "Shift+T", checkable=True),
     ],
     "&Help": [
         Spec("keys", "Keys", "F1", "keyboard-outline", needs=""),
@@ -182,7 +195,7 @@ TOOLBAR = (
     ("fill_holes", "smooth", "grow", "shrink", "copy_previous", "revert"),
     ("undo", "redo"),
     ("approve", "no_polyp", "unusable", "propagate"),
-    ("blind", "export", "download_sam"),
+    ("blind", "export", "adapt", "download_sam"),
 )
 
 

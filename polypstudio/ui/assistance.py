@@ -23,6 +23,7 @@ class Assistance(QObject):
         super().__init__(review)
         self._review, self._space, self._playback = review, review.workspace, review.playback
         self._space.project_changed.connect(self._plan_backlog)
+        self._playback.model_changed.connect(self._plan_backlog)
         self._space.changed.connect(self._follow_recordings)
         self._playback.status_changed.connect(self._end_backlog)
 

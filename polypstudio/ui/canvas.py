@@ -59,6 +59,7 @@ class Canvas(QWidget):
         space = review.workspace
         for signal in (
             review.playback.frame_changed,
+            review.playback.unfamiliar_changed,
             review.draft_changed,
             review.selection_changed,
             space.changed,

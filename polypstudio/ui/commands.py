@@ -17,6 +17,7 @@ from polypstudio.ui.details_dialog import edit_details
 from polypstudio.ui.dialogs import reporting
 from polypstudio.ui.lesion_commands import LesionCommands
 from polypstudio.ui.lesion_table import LesionTable
+from polypstudio.ui.model_commands import ModelCommands
 from polypstudio.ui.opening import Opening
 from polypstudio.ui.review import Review
 from polypstudio.ui.toolbox import Toolbox
@@ -31,7 +32,7 @@ _WHILE_DRAWING = frozenset(
 
 _SHOW_THE_MODEL = (
     *("heatmap", "click", "propagate", "propagate_forward", "propagate_back", "next_in_queue"),
-    *("next_finding", "loop", "accept", "same_lesion", "reject"),
+    *("next_finding", "loop", "accept", "same_lesion", "reject", "unfamiliar"),
 )
 """Blind mode turns these off."""
 
@@ -45,6 +46,7 @@ class Commands(QObject):
         canvas: Canvas,
         opening: Opening,
         triage: Triage,
+        models: ModelCommands,
     ) -> None:
         super().__init__(review)
         self._actions, self._review, self._toolbox, self._canvas = actions, review, toolbox, canvas
@@ -65,7 +67,10 @@ class Commands(QObject):
             "remove": opening.remove,
             "import": self._import,
             "export": self._export,
-            "reviewer": self._ask_reviewer,
+            "settings": models.settings,
+            "adapt": models.adapt,
+            "models": models.models,
+            "import_predictions": models.import_predictions,
             "close": partial(space.set_project, None),
             "quit": space.window.close,
             "undo": lambda: None if toolbox.step_back() else space.undo(),
@@ -137,6 +142,9 @@ class Commands(QObject):
             "fit": canvas.fit,
             "hide_overlay": lambda: preferences.set_look("visible", not preferences.look.visible),
             "heatmap": lambda: preferences.set_look("heatmap", not preferences.look.heatmap),
+            "unfamiliar": lambda: preferences.set_look(
+                "unfamiliar", not preferences.look.unfamiliar
+            ),
             "keys": partial(help.show_keys, space.window),
             "about": partial(help.show_about, space.window),
         }
@@ -182,7 +190,11 @@ class Commands(QObject):
         actions["redo"].setText(f"Redo: {redo.tool}" if redo else "Redo")
         ticked = {name: name == self._toolbox.name for name in self._toolbox.tools}
         ticked |= {"cut": self._toolbox.cutting, "blind": space.blind}
-        ticked |= {"hide_overlay": not look.visible, "heatmap": look.heatmap}
+        ticked |= {
+            "hide_overlay": not look.visible,
+            "heatmap": look.heatmap,
+            "unfamiliar": look.unfamiliar,
+        }
         ticked |= {
             "analyse_all": space.playback.backlog is not None,
             "skip_poor": self._triage.skipping,
@@ -214,14 +226,6 @@ class Commands(QObject):
         )
         if chosen:
             playback.seek(index)
-
-    def _ask_reviewer(self) -> None:
-        preferences, prompt = self._space.preferences, "Your edits are recorded under this name:"
-        name, chosen = QInputDialog.getText(
-            self._space.window, "PolypStudio", prompt, text=preferences.reviewer
-        )
-        if chosen:
-            preferences.set_reviewer(name)
 
     def _show_table(self) -> None:
         self._table = self._table or LesionTable(

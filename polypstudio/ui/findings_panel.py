@@ -108,6 +108,8 @@ class FindingsPanel(QTabWidget):
                 note = f"Withdrawal time {clock(seconds)}"
             elif not cards:
                 note = "Hidden in blind mode." if space.blind else "None in what has been analysed."
+            elif waiting:
+                note = "J: next.  Y: a lesion.  Del: reject."
         self.note.setText(note)
         self.note.setVisible(bool(note))
 

@@ -12,6 +12,7 @@ from polypengine.assist.findings import Finding, group_findings
 from polypengine.assist.poor_frames import POOR_KINDS, Stretch, poor_stretches
 from polypengine.assist.review_queue import Suggestion, rank
 from polypengine.progress import OnProgress
+from polypstudio.jobs.lookout import Unfamiliar
 from polypstudio.jobs.subject import Subject
 from polypstudio.jobs.task import Task
 from polypstudio.project.progress import review_state, settled_frames
@@ -32,7 +33,12 @@ class Insight:
 
 
 def _work_out(
-    project: Project, row: RecordingRow, subject: Subject, cutoff: float, _: OnProgress
+    project: Project,
+    row: RecordingRow,
+    subject: Subject,
+    cutoff: float,
+    unfamiliar: Unfamiliar | None,
+    _: OnProgress,
 ) -> Insight:
     survey, times, stills = subject.cache.survey, subject.recording.times, bool(row.stills)
     state, poor = review_state(project, row), [] if stills else poor_stretches(survey, times)
@@ -41,6 +47,8 @@ def _work_out(
         skippable[stretch.first : stretch.last + 1] = True
     skippable &= ~project.marked(row, SIGHTED, ACCEPTED)
     state.skipped[skippable] = True
+    if unfamiliar is not None and unfamiliar.subject is subject:
+        state.unknown[:] = unfamiliar.shares()
     findings = group_findings(
         survey, times, cutoff, settled_frames(project, row, times), stills=stills
     )
@@ -65,9 +73,11 @@ class Insights(QObject):
         self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(self._start)
         self._ended.connect(self._take, Qt.ConnectionType.QueuedConnection)
-        workspace.playback.analysed.connect(lambda: self._soon.isActive() or self._soon.start(1000))
-        for signal in (workspace.changed, workspace.preferences.look_changed):
-            signal.connect(self._outdate)
+        for signal in (workspace.playback.analysed, workspace.playback.unfamiliar_changed):
+            signal.connect(self._start_later)
+        workspace.changed.connect(self._outdate)
+        self._look = workspace.preferences.look
+        workspace.preferences.look_changed.connect(self._follow_look)
         for signal in (workspace.playback.subject_changed, workspace.project_changed):
             signal.connect(self._reset)
 
@@ -83,7 +93,14 @@ class Insights(QObject):
         space, subject = self._space, self._space.playback.subject
         if space.project is None or space.row is None or subject is None or space.blind:
             return None
-        return partial(_work_out, space.project, space.row, subject, space.preferences.look.cutoff)
+        return partial(
+            _work_out,
+            space.project,
+            space.row,
+            subject,
+            space.preferences.look.cutoff,
+            space.playback.unfamiliar,
+        )
 
     def _drop_task(self) -> None:
         if self._task is not None:
@@ -99,6 +116,16 @@ class Insights(QObject):
     def _outdate(self) -> None:
         self._edited, self._outdated_task = True, self._task
         self._soon.start(150)
+
+    def _follow_look(self) -> None:
+        before, look = self._look, self._space.preferences.look
+        self._look = look
+        if (look.cutoff, look.unfamiliar) != (before.cutoff, before.unfamiliar):
+            self._outdate()
+
+    def _start_later(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start(1000)
 
     def _start(self) -> None:
         if self._task is not None:

@@ -8,6 +8,7 @@ from typing import cast
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import (
+    QDialog,
     QFrame,
     QMainWindow,
     QMenu,
@@ -23,12 +24,14 @@ from polypstudio.jobs.model import ModelChoice
 from polypstudio.project.automatic import is_automatic
 from polypstudio.project.intake import is_demo
 from polypstudio.ui.actions import add_menus, add_toolbar, make_actions
+from polypstudio.ui.adaptation import Adaptation
 from polypstudio.ui.canvas import Canvas
 from polypstudio.ui.commands import Commands
 from polypstudio.ui.dialogs import reporting
 from polypstudio.ui.findings_panel import FindingsPanel
 from polypstudio.ui.focus import KeyGuard
 from polypstudio.ui.lesion_panel import LesionPanel
+from polypstudio.ui.model_commands import ModelCommands
 from polypstudio.ui.opening import Opening
 from polypstudio.ui.overlay_panel import OverlayPanel
 from polypstudio.ui.playback import Playback
@@ -55,16 +58,21 @@ class MainWindow(QMainWindow):
         self.review = Review(space)
         self.toolbox = Toolbox(self.review)
         self.opening, self.triage = Opening(space), Triage(self.review)
+        self.adaptation = Adaptation(space)
+        self.models = ModelCommands(self.adaptation)
         actions = self.commands = make_actions(self)
 
         self.canvas = Canvas(self.review, self.toolbox)
         self.timeline = Timeline(self.review, self.triage.insights)
         self.findings = FindingsPanel(self.triage, actions)
-        self.banner, self.status = Banner(space), StatusBar(space)
+        self.banner, self.status = Banner(space), StatusBar(self.adaptation)
         self.recordings = RecordingsPanel(space, actions)
         self.lesions, self.overlay = LesionPanel(self.review, actions), OverlayPanel(space)
         self.welcome = Welcome(self.preferences, actions)
-        Commands(actions, self.review, self.toolbox, self.canvas, self.opening, self.triage)
+        Commands(
+            actions, self.review, self.toolbox, self.canvas, self.opening, self.triage, self.models
+        )
+        self.status.adapting.clicked.connect(actions["adapt"].trigger)
         self.status.stop.clicked.connect(actions["analyse_all"].trigger)
 
         self._recent = QMenu("Recent", self)
@@ -108,7 +116,10 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         self._act(partial(self.workspace.set_project, None))
         self.preferences.store.setValue("geometry", self.saveGeometry())
+        for dialog in self.findChildren(QDialog):
+            dialog.hide()
         self.hide()
+        self.adaptation.shut_down()
         self.playback.shut_down()
 
     def _act(self, action: Callable[[], None]) -> None:

@@ -37,6 +37,7 @@ class OverlayPanel(QWidget):
         form.addRow("Fill", self._slider("fill", "Fill opacity", 0, 100))
         form.addRow("Cut-off", self._slider("cutoff", "Cut-off", 5, 95))
         form.addRow(self._switch("heatmap", "Attention heatmap"))
+        form.addRow(self._switch("unfamiliar", "Unfamiliar content"))
 
         advanced = QWidget(visible=False)
         toggle = self.advanced = aside(QToolButton())
@@ -67,6 +68,7 @@ class OverlayPanel(QWidget):
         inner.addRow(self._switch("follow_cursor", "Follow the cursor when paused"))
 
         self._preferences.look_changed.connect(self._refresh)
+        workspace.playback.model_changed.connect(self._refresh)
         workspace.project_changed.connect(self._refresh)
         self._refresh()
 
@@ -99,7 +101,8 @@ class OverlayPanel(QWidget):
             update()
         sighted = not self._space.blind
         attends = sighted and self._space.playback.model.header.settings.attention
-        self.controls["cutoff"].setEnabled(sighted)
+        for name in ("cutoff", "unfamiliar"):
+            self.controls[name].setEnabled(sighted)
         for name in ("heatmap", "inset"):
             self.controls[name].setEnabled(attends)
         for name in ("heatmap_kind", "heatmap_opacity", "follow_cursor"):

@@ -9,6 +9,7 @@ from polypengine.inference.prediction import PatchAttention
 from polypstudio.jobs.analyser import Analysed, Analyser, Focus, Status
 from polypstudio.jobs.assistant import Assistant
 from polypstudio.jobs.backlog import Backlog
+from polypstudio.jobs.lookout import Lookout, Unfamiliar
 from polypstudio.jobs.model import ModelChoice
 from polypstudio.jobs.player import Player, Request, Shown
 from polypstudio.jobs.subject import Subject
@@ -25,6 +26,8 @@ class Playback(QObject):
     analysed = Signal()
     status_changed = Signal()
     backlog_changed = Signal()
+    model_changed = Signal()
+    unfamiliar_changed = Signal()
     notice = Signal(str)
 
     _frame_ready = Signal()
@@ -52,11 +55,34 @@ class Playback(QObject):
         preferences.look_changed.connect(self._follow_look)
         self.skip: Mask | None = None
         self.backlog: Backlog | None = None
-        self.assistant = Assistant(model, preferences.sam_folder, self.notice.emit)
         self._player = Player(self._post_frame)
-        self.analyser = Analyser(
-            model, self._result_ready.emit, self._status_ready.emit, self.notice.emit
-        )
+        self._hire()
+
+    def _hire(self) -> None:
+        model, notice = self.model, self.notice.emit
+        self.assistant = Assistant(model, self._preferences.sam_folder, notice)
+        self.analyser = Analyser(model, self._result_ready.emit, self._status_ready.emit, notice)
+        self.lookout = Lookout(model, self.unfamiliar_changed.emit, notice)
+
+    def _dismiss(self) -> None:
+        for worker in (self.assistant, self.analyser, self.lookout):
+            worker.stop()
+
+    def set_model(self, model: ModelChoice) -> None:
+        """Only while no recording is shown."""
+        started = self.analyser.started
+        self._dismiss()
+        self.model = model
+        self._hire()
+        self._status_ready.emit(Status())  # queued behind the old analyser's last word
+        if started:
+            self.analyser.start()
+        self.model_changed.emit()
+
+    @property
+    def unfamiliar(self) -> Unfamiliar | None:
+        """For the recording in view, if the user has asked to see it."""
+        return self.lookout.found
 
     @property
     def playing(self) -> bool:
@@ -73,6 +99,7 @@ class Playback(QObject):
         self._request, self.index, self.skip = None, 0, None
         if subject is None:
             self._player.submit(None)
+            self._tell_analyser()
         else:
             self.seek(index)
         self.analyser.watch(subject)
@@ -116,8 +143,7 @@ class Playback(QObject):
 
     def shut_down(self) -> None:
         self._player.stop()
-        self.assistant.stop()
-        self.analyser.stop()
+        self._dismiss()
 
     def _submit(self, index: int, speed: float, loop: range | None = None) -> None:
         if self.subject is None:
@@ -134,6 +160,8 @@ class Playback(QObject):
             self.playing_changed.emit()
 
     def _tell_analyser(self) -> None:
+        watched = self.subject if self._look.unfamiliar else None
+        self.lookout.watch(watched, None if self.playing else self.index)
         if self.subject is not None:
             rate = self.speed * self.subject.recording.frame_rate if self.playing else 0.0
             has_it = self.attention is not None and self.settled is not None
@@ -146,9 +174,9 @@ class Playback(QObject):
         before, self._look = self._look, self._preferences.look
         if self._look.inset != before.inset:
             self._submit(self.index, self.speed if self.playing else 0.0)
-        elif (self._look.heatmap, self._look.follow_cursor) != (
-            before.heatmap,
-            before.follow_cursor,
+        elif any(
+            getattr(self._look, name) != getattr(before, name)
+            for name in ("heatmap", "follow_cursor", "unfamiliar")
         ):
             self._tell_analyser()
 

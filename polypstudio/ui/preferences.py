@@ -7,6 +7,8 @@ from typing import Any, cast
 from PySide6.QtCore import QObject, QSettings, Signal
 
 from polypengine.inference.prediction import HeatmapKind
+from polypengine.masks.drawing import MASK_COLOUR
+from polypengine.shipped import MODEL, resource
 from polypstudio.editing.frames import login_name
 from polypstudio.project.folders import data_folder, sam_folder
 
@@ -28,6 +30,12 @@ class Look:
     heatmap_opacity: float = 0.4
     inset: bool = False
     follow_cursor: bool = False
+    unfamiliar: bool = False
+    mask_colour: str = "#" + bytes(MASK_COLOUR).hex()
+
+
+def open_store(parent: QObject | None = None) -> QSettings:
+    return QSettings(str(data_folder() / "settings.ini"), QSettings.Format.IniFormat, parent)
 
 
 class Preferences(QObject):
@@ -36,9 +44,7 @@ class Preferences(QObject):
 
     def __init__(self, parent: QObject, cutoff: float) -> None:
         super().__init__(parent)
-        self.store = QSettings(
-            str(data_folder() / "settings.ini"), QSettings.Format.IniFormat, self
-        )
+        self.store = open_store(self)
         kept: dict[str, Any] = {
             field.name: self.store.value(f"look/{field.name}", field.default, type(field.default))
             for field in fields(Look)
@@ -69,6 +75,22 @@ class Preferences(QObject):
     @property
     def sam_tracker(self) -> bool:
         return cast(bool, self.store.value("sam_tracker", False, bool))
+
+    @property
+    def cache_gigabytes(self) -> int:
+        return max(1, cast(int, self.store.value("cache_gigabytes", 10, int)))
+
+    @property
+    def adaptation_size(self) -> tuple[int | None, int | None]:
+        """Frames and steps, if the settings file gives others than the usual."""
+        frames, steps = (
+            cast(int, self.store.value(f"adapt/{n}", 0, int)) for n in ("frames", "steps")
+        )
+        return frames or None, steps or None
+
+    def set_model(self, path: Path) -> None:
+        """The shipped one is not kept by its path, which an upgrade may change."""
+        self.store.setValue("model", "" if path == resource(MODEL) else str(path.absolute()))
 
     def recent(self) -> list[Path]:
         return [Path(path) for path in cast(list[str], self.store.value("recent", [], list))]

@@ -8,7 +8,7 @@ from polypengine.arrays import Floats, Mask, Picture
 from polypengine.assist.poor_frames import POOR_KINDS
 from polypengine.inference.prediction import Heatmaps
 from polypengine.masks.drawing import (
-    MASK_COLOUR,
+    UNFAMILIAR_COLOUR,
     Colour,
     Placement,
     draw_heatmap,
@@ -110,7 +110,13 @@ def build_scene(review: Review) -> Scene | None:
             if lesion := space.project.lesion(key):
                 layers.append(Layer(mask, lesion.rgb, key == review.selected))
     elif prediction is not None:
-        layers = [Layer(prediction.mask(look.cutoff), MASK_COLOUR)]
+        red, green, blue = bytes.fromhex(look.mask_colour[1:])
+        layers = [Layer(prediction.mask(look.cutoff), (red, green, blue))]
+    unfamiliar = review.playback.unfamiliar if look.visible and not space.blind else None
+    strange = unfamiliar.frames.get(shown.index) if unfamiliar else None
+    if strange is not None and (mask := strange.mask(shown.picture.shape)).any():
+        layers.insert(0, Layer(mask, UNFAMILIAR_COLOUR))
+        caption += " · violet: unfamiliar to the model"
     return Scene(shown.picture, tuple(layers), caption=caption, caption_colour=colour)
 
 

@@ -6,14 +6,17 @@ from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStatusBar, QToolButton,
 
 from polypengine.inference.survey import EXACT
 from polypstudio.project.intake import is_demo
+from polypstudio.project.words import minutes
+from polypstudio.ui.adaptation import Adaptation
 from polypstudio.ui.theme import icon, label, named, tooltip
 from polypstudio.ui.workspace import Workspace
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, adaptation: Adaptation) -> None:
         super().__init__(sizeGripEnabled=False)
-        self._space = workspace
+        workspace = self._space = adaptation.workspace
+        self._adaptation = adaptation
         self.model, self.analysis, self.saved = label(role="muted"), label(role="muted"), label()
         self.analysis.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.addWidget(self.model)
@@ -21,12 +24,19 @@ class StatusBar(QStatusBar):
         self.stop = QToolButton()
         self.stop.setText("Stop")
         self.addPermanentWidget(self.stop)
+        self.adapting = QToolButton()
+        self.addPermanentWidget(self.adapting)
         self.addPermanentWidget(label("Research use only", "muted"))
         self.addPermanentWidget(self.saved)
         self._soon = QTimer(self, singleShot=True, interval=250)
         self._soon.timeout.connect(self._refresh)
         playback = workspace.playback
-        for signal in (playback.status_changed, playback.subject_changed, playback.backlog_changed):
+        for signal in (
+            playback.status_changed,
+            playback.subject_changed,
+            playback.backlog_changed,
+            adaptation.changed,
+        ):
             signal.connect(lambda: self._soon.isActive() or self._soon.start())
         workspace.project_changed.connect(self._refresh)
         self._refresh()
@@ -46,15 +56,14 @@ class StatusBar(QStatusBar):
             )
             text += f", {status.rate:.1f} a second" if status.rate and done < total else ""
         if backlog := playback.backlog:
-            minutes = backlog.frames_left / status.rate / 60 if status.rate else None
             left = (
-                ""
-                if minutes is None
-                else f", about {minutes:.0f} min left"
-                if minutes < 90
-                else f", about {minutes / 60:.1f} h left"
+                f", about {minutes(backlog.frames_left / status.rate)} left" if status.rate else ""
             )
             text = f"Analysing all: {backlog.stage}{left}"
+        if job := self._adaptation.job:
+            left = f"Adapting, about {minutes(job.seconds_left)} left"
+            self.adapting.setText("Adapting has ended" if job.ended else left)
+        self.adapting.setVisible(job is not None)
         self.stop.setVisible(backlog is not None)
         self.analysis.setText(text)
         self.saved.setText("" if project is None else "Read-only" if project.read_only else "Saved")

@@ -32,7 +32,7 @@ QToolBar::separator {{ background: {LINE}; width: 1px; margin: 5px 6px; }}
 QToolButton {{ border: 1px solid transparent; border-radius: 4px; padding: 3px; }}
 QToolButton:hover, QToolButton:focus {{ background: {LINE}; }}
 QToolButton:checked {{ background: #17434c; border-color: {ACCENT}; }}
-QListWidget, QTableView {{ border: 1px solid {LINE}; }}
+QListWidget, QTableView, QTreeWidget {{ border: 1px solid {LINE}; }}
 QSplitter::handle {{ background: {LINE}; }}
 QStatusBar {{ border-top: 1px solid {LINE}; }}
 QStatusBar::item {{ border: none; }}
@@ -41,6 +41,7 @@ QCheckBox::indicator:unchecked {{ border: 1px solid {DISABLED}; background: {BAS
 QLabel[role="heading"] {{ color: {MUTED}; font-weight: 600; }}
 QLabel[role="muted"] {{ color: {MUTED}; }}
 QLabel[role="warning"] {{ color: {WARNING}; }}
+QLabel[role="verdict"] {{ font-size: 15px; font-weight: 600; }}
 QLabel[role="title"] {{ font-size: 30px; font-weight: 600; }}
 QLabel[role="banner"] {{ background: #4a3a10; color: #ffe9a8; padding: 5px 10px; }}
 """

@@ -11,6 +11,8 @@ from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QGraphicsItem, QVBoxLayout, QWidget
 
 from polypengine.assist.poor_frames import POOR_KINDS
+from polypengine.assist.review_queue import strangeness
+from polypengine.masks.drawing import UNFAMILIAR_COLOUR
 from polypstudio.project.overview import STATES
 from polypstudio.project.rows import LANDMARKS, REJECTED, State
 from polypstudio.project.words import clock
@@ -69,7 +71,7 @@ class Timeline(QWidget):
         self._analysed, self._lesions, self.states = (
             pg.ImageItem(axisOrder="row-major") for _ in range(3)
         )
-        self.poor = pg.ImageItem(axisOrder="row-major")
+        self.poor, self.unfamiliar = (pg.ImageItem(axisOrder="row-major") for _ in range(2))
         self._landmarks = {
             kind: pg.InfiniteLine(
                 pen=WARNING, label=kind.capitalize(), labelOpts={"position": 0.8, "color": WARNING}
@@ -85,6 +87,7 @@ class Timeline(QWidget):
             self._lesions,
             self.states,
             self.poor,
+            self.unfamiliar,
             *self._landmarks.values(),
             self._stretch,
             self._playhead,
@@ -99,6 +102,7 @@ class Timeline(QWidget):
         space = self._space
         for signal in (
             self._playback.analysed,
+            self._playback.unfamiliar_changed,
             insights.changed,
             space.changed,
             space.preferences.look_changed,
@@ -128,6 +132,8 @@ class Timeline(QWidget):
             item.setVisible(subject is not None and not self._space.blind)
         for item in (self._lesions, self.states, self.poor, self._playhead):
             item.setVisible(subject is not None)
+        unfamiliar = None if self._space.blind else self._playback.unfamiliar
+        self.unfamiliar.setVisible(unfamiliar is not None)
         places = {mark.kind: mark.first for mark in overview.marks} if overview else {}
         for kind, line in self._landmarks.items():
             line.setVisible(kind in places)
@@ -156,6 +162,14 @@ class Timeline(QWidget):
             pooled(subject.cache.quality, np.minimum) == 2
         )
         place(self._analysed, _rgba(BASE, "#1a5f6b", ACCENT)[quality][None], -0.08, 0.06)
+
+        if unfamiliar is not None:
+            # Each sample stands for the frames up to the next one.
+            shares = unfamiliar.shares()
+            latest = np.maximum.accumulate(np.arange(len(shares)) * ~np.isnan(shares))
+            band = np.full((1, columns, 4), (*UNFAMILIAR_COLOUR, 0), np.uint8)
+            band[0, :, 3] = 255 * pooled(strangeness(shares[latest]), np.maximum)
+            place(self.unfamiliar, band, 0.9, 0.18)
 
         ranks = np.array([_BY_IMPORTANCE.index(state) for state in STATES], np.uint8)
         colours = _rgba(*(STATE_COLOURS[state] for state in _BY_IMPORTANCE))

@@ -12,6 +12,7 @@ from polypengine.errors import UserError, describe
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress
 from polypstudio.editing.history import History
+from polypstudio.jobs.model import ModelChoice
 from polypstudio.jobs.subject import Subject, open_subject
 from polypstudio.project import links
 from polypstudio.project.database import SUFFIX, NotSavedError
@@ -102,6 +103,27 @@ class Workspace(QObject):
             with suppress(NotSavedError):  # it will be found again next time
                 links.relink(project, row.uuid, subject.recording.path)
         self._show(row, subject, index)
+
+    def reload(self) -> None:
+        if self.row is not None and self.playback.subject is not None:
+            self.load(self.row, self.playback.index, self.playback.subject.recording)
+
+    def use_model(self, path: Path, device: str | None = None) -> None:
+        """Switch models, now and for the next start. Stored masks are not touched."""
+        playback, row, subject, index = (
+            self.playback,
+            self.row,
+            self.playback.subject,
+            self.playback.index,
+        )
+        model = ModelChoice(path, device or playback.model.device)
+        self.about_to_act.emit()
+        self._show(None, None)
+        playback.set_model(model)
+        self.preferences.set_model(path)
+        self.preferences.set_look("cutoff", model.header.cutoff)
+        if row is not None and subject is not None:
+            self.load(row, index, subject.recording)
 
     def do(self, change: Change, *, undoable: bool = True) -> bool:
         """Apply a change. False if it was empty, or could not be saved and the user gave it up."""

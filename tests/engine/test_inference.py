@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from polypengine.inference.prediction import LOGIT_STEP
 from polypengine.inference.segmenter import Segmenter
 from polypengine.inference.stream import FrameStream
 from polypengine.mast.model_file import load_model

@@ -91,7 +91,9 @@ def test_analysis_goes_coarse_to_fine_and_round_detections_first(batch):
     survey = Survey.empty(5000)
     scores, quality = survey.scores, survey.quality
     steps = []
-    for step in chain(coarse_pass(survey, np.arange(0, 5000, 25), 0.5, batch), fine_pass(survey, 0.5, batch)):
+    for step in chain(
+        coarse_pass(survey, np.arange(0, 5000, 25), 0.5, batch), fine_pass(survey, 0.5, batch)
+    ):
         assert 1 <= len(step.frames) <= batch
         for frame in step.frames:
             scores[frame], quality[frame] = 3000 <= frame < 3100, COARSE if step.coarse else EXACT

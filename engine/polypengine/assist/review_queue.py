@@ -15,6 +15,8 @@ _NEAR_SECONDS = 0.4
 _DUPLICATE = 2.0
 """Thumbnails that differ by less than this many grey levels on average show the same view."""
 _CANDIDATES = 3000
+_UNFAMILIAR = (0.25, 0.5)
+"""Nineteen in twenty training frames have fewer unknown patches than the first share."""
 
 
 class Suggestion(NamedTuple):
@@ -34,11 +36,19 @@ class ReviewState:
     """Where a person said that there is a lesion, and it has no mask yet."""
     carried: Floats
     """(n, 4): the propagated mask's left, top, right and bottom; NaN where there is none."""
+    unknown: Floats
+    """The share of patches that UniAM takes for unknown; NaN where it has not looked."""
 
     @classmethod
     def untouched(cls, count: int) -> Self:
         decided, skipped, leading = np.zeros((3, count), np.bool_)
-        return cls(decided, skipped, leading, np.full((count, 4), np.nan, np.float32))
+        return cls(
+            decided,
+            skipped,
+            leading,
+            np.full((count, 4), np.nan, np.float32),
+            np.full(count, np.nan, np.float32),
+        )
 
 
 def rank(
@@ -56,6 +66,7 @@ def rank(
         "The model is unsure": survey.doubt * ~carried,
         "Unlike its neighbours": 0.5 * unlike * ~carried,
         "Unlike the propagated mask": (0.05 + 0.7 * against) * carried,
+        "Unfamiliar content": 0.8 * strangeness(state.unknown),
         "A view not yet checked": 0.35 * (detected & ~carried),
     }
     worth = (
@@ -84,6 +95,11 @@ def rank(
             * ~_same_view(survey, frames, np.array([pick]))
         )
     return picks
+
+
+def strangeness(unknown: Floats) -> Floats:
+    """From shares of unknown patches to 0 for an ordinary frame, and 1 for a foreign one."""
+    return np.interp(np.nan_to_num(unknown), _UNFAMILIAR, (0, 1)).astype(np.float32)
 
 
 def _novelty(seconds: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -179,7 +179,7 @@ def _close_up(logits: Floats) -> Box | None:
         return None
     found = (logits > min(0, logits.max() + _CANDIDATE)).astype(np.uint8)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(found)
-    x, y, width, height = stats[labels.flat[logits.argmax()], :4].tolist()
+    x, y, width, height = stats[int(labels.flat[logits.argmax()]), :4].tolist()
     side = len(logits)
     if max(width, height) > _SMALL * side:
         return None

@@ -24,7 +24,9 @@ class Step(NamedTuple):
     coarse: bool
 
 
-def coarse_pass(survey: Survey, quick: NDArray[np.int64], cutoff: float, batch: int = 1) -> Iterator[Step]:
+def coarse_pass(
+    survey: Survey, quick: NDArray[np.int64], cutoff: float, batch: int = 1
+) -> Iterator[Step]:
     """Down to every 16th frame, and every 8th near detections. ``quick`` lists the keyframes."""
     count, steps = len(survey.quality), partial(_steps, survey, COARSE, batch)
     stride = 1 << (count // 16).bit_length()

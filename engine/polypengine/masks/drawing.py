@@ -14,6 +14,7 @@ Colour: TypeAlias = tuple[int, int, int]
 
 MASK_COLOUR: Colour = (0, 229, 255)
 """Cyan: far from mucosa in both hue and lightness, also for colour-blind readers."""
+UNFAMILIAR_COLOUR: Colour = (190, 140, 255)
 HEAT_CEILING = 6.0
 """The top of the fixed colour scale, in multiples of uniform attention."""
 _HEAT_SIDE = 96

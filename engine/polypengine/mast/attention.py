@@ -34,17 +34,17 @@ class MixtureAttention(nn.Module):
 
     def embed(self, deep: Tensor) -> Tensor:
         """(B, 32, n, n) to Eᵀ: (B, N, 64), one row for each patch."""
-        embedded: Tensor = self.norm(self.project(deep).flatten(2).mT + self.position)
+        embedded: Tensor = self.norm(self.project(deep).flatten(2).transpose(1, 2) + self.position)
         return embedded
 
     def mix(self, own: Tensor, other: Tensor) -> tuple[Tensor, Attention]:
         """Equations 5 to 9: two embeddings (B, N, 64) to Zᵀ (B, N, 64) for the first."""
         scale = EMBEDDING**-0.5
-        mutual = own @ other.mT * scale
+        mutual = own @ other.transpose(1, 2) * scale
         blocks = Attention(
-            within=(own @ own.mT * scale).softmax(-1),
+            within=(own @ own.transpose(1, 2) * scale).softmax(-1),
             outward=mutual.softmax(-1),
-            inward=mutual.mT.softmax(-1),
+            inward=mutual.transpose(1, 2).softmax(-1),
         )
         weight = self.mutual_weight
         return weight * (blocks.outward @ other) + (1 - weight) * (blocks.within @ own), blocks
@@ -52,4 +52,4 @@ class MixtureAttention(nn.Module):
     def forward(self, deep: Tensor, other_deep: Tensor) -> tuple[Tensor, Attention]:
         """Refine a deep level (B, 32, n, n) by itself and by the other frame's."""
         mixed, blocks = self.mix(self.embed(deep), self.embed(other_deep))
-        return deep + self.project_back(mixed.mT.unflatten(2, deep.shape[2:])), blocks
+        return deep + self.project_back(mixed.transpose(1, 2).unflatten(2, deep.shape[2:])), blocks

@@ -8,9 +8,9 @@ from polypengine.mast.texture import CHANNELS, conv_norm
 
 
 def resample(maps: Tensor, like: Tensor) -> Tensor:
-    """Resize (B, C, h, w) to the height and width of ``like``."""
+    """Resize (B, C, h, w) to the size of ``like``. One size is a multiple of the other."""
     if maps.shape[-1] > like.shape[-1]:
-        return F.adaptive_avg_pool2d(maps, (like.shape[-2], like.shape[-1]))
+        return F.avg_pool2d(maps, int(maps.shape[-1]) // int(like.shape[-1]))
     return F.interpolate(maps, size=like.shape[-2:], mode="bilinear", align_corners=False)
 
 

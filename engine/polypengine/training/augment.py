@@ -11,7 +11,7 @@ from polypengine.arrays import Floats, Picture
 
 @dataclass(frozen=True)
 class View:
-    """A square picture, and its mask in 0..1."""
+    """A square picture, and its mask in 0..1. More planes behind the mask move with it."""
 
     picture: Picture
     mask: Floats
@@ -134,7 +134,8 @@ def smear(view: View, rng: Generator) -> View:
 def close_up(view: View, rng: Generator, *, on_polyp: bool) -> View | None:
     """An enlarged part that is centred on the polyp, or that holds none; None if there is none."""
     side = view.picture.shape[0]
-    rows, columns = np.nonzero(view.mask > 0.5)
+    polyp = np.atleast_3d(view.mask)[..., 0] > 0.5
+    rows, columns = np.nonzero(polyp)
     if on_polyp and not len(rows):
         return None
     for _ in range(12):
@@ -144,7 +145,7 @@ def close_up(view: View, rng: Generator, *, on_polyp: bool) -> View | None:
             corner = [rows.mean(), columns.mean()] + (rng.uniform(-0.2, 0.2, 2) - 0.5) * reach
         top, left = corner.clip(0, side - reach).astype(int)
         part = np.s_[top : top + reach, left : left + reach]
-        if (view.mask[part].max() > 0.5) == on_polyp:
+        if polyp[part].any() == on_polyp:
             picture, mask = (
                 cv2.resize(one[part], (side, side)) for one in (view.picture, view.mask)
             )

@@ -26,8 +26,10 @@ def frozen_states(encoder: Encoder, blocks: Sequence[int]) -> Callable[[Tensor],
     graph = Graph(int8_states(encoder, blocks))
 
     def states(pictures: Tensor) -> list[Tensor]:
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            each = list(pool.map(lambda picture: graph([picture]), pictures.split(1)))
+        cores = torch.get_num_threads()
+        threads = max(1, cores // len(pictures))
+        with ThreadPoolExecutor(cores) as pool:
+            each = list(pool.map(lambda picture: graph([picture], threads), pictures.split(1)))
         return [torch.cat(parts) for parts in zip(*each, strict=True)]
 
     return states

@@ -125,7 +125,9 @@ def fit(
                 )
             ranks.average([loss, *(p.grad for p in trained.values() if p.grad is not None)])
         if not loss.isfinite():
-            raise UserError(f"the loss stopped being a number at step {step + 1}; lower the rates")
+            raise UserError(
+                f"the loss stopped being a number at step {step + 1}, so no model was written"
+            )
         scaler.unscale_(optimiser)
         torch.nn.utils.clip_grad_norm_(trained.values(), 1.0)
         scaler.step(optimiser)

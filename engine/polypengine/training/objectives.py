@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
 
+from polypengine.mast.finish import Finish
 from polypengine.mast.loss import halved, structure_loss
 from polypengine.mast.network import Mast
 from polypengine.progress import OnProgress
@@ -103,12 +104,28 @@ class Finishing:
         assert network.finish is not None
         *maps, pictures, masks = batch
         tokens, fine, logits = (one.float() for one in maps)
-        present = masks.amax((1, 2, 3)) > 127
-        presence = network.finish.presence(tokens, fine, logits)
-        costs = torch.where(present, _MISS_COST, 1.0) * 2 / (1 + _MISS_COST)
-        loss = F.binary_cross_entropy_with_logits(presence.float(), present.float(), costs)
-        if not present.any():
-            return loss
-        # Edges learn only where there is one to find. Whether there is, presence decides.
-        finer = network.finish.edges(*(one[present] for one in (tokens, fine, logits, pictures)))
-        return loss + structure_loss([finer], *halved(masks[present]))
+        return finishing_loss(network.finish, tokens, fine, logits, pictures, masks)
+
+
+def finishing_loss(
+    finish: Finish,
+    tokens: Tensor,
+    fine: Tensor,
+    logits: Tensor,
+    pictures: Tensor,
+    masks: Tensor,
+    trust: Tensor | None = None,
+) -> Tensor:
+    """``trust`` weights the pixels of the masks, at half their size."""
+    present = masks.amax((1, 2, 3)) > 127
+    presence = finish.presence(tokens, fine, logits)
+    costs = torch.where(present, _MISS_COST, 1.0) * 2 / (1 + _MISS_COST)
+    loss = F.binary_cross_entropy_with_logits(presence.float(), present.float(), costs)
+    if not present.any():
+        return loss
+    # Edges learn only where there is one to find. Whether there is, presence decides.
+    finer = finish.edges(*(one[present] for one in (tokens, fine, logits, pictures)))
+    small, weights = halved(masks[present])
+    return loss + structure_loss(
+        [finer], small, weights if trust is None else weights * trust[present]
+    )

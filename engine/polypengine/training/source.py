@@ -27,7 +27,7 @@ def build_dictionary(
         order = torch.randperm(len(polyp), generator=generator)
         drawn, rest = order[:_PATCHES], order[_PATCHES:]
         kept = torch.cat([drawn, rest[polyp[rest]][:_POLYP_PATCHES]])
-        views.append(view(picture).rows(kept))
+        views.append(view(picture[None])[0].rows(kept))
         polyps.append(polyp[kept])
         typical.append(torch.arange(len(kept)) < len(drawn))
         colours.append(colour_moments(picture))

@@ -7,6 +7,8 @@ from typing import Any
 from polypengine.errors import InputError
 from polypengine.files import written_aside
 
+RUN = "run.json"
+
 
 def workbench(out: Path) -> Path:
     return out.with_name(f"{out.name}.checkpoint")
@@ -14,7 +16,7 @@ def workbench(out: Path) -> Path:
 
 def claim(work: Path, run: dict[str, Any]) -> None:
     """Make the folder, or check that the one there belongs to this very run."""
-    note = work / "run.json"
+    note = work / RUN
     text = json.dumps(run, indent=1, sort_keys=True).encode()
     if note.exists():
         if note.read_bytes() != text:

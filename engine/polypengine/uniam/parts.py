@@ -10,6 +10,7 @@ PARTS = {
     "rejection": "rejection of unknown content",
     "tracking": "pseudo-labels tracked through time",
     "colour": "matching the recordings' colours to the source's",
+    "screening": "skipping blurred, dark and out-of-body frames",
 }
-UNIAM = frozenset(PARTS) - {"tracking", "colour"}
-"""Without all of these, adaptation is plain self-training."""
+UNIAM = frozenset(PARTS) - {"tracking", "colour", "screening"}
+"""Without all of these, adaptation is self-training."""

@@ -36,24 +36,23 @@ def unit(vectors: Tensor, centre: Tensor) -> Tensor:
     return F.normalize(vectors.float() - centre, dim=-1)
 
 
-def viewer(encoder: Encoder) -> Callable[[Tensor], Views]:
-    """A function from one uint8 picture (S, S, 3) to its patches' views, on the CPU."""
+def viewer(encoder: Encoder) -> Callable[[Tensor], list[Views]]:
+    """A function from uint8 pictures (B, S, S, 3) to their patches' views, on the CPU."""
     vit, last = encoder.backbone, encoder.tapped[-1]
     states, block = frozen_states(encoder, [last - 1, last]), vit.blocks[last]
     around = _neighbours(vit.patch_embed.grid_size[0]).to(encoder.mean.device)
 
     @torch.no_grad()
-    def view(picture: Tensor) -> Views:
-        before, after = states(picture[None])
+    def view(before: Tensor, after: Tensor) -> Views:
         heads, prefix = block.attn.num_heads, vit.num_prefix_tokens
-        qkv = block.attn.qkv(block.norm1(before[0])).unflatten(1, (3, heads, -1))
+        qkv = block.attn.qkv(block.norm1(before)).unflatten(1, (3, heads, -1))
         queries, keys, _ = qkv.permute(1, 2, 0, 3)
         scores = block.attn.q_norm(queries) * block.attn.scale @ block.attn.k_norm(keys).mT
         near = scores.softmax(-1)[:, prefix:, prefix:].gather(2, around.expand(heads, -1, -1))
         attention = near.sqrt().transpose(0, 1).flatten(1)
-        return Views(attention.cpu(), vit.norm(after[0, prefix:]).cpu())
+        return Views(attention.cpu(), vit.norm(after[prefix:]).cpu())
 
-    return view
+    return lambda pictures: list(map(view, *states(pictures)))
 
 
 def _neighbours(side: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""Adapting a model to one hospital's recordings, and judging the result."""

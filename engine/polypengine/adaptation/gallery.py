@@ -1,0 +1,107 @@
+"""The pictures beside a new model: the frames that changed most, and unfamiliar content.
+
+They show patients, so they are a folder of their own and never part of the model file.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import cv2
+import numpy as np
+
+from polypengine.adaptation.pool import Example
+from polypengine.arrays import Mask, Picture
+from polypengine.manifest import read_json
+from polypengine.masks.drawing import UNFAMILIAR_COLOUR, draw_mask
+from polypengine.media.images import resize, write_png
+
+if TYPE_CHECKING:
+    from polypengine.adaptation.patches import Patches
+
+_CHANGED, _CLUSTERS, _EACH = 6, 6, 4
+_REJECTED = 0.5
+"""A cluster is rejected if more than this share of its patches is unknown."""
+_CHECKED_COLOUR = (240, 228, 66)
+_INDEX = "index.json"
+
+
+class Exhibit(NamedTuple):
+    kind: str
+    """``changed`` or ``unfamiliar``."""
+    file: str
+    caption: str
+
+
+def gallery_folder(model: Path) -> Path:
+    return model.with_name(f"{model.name}.gallery")
+
+
+def read_gallery(model: Path) -> list[Exhibit]:
+    index = gallery_folder(model) / _INDEX
+    return [Exhibit(*entry) for entry in read_json(index)] if index.is_file() else []
+
+
+def write_gallery(
+    folder: Path,
+    compared: Sequence[tuple[Example, Mask, Mask]],
+    examples: Sequence[Example],
+    patches: "Patches | None",
+) -> None:
+    pictures = {
+        "changed": _changed(compared),
+        "unfamiliar": _unfamiliar(examples, patches) if patches else [],
+    }
+    folder.mkdir(exist_ok=True)
+    exhibits = []
+    for kind, found in pictures.items():
+        for number, (picture, caption) in enumerate(found, 1):
+            exhibits.append(Exhibit(kind, f"{kind}-{number}.png", caption))
+            write_png(folder / exhibits[-1].file, picture)
+    (folder / _INDEX).write_text(json.dumps(exhibits, indent=1), encoding="utf-8")
+
+
+def _changed(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Picture, str]]:
+    def change(entry: tuple[Example, Mask, Mask]) -> float:
+        _, old, new = entry
+        return float((old ^ new).sum() / ((old | new).sum() + 0.01 * old.size))
+
+    # Different runs first, since one run's frames look alike.
+    ranked = sorted(filter(change, compared), key=change, reverse=True)
+    leaders = {id(e) for e in {entry[0].run: entry for entry in reversed(ranked)}.values()}
+    found = []
+    for example, *masks in sorted(ranked, key=lambda entry: id(entry) not in leaders)[:_CHANGED]:
+        halves = [example.picture.copy() for _ in masks]
+        for half, mask in zip(halves, masks, strict=True):
+            if example.real:
+                draw_mask(half, example.mask, colour=_CHECKED_COLOUR, fill=0, outline=1)
+            draw_mask(half, mask)
+        found.append((_side_by_side(halves), f"{example.name}, frame {example.frame}"))
+    return found
+
+
+def _unfamiliar(examples: Sequence[Example], patches: "Patches") -> list[tuple[Picture, str]]:
+    unknown, classes = patches.commonness.numpy() < 1, patches.classes.numpy()
+    sizes = {n: (unknown & (classes == n)).sum() for n in np.unique(classes)}
+    rejected = [n for n, size in sizes.items() if size > _REJECTED * (classes == n).sum()]
+    found = []
+    for number in sorted(rejected, key=lambda n: -sizes[n])[:_CLUSTERS]:
+        members = unknown & (classes == number)
+        counts = members.sum(axis=1)
+        best = {examples[place].run: place for place in np.argsort(counts) if counts[place]}
+        places, tiles = sorted(best.values(), key=lambda place: -counts[place])[:_EACH], []
+        for place in places:
+            tile = resize(examples[place].picture, 168, 168).copy()
+            cells = members[place].reshape(round(members.shape[1] ** 0.5), -1).astype(np.float32)
+            draw_mask(tile, cv2.resize(cells, (168, 168)) > 0.5, colour=UNFAMILIAR_COLOUR)
+            tiles.append(tile)
+        first = examples[places[0]]
+        share = f"In {np.count_nonzero(counts)} of {len(examples)} frames"
+        caption = f"{share}, such as {first.name}, frame {first.frame}"
+        found.append((_side_by_side(tiles), caption))
+    return found
+
+
+def _side_by_side(pictures: Sequence[Picture]) -> Picture:
+    return np.hstack([np.pad(picture, ((0, 0), (2, 2), (0, 0))) for picture in pictures])

@@ -1,0 +1,66 @@
+"""What UniAM says of each patch of the pool's frames, as they are before augmentation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from polypengine.adaptation.plan import MATCHING
+from polypengine.adaptation.pool import Example
+from polypengine.progress import OnProgress, Progress
+from polypengine.uniam.familiarity import Familiarity, lit_patches
+from polypengine.uniam.separation import TargetDictionary
+from polypengine.uniam.views import Views, joined
+
+_SAMPLE = 12_000
+"""So many patches make the target's dictionary."""
+
+
+class Patches(NamedTuple):
+    """Each is (frames, N), but for the last."""
+
+    commonness: Tensor
+    """Below 1, a patch is unknown. Black borders never are."""
+    weights: Tensor
+    classes: Tensor
+    sureness: Tensor
+    class_weights: Tensor
+    """(K,): w_s."""
+
+
+def match_patches(
+    familiarity: Familiarity,
+    examples: Sequence[Example],
+    without: Sequence[str],
+    on_progress: OnProgress,
+) -> Patches:
+    dictionary, generator = familiarity.dictionary, torch.Generator().manual_seed(0)
+    uses = {view: view not in without for view in ("attention", "feature")}
+    kept, sample, commonness, weights, errors = [], [], [], [], []
+    for example, views in zip(
+        examples, familiarity.views([e.picture for e in examples]), strict=True
+    ):
+        match, lit = (
+            dictionary.match(views, **uses),
+            lit_patches(example.picture, len(views.feature)),
+        )
+        commonness.append(torch.where(lit, match.commonness, 1))
+        weights.append(torch.where(lit, match.weights, 1))
+        views = dictionary.centred(views)
+        kept.append(Views(*(view.half() for view in views)))
+        if example.role == "learn":
+            errors.append(match.errors)
+            order = torch.randperm(len(lit), generator=generator)
+            sample.append(views.rows(order[: 1 + _SAMPLE // len(examples)]))
+        on_progress(Progress(MATCHING, len(kept), len(examples)))
+    target = TargetDictionary(joined(sample), attention=uses["attention"], feature=uses["feature"])
+    groupings = [target.group(Views(*(view.float() for view in views))) for views in kept]
+    class_weights = dictionary.class_weights(torch.stack(errors).sum(0))
+    return Patches(
+        torch.stack(commonness),
+        torch.stack(weights),
+        torch.stack([grouping.classes for grouping in groupings]),
+        torch.stack([grouping.sureness for grouping in groupings]),
+        torch.ones_like(class_weights) if "class-weights" in without else class_weights,
+    )

@@ -1,0 +1,129 @@
+"""The frames that one adaptation works with, and which of them are held out. No torch."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+
+from polypengine.adaptation.sources import Source, digest
+from polypengine.arrays import Floats, Mask, Picture
+from polypengine.errors import InputError
+from polypengine.files import written_aside
+
+Basis: TypeAlias = Literal["checked", "approved", "pseudo", "unsure"]
+
+POOL = "pool.npz"
+"""Its name in a run's checkpoint folder."""
+_HELD_OUT = 5
+"""One in so many."""
+_GROUPS = 4
+"""With fewer patients or recordings than this, the ends of recordings are held out."""
+_MARGIN_SECONDS = 0.2
+
+
+@dataclass(eq=False)
+class Example:
+    picture: Picture
+    """The field of view, at the model's input size."""
+    mask: Mask
+    basis: Basis
+    source: str
+    """`Source.key`."""
+    name: str
+    frame: int
+    run: int
+    role: Literal["learn", "judge", "margin"] = "learn"
+
+    @property
+    def real(self) -> bool:
+        return self.basis in ("checked", "approved")
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """It is all that a resumed run needs, so the project may change meanwhile."""
+
+    examples: list[Example]
+    colour: Floats
+    """(3, 3): what brings these pictures' colours to the source's."""
+    held_out_by: str
+
+    def save(self, path: Path) -> None:
+        facts = [{**vars(one), "picture": None, "mask": None} for one in self.examples]
+        with written_aside(path) as scratch, scratch.open("wb") as file:
+            np.savez(
+                file,
+                pictures=np.stack([one.picture for one in self.examples]),
+                masks=np.stack([one.mask for one in self.examples]),
+                colour=self.colour,
+                facts=json.dumps([self.held_out_by, facts]),
+            )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            with np.load(path) as file:
+                held_out_by, facts = json.loads(file["facts"].item())
+                rows = zip(facts, file["pictures"], file["masks"], strict=True)
+                examples = [Example(**{**f, "picture": p, "mask": m}) for f, p, m in rows]
+                return cls(examples, file["colour"], held_out_by)
+        except Exception:  # numpy and zipfile each have several errors for a damaged file
+            raise InputError(
+                path.parent, "the checkpoint is damaged; delete it to start again"
+            ) from None
+
+
+def hold_out(examples: Sequence[Example], sources: Sequence[Source]) -> str:
+    """Set each example's role, and say in words how they were divided. Nothing is random."""
+    by_key = {source.key: source for source in sources}
+    set_aside = [one for one in examples if by_key[one.source].validation]
+    if 0 < len(set_aside) < len(examples):
+        for one in set_aside:
+            one.role = "judge"
+        return "the validation split"
+
+    groups: dict[str, list[Example]] = {}
+    for one in examples:
+        groups.setdefault(by_key[one.source].patient or one.source, []).append(one)
+    ways = set()
+    # Groups with checked frames are divided apart, so that both sides get some of those.
+    for checked in (True, False):
+        names = [n for n, group in groups.items() if any(one.real for one in group) == checked]
+        if len(names) >= _GROUPS:
+            size, taken = sum(len(groups[name]) for name in names), 0
+            for name in sorted(names, key=lambda n: (2 * len(groups[n]) > size, digest(n))):
+                if taken * (_HELD_OUT + 1) < size:
+                    taken += len(groups[name])
+                    for one in groups[name]:
+                        one.role = "judge"
+                    ways.add("recordings" if name in by_key else "patients")
+        else:
+            for key in {one.source for name in names for one in groups[name]}:
+                _hold_out_the_end([one for one in examples if one.source == key], by_key[key])
+                ways.add("blocks")
+    words = {
+        "patients": "whole patients",
+        "recordings": "whole recordings",
+        "blocks": "the last fifth of each recording's frames",
+    }
+    return " and ".join(text for way, text in words.items() if way in ways)
+
+
+def _hold_out_the_end(examples: Sequence[Example], source: Source) -> None:
+    strata: dict[object, list[Example]] = {}
+    for one in sorted(examples, key=lambda one: one.frame):
+        strata.setdefault(one.real and (one.basis, bool(one.mask.any())), []).append(one)
+    for stratum in strata.values():
+        for one in stratum[len(stratum) - round(len(stratum) / _HELD_OUT) :]:
+            one.role = "judge"
+    times = source.recording.times
+    judged = times[[one.frame for one in examples if one.role == "judge"]]
+    for one in examples:
+        near = (
+            not source.recording.stills and (abs(judged - times[one.frame]) < _MARGIN_SECONDS).any()
+        )
+        if near and one.role == "learn":
+            one.role = "margin"

@@ -1,0 +1,86 @@
+"""What adaptation learns from: recordings, with whatever people have checked in them. No torch."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from polypengine.arrays import Mask, Picture
+from polypengine.datasets import LabelledSet, Sample
+from polypengine.masks.files import read_mask
+from polypengine.media.field_of_view import Box
+from polypengine.media.fingerprint import content_fingerprint
+from polypengine.media.images import image_size, read_image
+from polypengine.media.recording import DEFAULT_RATE, Recording
+
+
+class Label(NamedTuple):
+    load: Callable[[], Mask] | None
+    """None for a frame with no polyp."""
+    approved: bool = False
+    """Whether it is a model's own mask that a person approved unedited."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    key: str
+    """Names the content."""
+    name: str
+    recording: Recording
+    box: Box | None
+    """The field of view; None for stills."""
+    labels: Mapping[int, Label] = field(default_factory=dict)
+    skip: Mask | None = None
+    """Frames that must get no pseudo-label."""
+    patient: str = ""
+    validation: bool = False
+    """Whether a person has set it aside for judging models."""
+
+
+def digest(*parts: object) -> str:
+    """A stable hash, which also serves as an order that does not depend on the data's own."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def recording_source(recording: Recording, name: str) -> Source:
+    return Source(content_fingerprint(recording.path), name, recording, recording.field_of_view())
+
+
+def labelled_sources(sets: Sequence[LabelledSet]) -> list[Source]:
+    """Each clip is a source, and each set's stills are one. Held-out splits are left out."""
+    groups: list[tuple[str, Sequence[Sample], bool]] = []
+    for one in (one.for_training() for one in sets):
+        clips = [clip.samples for clip in one.clips]
+        groups += [(f"{one.name} {n}", c, False) for n, c in enumerate(clips, 1) if len(c) > 1]
+        if stills := [clip[0] for clip in clips if len(clip) == 1]:
+            groups.append((one.name, stills, True))
+    sources = []
+    for name, samples, unrelated in groups:
+        recording = _Samples(samples, unrelated)
+        labels = {
+            index: Label(partial(_mask, sample) if read_mask(sample.mask).any() else None)
+            for index, sample in enumerate(samples)
+        }
+        key = digest([content_fingerprint(sample.image) for sample in samples])
+        sources.append(Source(key, name, recording, recording.field_of_view(), labels))
+    return sources
+
+
+def _mask(sample: Sample) -> Mask:
+    return sample.load()[1]
+
+
+class _Samples(Recording):
+    def __init__(self, samples: Sequence[Sample], stills: bool) -> None:
+        self._samples, self.stills = samples, stills
+        self.path, self.size = samples[0].image.parent, image_size(samples[0].image)
+        self.times = np.arange(len(samples)) / DEFAULT_RATE
+
+    def reader(self) -> Self:
+        return self
+
+    def _read(self, index: int) -> Picture:
+        return read_image(self._samples[index].image)
