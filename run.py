@@ -19,7 +19,7 @@ if __name__ == "__main__":
     if words[0] != "test":
         prepare()
         sys.exit(subprocess.call([str(PYTHON), "-m", "polypstudio", *words]))
-    prepare("dev,metrics")
+    prepare("dev,metrics,cluster")
     checks = [
         ["ruff", "check"],
         ["ruff", "format", "--check"],

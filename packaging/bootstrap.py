@@ -12,8 +12,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
-SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
-PYTHON = SCRIPTS / ("python.exe" if os.name == "nt" else "python")
+
+
+def venv_python(venv: Path) -> Path:
+    return venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+PYTHON = venv_python(VENV)
+SCRIPTS = PYTHON.parent
 
 TORCH = ["torch==2.14.1", "torchvision==0.29.1"]
 TORCH_INDEX = "https://download.pytorch.org/whl/"

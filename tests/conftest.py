@@ -66,3 +66,16 @@ def cli(capsys):
         return code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def offline(tmp_path):
+    """The environment for a process whose use of the network, and its children's, is logged."""
+    root = Path(__file__).parents[1]
+    (tmp_path / "user").mkdir()
+    return {
+        **{name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"},
+        **dict.fromkeys(("HOME", "USERPROFILE", "XDG_CACHE_HOME"), str(tmp_path / "user")),
+        "PYTHONPATH": os.pathsep.join([str(root / "tests/support/offline"), str(root)]),
+        "OFFLINE_LOG": str(tmp_path / "network.log"),
+    }

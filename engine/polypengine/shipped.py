@@ -5,6 +5,7 @@ from pathlib import Path
 MODEL = "mast-dinov2-small.safetensors"
 SAM = "sam2.1-hiera-tiny"
 """A folder, which only the installers carry."""
+ICON = "icon.png"
 DEMO = "synthetic-demo.mp4"
 DEMO_POLYP_FRAME = 60
 """A frame of the demo with its polyp in full view."""

@@ -4,10 +4,12 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 from polypengine.errors import UserError, describe
 from polypengine.progress import ignore_progress
@@ -46,8 +48,7 @@ def segment_on_cluster(
     """Results as they finish. Every machine must see the inputs and the output at one path."""
     if device not in ("auto", "cpu", "cuda"):
         raise UserError("Ray hands out the GPUs, so the device must be auto, cpu or cuda")
-    ray = _connect(address)
-    try:
+    with _connected(address) as ray:
         gpus = 0 if device == "cpu" else int(ray.cluster_resources().get("GPU", 0))
         if device == "cuda" and not gpus:
             raise UserError("the Ray cluster has no GPU")
@@ -83,11 +84,10 @@ def segment_on_cluster(
             except ray.exceptions.RayError:
                 result = {"error": f"its worker died {_RETRIES + 1} times, or could not start"}
             yield order, result
-    finally:
-        ray.shutdown()
 
 
-def _connect(address: str) -> Any:
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback only, also on Linux
@@ -96,8 +96,17 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise UserError("--ray needs an extra: pip install 'polypstudio[cluster]'") from None
     options: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
-    try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        raise UserError(f"no Ray cluster answers at {address}: {describe(error)}") from None
-    return ray
+    with tempfile.TemporaryDirectory() as home:
+        # Even with statistics off, a new Ray head asks the cloud providers' metadata addresses
+        # where it is, unless this file in the home folder tells it.
+        Path(home, "ray_bootstrap_config.yaml").write_bytes(b"provider: {type: local}")
+        homes = dict.fromkeys(("HOME", "USERPROFILE"), home) if address == "local" else {}
+        try:
+            with patch.dict(os.environ, homes):
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise UserError(f"no Ray cluster answers at {address}: {describe(error)}") from None
+        try:
+            yield ray
+        finally:
+            ray.shutdown()

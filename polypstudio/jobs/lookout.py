@@ -81,9 +81,8 @@ class Lookout:
             from polypengine.devices import choose_device
             from polypengine.uniam.familiarity import Familiarity
 
-            colour = np.array(self._model.header.record.get("colour", np.eye(3)), np.float32)
             source, device = source_model(self._model.path), choose_device(self._model.device)
-            familiarity = Familiarity(source, device, colour)
+            familiarity = Familiarity(source, device)
             while not self._stopping:
                 self._changed.wait()
                 self._changed.clear()

@@ -9,6 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QIcon, QPalette, QPixmap
 from PySide6.QtWidgets import QApplication, QLabel, QWidget
 
+from polypengine.shipped import ICON, resource
 from polypstudio.project.rows import State
 
 _Widget = TypeVar("_Widget", bound=QWidget)
@@ -68,7 +69,7 @@ def apply_theme(app: QApplication) -> None:
         palette.setColor(QPalette.ColorGroup.Disabled, one, QColor(DISABLED))
     app.setPalette(palette)
     app.setStyleSheet(_STYLE)
-    app.setWindowIcon(icon("image-filter-center-focus", ACCENT))
+    app.setWindowIcon(QIcon(str(resource(ICON))))
 
 
 @cache

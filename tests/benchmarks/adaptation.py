@@ -62,7 +62,6 @@ class Bench:
             **{one.name: [self.score(model, one) for model in (SHIPPED, out)] for one in scored},
             "verdict": Verdict.of(header).headline,
             "frames": header.record["frames"],
-            "recoloured": not np.allclose(header.record["colour"], np.eye(3)),
         }
         print(name, json.dumps(result), flush=True)
 

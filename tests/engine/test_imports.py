@@ -12,7 +12,8 @@ import pytest
             "av pydicom PySide6 h5py",
         ),
         (
-            "polypstudio.ui.app, polypstudio.ui.export_dialog, polypengine.media.dicom",
+            "polypstudio.ui.app, polypstudio.ui.adapt_dialog, polypstudio.ui.models_dialog, "
+            "polypstudio.ui.export_dialog, polypengine.media.dicom",
             "torch timm",
         ),
     ],

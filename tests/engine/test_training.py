@@ -200,3 +200,26 @@ def test_training_on_cuda(stills, tmp_path, recipe):
         device=torch.device("cuda"),
     )
     assert header.record["device"] == "cuda" and Segmenter(tmp_path / "m", CPU).header == header
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="torchrun's store needs libuv, which it lacks")
+def test_two_processes_under_torchrun_train_one_model(stills, tmp_path):
+    words = ["train", stills, "--encoder", TINY.encoder, "--size", 64, "--init", "random"]
+    words += ["--steps", 3, "--batch-size", 4, "--no-frozen", "--device", "cpu", "--json"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
+    torchrun += [
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    command = [*torchrun, "-m", "polypstudio", *words, "--out", tmp_path / "m"]
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["record"]["recipe"]["batch_size"] == 4, "only one reports"
+    torch.manual_seed(0)
+    name = "encoder.backbone.blocks.11.mlp.fc1.weight"
+    moved = load_file(tmp_path / "m")[name] - Mast(TINY).state_dict()[name]
+    assert 1e-5 < moved.abs().mean() < 1e-3 and not (tmp_path / "m.checkpoint").exists()

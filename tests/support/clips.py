@@ -9,6 +9,10 @@ from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.encaps import encapsulate
 
+from polypengine.media.opening import open_recording
+from polypengine.media.writer import video_writer
+from polypengine.shipped import DEMO, resource
+
 BITS = 10
 B_FRAMES = "keyint=24:min-keyint=24:scenecut=0:bframes=3:b-adapt=0"
 
@@ -107,3 +111,11 @@ def write_set(images, masks, count=4, size=(96, 80), seed=0):
         picture = (picture + rng.integers(-15, 15, picture.shape)).astype(np.uint8)
         write_images(images, {f"{index}.jpg": picture})
         write_images(masks, {f"{index}.png": mask})
+
+
+def write_demo(path, frames):
+    """These frames of the demo, as a video of 10 frames a second."""
+    with open_recording(resource(DEMO)) as demo, video_writer(path, demo.size, 10) as add:
+        for place, index in enumerate(frames):
+            add(demo.read(index), place / 10)
+    return path

@@ -28,7 +28,6 @@ from polypengine.mast.network import Mast
 from polypengine.progress import OnProgress, ignore_progress
 from polypengine.training.loop import Schedule, fit
 from polypengine.training.workbench import RUN, claim, workbench
-from polypengine.uniam.colour import fold
 from polypengine.uniam.familiarity import Familiarity
 
 _CHECKPOINT_SECONDS = 20
@@ -93,11 +92,8 @@ def _finish(
     parent, start = Path(run["parent"][0]), Path(run["start"][0])
     torch.manual_seed(plan.seed)
     network, started = load_model(start)
-    if not np.array_equal(pool.colour, np.eye(3)):
-        fold(network.encoder, torch.tensor(pool.colour))
     patches = _learn(network.to(device), pool, plan, start, work, on_progress)
 
-    earlier = np.array(started.record.get("colour", np.eye(3)))
     record = {
         "method": "adapted" if plan.frames else "fine-tuned",
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -105,7 +101,6 @@ def _finish(
         "plan": run["plan"],
         "recordings": len({one.source for one in pool.examples}),
         "frames": dict(Counter(one.basis for one in pool.examples)),
-        "colour": (earlier @ pool.colour).tolist(),
     }
     header = ModelHeader(
         started.settings,
@@ -133,7 +128,7 @@ def _learn(
 ) -> Patches | None:
     uniam = None
     if plan.frames:
-        familiarity = Familiarity(start, network.encoder.mean.device, pool.colour)
+        familiarity = Familiarity(start, network.encoder.mean.device)
         uniam = (
             familiarity.dictionary,
             match_patches(familiarity, pool.examples, plan.without, on_progress),

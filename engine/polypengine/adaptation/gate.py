@@ -21,7 +21,6 @@ from polypengine.training.augment import View, close_up
 _ENOUGH = 4
 """Fewer frames than this are no evidence."""
 _DICE_LOSS, _MORE_ALARMS, _GAIN = 0.01, 0.03, 0.005
-_AGREEMENT_LOSS = 0.02
 _LOST_SHARE = 0.1
 
 
@@ -129,7 +128,7 @@ def judge(frames: Sequence[Example], before: Answers, after: Answers, held_out_b
     )
 
     has_labels = max(checked.frames, alarms.frames) >= _ENOUGH
-    faults = []
+    faults, noise = [], max(_MORE_ALARMS, 1.5 / max(1, stray.frames))
     if not share.after and (share.before or any(one.mask.any() for one in frames)):
         faults.append("It finds no polyp at all.")
     elif lost.after > (0.5 if checked.frames >= _ENOUGH else _LOST_SHARE):
@@ -143,11 +142,11 @@ def judge(frames: Sequence[Example], before: Answers, after: Answers, held_out_b
         faults.append("Its masks fit the checked ones less well.")
     if alarms.frames >= _ENOUGH and alarms.change > _MORE_ALARMS:
         faults.append("It raises more false alarms on checked frames.")
-    if alarms.frames < _ENOUGH and stray.change > max(_MORE_ALARMS, 1.5 / max(1, stray.frames)):
+    if alarms.frames < _ENOUGH and stray.change > noise:
         faults.append("It flags more places where no polyp is thought to be.")
     counted = [one.change for one in agreements if one.frames >= _ENOUGH]
     agreement = float(np.mean(counted)) if counted else 0.0
-    if checked.frames < _ENOUGH and agreement < -_AGREEMENT_LOSS:
+    if checked.frames < _ENOUGH and agreement < -_DICE_LOSS:
         faults.append("Its masks are less steady.")
 
     gains = []
@@ -157,6 +156,8 @@ def judge(frames: Sequence[Example], before: Answers, after: Answers, held_out_b
         gains.append("It raises fewer false alarms on checked frames.")
     if checked.frames < _ENOUGH and agreement >= _GAIN:
         gains.append("Its masks are steadier.")
+    if counted and alarms.frames < _ENOUGH and stray.change < -noise:
+        gains.append("It flags fewer places where no polyp is thought to be.")
     if not gains and not faults:
         enough = has_labels or counted
         faults.append(

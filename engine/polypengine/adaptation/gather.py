@@ -1,4 +1,4 @@
-"""From sources to a pool: choose the frames, match their colours, and label them."""
+"""From sources to a pool: choose the frames and label them."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,13 +14,12 @@ from polypengine.adaptation.pool import Basis, Example, Pool, hold_out
 from polypengine.adaptation.sampling import Run, read_crop
 from polypengine.adaptation.sources import Source
 from polypengine.adaptation.teacher import pseudo_labels
-from polypengine.arrays import Floats, Picture
+from polypengine.arrays import Picture
 from polypengine.errors import InputError, UserError
 from polypengine.inference.segmenter import Segmenter
 from polypengine.mast.header import read_header
 from polypengine.media.images import resize
 from polypengine.progress import OnProgress, Progress
-from polypengine.uniam.familiarity import Familiarity
 
 FEWEST_FRAMES, FEWEST_CHECKED = 16, 8
 _LARGEST_CROP = 720
@@ -35,7 +34,7 @@ def gather(
     on_progress: OnProgress,
 ) -> Pool:
     sources = list({source.key: source for source in sources}.values())
-    side, colour = read_header(model).settings.input_size, np.eye(3, dtype=np.float32)
+    side = read_header(model).settings.input_size
     examples = _checked(sampling.checked_frames(sources, plan.checked), side, on_progress)
     if not plan.frames and len(examples) < FEWEST_CHECKED:
         raise UserError(
@@ -45,25 +44,22 @@ def gather(
         screening = "screening" not in plan.without
         found = sampling.candidates(sources, plan.frames, side, screening, on_progress)
         _require_enough(len(examples) + sum(len(one.run.frames) for one in found))
-        if "colour" not in plan.without:
-            squares = [one.square for one in found] or [one.picture for one in examples]
-            colour = Familiarity(model, device).best_colour(squares)
         segmenter = Segmenter(model, device)
 
         def flags(squares: list[Picture]) -> list[bool]:
-            outputs = segmenter.alone([_recoloured(square, colour) for square in squares])
+            outputs = segmenter.alone(squares)
             return [min(float(one.presence), float(one.logits.max())) > 0 for one in outputs]
 
         runs = sampling.choose_runs(found, plan.frames, flags, on_progress)
         del found
-        examples += _labelled(runs, len(examples), segmenter, colour, plan, on_progress)
+        examples += _labelled(runs, len(examples), segmenter, plan, on_progress)
         _require_enough(len(examples))
     if not any(one.mask.any() and one.basis != "unsure" for one in examples):
         raise UserError(
             "no polyp was found in these recordings, and a model that learnt from them alone "
             "would forget polyps; add a recording that shows one, or outline one"
         )
-    return Pool(examples, colour, hold_out(examples, sources))
+    return Pool(examples, hold_out(examples, sources))
 
 
 def _require_enough(frames: int) -> None:
@@ -94,7 +90,6 @@ def _labelled(
     runs: Sequence[Run],
     first_run: int,
     segmenter: Segmenter,
-    colour: Floats,
     plan: Plan,
     on_progress: OnProgress,
 ) -> list[Example]:
@@ -116,18 +111,12 @@ def _labelled(
         if not crops or (stills and more and len(crops) < 4 * segmenter.batch_size):
             continue
         tracking = not stills and "tracking" not in plan.without
-        labels = pseudo_labels(
-            segmenter, [_recoloured(c, colour) for c in crops], tracking=tracking
-        )
+        labels = pseudo_labels(segmenter, crops, tracking=tracking)
         for example, label in zip(examples[-len(crops) :], labels, strict=True):
             example.mask, example.basis = label
         crops = []
         on_progress(Progress(LABELLING, len(examples), total))
     return examples
-
-
-def _recoloured(picture: Picture, colour: Floats) -> Picture:
-    return np.asarray(cv2.transform(picture, colour), np.uint8)
 
 
 def _close_after(runs: Sequence[Run], number: int) -> None:

@@ -43,14 +43,14 @@ class Plan:
         return {
             SAMPLING: 25 + self.frames * (model + 0.02),
             LABELLING: self.frames * (3 * model + 0.05),
-            MATCHING: self.frames * (model + 0.03),
+            MATCHING: self.frames * model / 2,
             ENCODING: self.views * (model + 0.02),
             TRAINING: self.steps * self.batch_size * step,
             COMPARING: 10 + max(self.frames, 60) * 1.2 * model,
         }
 
 
-ON_CPU = Plan(224, 200, 448, 112, 8, 2, (1e-4, 2e-4), (3e-4, 1e-3), kept=0.5)
+ON_CPU = Plan(224, 200, 448, 112, 8, 2, (2e-4, 4e-4), (3e-4, 1e-3), kept=0.5)
 ON_GPU = Plan(1200, 1200, 4000, 250, 16, None, (2e-5, 1e-4), (5e-5, 5e-4), kept=0.5)
 
 

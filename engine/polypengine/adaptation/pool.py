@@ -9,7 +9,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from polypengine.adaptation.sources import Source, digest
-from polypengine.arrays import Floats, Mask, Picture
+from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.files import written_aside
 
@@ -47,8 +47,6 @@ class Pool:
     """It is all that a resumed run needs, so the project may change meanwhile."""
 
     examples: list[Example]
-    colour: Floats
-    """(3, 3): what brings these pictures' colours to the source's."""
     held_out_by: str
 
     def save(self, path: Path) -> None:
@@ -58,7 +56,6 @@ class Pool:
                 file,
                 pictures=np.stack([one.picture for one in self.examples]),
                 masks=np.stack([one.mask for one in self.examples]),
-                colour=self.colour,
                 facts=json.dumps([self.held_out_by, facts]),
             )
 
@@ -69,7 +66,7 @@ class Pool:
                 held_out_by, facts = json.loads(file["facts"].item())
                 rows = zip(facts, file["pictures"], file["masks"], strict=True)
                 examples = [Example(**{**f, "picture": p, "mask": m}) for f, p, m in rows]
-                return cls(examples, file["colour"], held_out_by)
+                return cls(examples, held_out_by)
         except Exception:  # numpy and zipfile each have several errors for a damaged file
             raise InputError(
                 path.parent, "the checkpoint is damaged; delete it to start again"
@@ -115,7 +112,7 @@ def hold_out(examples: Sequence[Example], sources: Sequence[Source]) -> str:
 def _hold_out_the_end(examples: Sequence[Example], source: Source) -> None:
     strata: dict[object, list[Example]] = {}
     for one in sorted(examples, key=lambda one: one.frame):
-        strata.setdefault(one.real and (one.basis, bool(one.mask.any())), []).append(one)
+        strata.setdefault((one.basis, bool(one.mask.any())), []).append(one)
     for stratum in strata.values():
         for one in stratum[len(stratum) - round(len(stratum) / _HELD_OUT) :]:
             one.role = "judge"

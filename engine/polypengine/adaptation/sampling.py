@@ -15,7 +15,6 @@ from polypengine.errors import InputError
 from polypengine.media.field_of_view import Box, find_field_of_view
 from polypengine.media.glance import THUMBNAIL, glance
 from polypengine.media.images import resize
-from polypengine.media.video import Video
 from polypengine.progress import OnProgress, Progress
 
 _SOURCES, _GLANCES = 48, 3
@@ -138,7 +137,7 @@ def _taken(order: Sequence[Candidate], frames: float) -> list[Candidate]:
 def _step(source: Source) -> int:
     """A folder's images may already lie far apart."""
     recording = source.recording
-    return max(1, round(recording.frame_rate / _RUN_RATE)) if isinstance(recording, Video) else 1
+    return 1 if recording.path.is_dir() else max(1, round(recording.frame_rate / _RUN_RATE))
 
 
 def _glimpses(

@@ -31,7 +31,8 @@ _CHECKED_TURNS = 3
 """A checked frame is seen so many times as often as a pseudo-labelled one."""
 _EMPTY_CROPS = 1 / 3
 """The share of views that are cut to hold no polyp, which keeps false alarms down."""
-_UNKNOWN_FRAME = 0.5
+_UNKNOWN_FRAME = 0.3
+"""A frame with more unknown patches than this share is not learnt from."""
 _SEPARATED = 7
 """One patch in so many takes part in separation, whose cost is quadratic."""
 
@@ -132,13 +133,13 @@ class Student:
     ) -> dict[str, Tensor]:
         assert self._uniam is not None
         (known, patches), device, terms = self._uniam, features.device, {}
-        features = unit(features, known.feature_centre.to(device))
+        features = unit(features, known.output_centre.to(device))
         class_weights = patches.class_weights.to(device)
         if "adversarial" not in self._plan.without:
             source = known.samples.to(device), class_weights[known.sample_classes.to(device)]
             terms["adversarial"] = losses.adversarial(self.critic, features, common, *source)
         if "contrastive" not in self._plan.without:
-            prototypes = known.features.to(device), known.is_polyp.to(device), class_weights
+            prototypes = known.outputs.to(device), known.is_polyp.to(device), class_weights
             terms["contrastive"] = losses.contrastive(features, polyp, common, *prototypes)
         if "separation" not in self._plan.without:
             some = np.s_[::_SEPARATED]

@@ -15,7 +15,7 @@ _NEAR_SECONDS = 0.4
 _DUPLICATE = 2.0
 """Thumbnails that differ by less than this many grey levels on average show the same view."""
 _CANDIDATES = 3000
-_UNFAMILIAR = (0.25, 0.5)
+_UNFAMILIAR = (0.15, 0.3)
 """Nineteen in twenty training frames have fewer unknown patches than the first share."""
 
 

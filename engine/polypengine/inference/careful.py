@@ -25,10 +25,10 @@ _CANDIDATE = -2.0
 _SMALL, _MARGIN, _CLOSEST = 0.4, 2.2, 0.4
 """A candidate narrower than the first share gets a close-up that is the second times as wide,
 and at least the third share of the picture."""
-_CLOSE_UP = 0.4
+_CLOSE_UP = 0.5
 """The close-up's share of the result."""
-_OFFSETS = (-3, -1, 1, 3)
-"""The neighbours, in multiples of Δ."""
+_OFFSETS = (-4, -2, -1, 1, 2, 4)
+"""The neighbours, in frames."""
 _NEAREST, _TEMPERATURE = 8, 0.05
 _ALIKE = (0.3, 0.7)
 """A neighbour's vote grows from nothing to full between these likenesses of tokens."""
@@ -64,7 +64,7 @@ class CarefulStream(FrameStream):
         if coarse and self._field is not None:
             quick = super().analyse_many(frames, coarse=True)
             return [replace(a, prediction=replace(a.prediction, coarse=True)) for a in quick]
-        offsets = {offset * self._interval for offset in _OFFSETS} - {0}
+        offsets = _OFFSETS if self._interval else ()
         near = {i: sorted(i + o for o in offsets if 0 <= i + o < self._count) for i in frames}
         wanted = {*frames, *(other for others in near.values() for other in others)}
         # A short gap is filled in, so that a file is read strictly forwards.
@@ -132,9 +132,9 @@ def look_again(
     for analysis, one, votes in zip(analyses, logits, presences, strict=True):
         assert analysis.output.tokens is not None
         tokens = analysis.output.tokens.to(segmenter.device).flatten(0, 1)
-        looks.append(
-            Look(analysis, one, float(np.mean(votes)), F.normalize(tokens - tokens.mean(0)))
-        )
+        # A polyp that one view shows plainly is not voted away by a view that misses it.
+        presence = float(np.mean(votes) + max(votes)) / 2
+        looks.append(Look(analysis, one, presence, F.normalize(tokens - tokens.mean(0))))
     return looks
 
 

@@ -20,7 +20,7 @@ from polypengine.mast.encoder import Encoder
 
 _CONTRIB = "com.microsoft"
 
-onnxruntime.disable_telemetry_events()
+onnxruntime.disable_telemetry_events()  # for builds that trace through Windows instead
 
 
 class Graph:

@@ -5,8 +5,8 @@ from torch.nn import functional as F
 
 from polypengine.mast.encoder import Encoder
 from polypengine.progress import OnProgress, Progress
+from polypengine.training.frozen import frozen_states
 from polypengine.training.pairs import Pairs
-from polypengine.uniam.colour import colour_moments
 from polypengine.uniam.dictionary import Dictionary, encoder_hash
 from polypengine.uniam.views import joined, viewer
 
@@ -14,12 +14,14 @@ _PATCHES, _POLYP_PATCHES = 128, 24
 """What is kept of each frame: patches drawn at random, and more of its polyp."""
 
 
+@torch.no_grad()
 def build_dictionary(
     encoder: Encoder, pairs: Pairs, frames: int, on_progress: OnProgress
 ) -> Dictionary:
     view, generator = viewer(encoder.eval()), torch.Generator().manual_seed(0)
     side = encoder.backbone.patch_embed.grid_size[0]
-    views, polyps, typical, colours = [], [], [], []
+    last = frozen_states(encoder, encoder.tapped[-1:])
+    views, outputs, polyps, typical = [], [], [], []
     for number in range(frames):
         frame = pairs.plain_view(number)
         picture = torch.tensor(frame.picture)
@@ -28,11 +30,15 @@ def build_dictionary(
         drawn, rest = order[:_PATCHES], order[_PATCHES:]
         kept = torch.cat([drawn, rest[polyp[rest]][:_POLYP_PATCHES]])
         views.append(view(picture[None])[0].rows(kept))
+        tap = encoder.as_tap(last(picture[None])[0])
+        outputs.append(tap[0].flatten(1).T.cpu()[kept])
         polyps.append(polyp[kept])
         typical.append(torch.arange(len(kept)) < len(drawn))
-        colours.append(colour_moments(picture))
         on_progress(Progress("Building the dictionary", number + 1, frames))
-    colour = torch.stack(colours).mean(0)
     return Dictionary.build(
-        joined(views), torch.cat(polyps), torch.cat(typical), colour, encoder_hash(encoder)
+        joined(views),
+        torch.cat(outputs),
+        torch.cat(polyps),
+        torch.cat(typical),
+        encoder_hash(encoder),
     )

@@ -13,7 +13,7 @@ from polypengine.errors import InputError
 from polypengine.mast.encoder import Encoder
 from polypengine.mast.header import DICTIONARY
 from polypengine.uniam.matching import class_means, cluster, commonness, residuals
-from polypengine.uniam.views import Views
+from polypengine.uniam.views import Views, unit
 
 POLYP_CLASSES, BACKGROUND_CLASSES = 8, 24
 ATTENTION_SHARE = 0.3
@@ -46,11 +46,12 @@ class Dictionary:
     """(K,)."""
     levels: Tensor
     """(3, 2): the 5th and 25th percentiles of source commonness, by attention, feature and both."""
+    output_centre: Tensor
+    outputs: Tensor
+    """(K, C): each class's mean in the last block, where alignment acts."""
     samples: Tensor
-    """(n, C): source features, for the critic."""
+    """(n, C): source patches in the last block, for the critic."""
     sample_classes: Tensor
-    colour: Tensor
-    """(3, 3): the second moments of the source's RGB, in 0..1."""
     encoder: Tensor
     """The SHA-256 of the encoder whose patches these are."""
 
@@ -58,18 +59,19 @@ class Dictionary:
     def build(
         cls,
         views: Views,
+        outputs: Tensor,
         polyp: Tensor,
         typical: Tensor,
-        colour: Tensor,
         encoder: Tensor,
         classes: tuple[int, int] = (POLYP_CLASSES, BACKGROUND_CLASSES),
     ) -> Self:
-        """From source patches, each ``polyp`` or not.
+        """From source patches: their views, their last block's ``outputs``, and which are polyp.
 
         Those that are ``typical`` are a fair sample of all; the others only add polyps.
         """
         centre = Views(*(view[typical].mean(0) for view in views))
-        views = views.centred(centre)
+        views, output_centre = views.centred(centre), outputs[typical].mean(0)
+        outputs = unit(outputs, output_centre)
         labels = torch.zeros(len(polyp), dtype=torch.long)
         for side, first, count in ((polyp, 0, classes[0]), (~polyp, classes[0], classes[1])):
             if side.any():
@@ -89,9 +91,10 @@ class Dictionary:
             prototypes[1],
             torch.arange(sum(classes)) < classes[0],
             torch.stack(scores).quantile(torch.tensor([0.05, 0.25]), dim=1).T.clamp(min=1e-3),
-            views.feature[kept],
+            output_centre,
+            class_means(outputs, labels, sum(classes)),
+            outputs[kept],
             labels[kept],
-            colour,
             encoder,
         )
 

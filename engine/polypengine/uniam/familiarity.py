@@ -11,28 +11,22 @@ from torch.nn import functional as F
 from polypengine.arrays import Floats, Picture
 from polypengine.mast.model_file import load_model
 from polypengine.media.images import resize
-from polypengine.uniam.colour import colour_moments, recoloured, transport
 from polypengine.uniam.dictionary import Dictionary
 from polypengine.uniam.views import Views, viewer
 
-_COLOUR_FRAMES = 12
-_COLOUR_GAIN = 1.05
-"""Colours are changed only if that raises commonness by this factor."""
-
 
 class Familiarity:
-    def __init__(self, model: Path, device: torch.device, colour: Floats | None = None) -> None:
-        """``model`` has a dictionary. Every picture's colours first go through ``colour``."""
+    def __init__(self, model: Path, device: torch.device) -> None:
+        """``model`` has a dictionary."""
         network, header = load_model(model)
         self.dictionary = Dictionary.load(model, network.encoder)
         self._view, self._side = viewer(network.encoder.to(device)), header.settings.input_size
-        self._colour = torch.eye(3) if colour is None else torch.tensor(colour)
 
-    def views(self, squares: Sequence[Picture], colour: Tensor | None = None) -> Iterator[Views]:
+    def views(self, squares: Sequence[Picture]) -> Iterator[Views]:
         size = max(2, torch.get_num_threads())
         for first in range(0, len(squares), size):
             batch = torch.tensor(np.stack(squares[first : first + size]))
-            yield from self._view(recoloured(batch, self._colour if colour is None else colour))
+            yield from self._view(batch)
 
     def commonness(self, crop: Picture) -> Floats:
         """(n, n) over a field of view. Below 1 a patch is unknown; black borders never are."""
@@ -40,21 +34,6 @@ class Familiarity:
         scores = self.dictionary.match(next(self.views([square]))).commonness
         scores = torch.where(lit_patches(square, len(scores)), scores, 1)
         return scores.view(round(len(scores) ** 0.5), -1).numpy()
-
-    def best_colour(self, squares: Sequence[Picture]) -> Floats:
-        """None, half or all of the way to the source's colours: whichever looks most familiar."""
-        moments = torch.stack([colour_moments(torch.tensor(square)) for square in squares])
-        whole = transport(moments.mean(0), self.dictionary.colour)
-        sample = squares[:: 1 + len(squares) // _COLOUR_FRAMES]
-        choices = [torch.eye(3).lerp(whole, share) for share in (0, 0.5, 1)]
-        scores = [
-            np.mean(
-                [self.dictionary.match(v).commonness.mean() for v in self.views(sample, choice)]
-            )
-            for choice in choices
-        ]
-        scores[0] *= _COLOUR_GAIN
-        return choices[int(np.argmax(scores))].numpy()
 
 
 def lit_patches(square: Picture, count: int) -> Tensor:

@@ -9,8 +9,7 @@ PARTS = {
     "separation": "target class separation",
     "rejection": "rejection of unknown content",
     "tracking": "pseudo-labels tracked through time",
-    "colour": "matching the recordings' colours to the source's",
     "screening": "skipping blurred, dark and out-of-body frames",
 }
-UNIAM = frozenset(PARTS) - {"tracking", "colour", "screening"}
+UNIAM = frozenset(PARTS) - {"tracking", "screening"}
 """Without all of these, adaptation is self-training."""

@@ -1,4 +1,8 @@
-"""The two views of a patch: its feature, and where it attends."""
+"""The two views of a patch: its feature, and where it attends.
+
+Both come from the encoder's middle block. By its last, a model that was taught to ignore graphics
+has made a menu look like any other background.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -38,8 +42,8 @@ def unit(vectors: Tensor, centre: Tensor) -> Tensor:
 
 def viewer(encoder: Encoder) -> Callable[[Tensor], list[Views]]:
     """A function from uint8 pictures (B, S, S, 3) to their patches' views, on the CPU."""
-    vit, last = encoder.backbone, encoder.tapped[-1]
-    states, block = frozen_states(encoder, [last - 1, last]), vit.blocks[last]
+    vit, middle = encoder.backbone, encoder.tapped[-1] // 2
+    states, block = frozen_states(encoder, [middle - 1, middle]), vit.blocks[middle]
     around = _neighbours(vit.patch_embed.grid_size[0]).to(encoder.mean.device)
 
     @torch.no_grad()

@@ -1,0 +1,92 @@
+# The one PyInstaller spec, for both systems and both variants. build.py runs it.
+import os
+import pkgutil
+import re
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from PyInstaller.utils.hooks import collect_data_files, copy_metadata
+
+ROOT = Path(SPECPATH).parent
+sys.path[:0] = [SPECPATH, str(ROOT), str(ROOT / "engine")]
+
+from notices import write_notices
+
+SAM_NEEDS = {"auto", "encoder_decoder", "sam2", "sam2_video", "timm_wrapper"}
+NEVER_IMPORTED = [
+    *("hf_xet", "IPython", "matplotlib", "mypy", "pandas", "py_sod_metrics", "pytest", "ray"),
+    *("scipy", "skimage", "sklearn", "tkinter", "triton", "onnx.backend", "onnx.reference"),
+    *("onnxruntime.quantization", "onnxruntime.tools", "onnxruntime.transformers"),
+    *("pyqtgraph.examples", "pyqtgraph.opengl", "torch.utils.tensorboard"),
+    *(f"PySide6.Qt{name}" for name in ("Network", "Qml", "Quick", "Sql", "Test", "UiTools")),
+]
+NEVER_LOADED = re.compile(
+    r"""^torch/(include|share|test)/ | ^torch/bin/(?!torch_shm_manager) | ^torch/lib/.*_?test\b
+    | ^torch/lib/(lib)?(backend_with_compiler|aoti_custom_ops) | \.(lib|a|h|hpp|pyi|pdb)$
+    | ^pydicom/data/(test|charset)_files/ | ^pyqtgraph/(examples|icons/peegee)/
+    | ^PySide6/(Qt/)?(translations|plugins/(egldevice|generic|networkinf|tls)[a-z]*)/
+    | Qt6?(EglF|Network|Pdf|Qml|Quick|VirtualKeyboard) | q(eglfs|linuxfb|vnc|minimal|pdf|vkkhr|gtk3)
+    | opengl32sw | opencv_videoio_ffmpeg | ^cv2/data/ | ^onnxruntime/capi/libonnxruntime\.so""",
+    re.VERBOSE,
+)
+
+
+def folder_of(package):
+    return Path(find_spec(package).origin).parent
+
+
+models = {one.name for one in pkgutil.iter_modules([str(folder_of("transformers") / "models")])}
+unused_models = [f"transformers.models.{name}" for name in models - SAM_NEEDS]
+datas = [
+    (ROOT / "resources", "polypengine/resources"),
+    (os.environ["POLYPSTUDIO_SAM"], "polypengine/resources/sam2.1-hiera-tiny"),
+    *(
+        (path, path.parent.relative_to(ROOT))
+        for path in (ROOT / "polypstudio").rglob("*.*")
+        if path.suffix not in (".py", ".pyc")
+    ),
+    *collect_data_files("pydicom"),
+]
+for name in ("torch", "timm", "av", "numpy", "opencv-python-headless", "PySide6-Essentials"):
+    datas += copy_metadata(name)  # for doctor
+
+analysis = Analysis(
+    [str(ROOT / "packaging/launch.py")],
+    pathex=[str(ROOT), str(ROOT / "engine")],
+    # torchvision opens its operators' library by path, which PyInstaller does not see.
+    binaries=[(path, "torchvision") for path in folder_of("torchvision").glob("_C*.[ps][yo]*")],
+    datas=datas,
+    hiddenimports=[f"transformers.models.{name}.modeling_{name}" for name in ("sam2", "sam2_video")],
+    excludes=[*NEVER_IMPORTED, *unused_models],
+)
+
+
+def wanted(entry):
+    name = Path(entry[0]).as_posix()
+    model = re.match(r"transformers/models/(\w+)/", name)
+    return not NEVER_LOADED.search(name) and (not model or model[1] in SAM_NEEDS)
+
+
+binaries, datas = (list(filter(wanted, part)) for part in (analysis.binaries, analysis.datas))
+kept = {Path(entry[0]) for entry in (*binaries, *datas)}
+datas = [one for one in datas if one[2] != "SYMLINK" or Path(os.path.normpath(Path(one[0]).parent / one[1])) in kept]
+archive = PYZ(analysis.pure)
+programs = {"polypstudio": True}
+icon = None
+if sys.platform == "win32":
+    programs["polypstudio-window"] = False
+    icon = str(ROOT / "resources/icon.png")
+COLLECT(
+    *(
+        EXE(archive, analysis.scripts, exclude_binaries=True, name=name, console=console, icon=icon)
+        for name, console in programs.items()
+    ),
+    binaries,
+    datas,
+    name="PolypStudio",
+)
+write_notices(
+    Path(DISTPATH, "PolypStudio"),
+    [source for _, source, _ in (*analysis.pure, *binaries, *datas) if source],
+)

@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# Tries a built installer as a user would: install, doctor, segment, the window, a short
+# adaptation, export, upgrade and uninstall. Look at the screenshots that it leaves in WORK/trial.
+#
+#   sudo packaging/try_out.sh dist/polypstudio_*.deb CLIP.mp4 WORK    in a clean Debian root
+#   packaging/try_out.sh dist/PolypStudio-*-windows-cpu.exe CLIP.mp4 WORK    under wine
+#
+# CLIP must show a polyp. It needs Xvfb, openbox, xdotool and ImageMagick; then debootstrap, or wine
+# with mingw-w64 and UCRTBASE naming a ucrtbase.dll, without which numpy aborts under wine 8.
+set -euo pipefail
+installer=$(realpath "$1") clip=$(realpath "$2") work=$(realpath -m "$3")
+trial=$work/trial root=$work/root here=$(dirname "$(realpath "$0")")
+export DISPLAY=:${TRY_DISPLAY:-87}
+
+step() { echo "==> $*"; }
+wait_for() { # SECONDS COMMAND...
+  local until=$((SECONDS + $1))
+  until "${@:2}" >/dev/null 2>&1; do
+    ((SECONDS < until)) || { shot failed && echo "gave up on: ${*:2}" && exit 1; }
+    sleep 1
+  done
+}
+shot() { import -window root "$trial/$1.png"; }
+found() { compgen -G "$1"; }
+gone() { ! found "$1"; }
+
+if [[ $installer == *.deb ]]; then
+  inside=/trial data=$trial/home/.local/share/PolypStudio
+  enter() { # with no network but its own loopback, which is down
+    # shellcheck disable=SC2016
+    unshare --mount --net bash -c 'mount -t proc proc "$0/proc" && mount --rbind /dev "$0/dev" &&
+      mount --rbind /sys "$0/sys" && mount --bind "$1" "$0/trial" &&
+      mount --bind /tmp/.X11-unix "$0/tmp/.X11-unix" && exec chroot "$0" "${@:2}"' \
+      "$root" "$trial" env -i HOME=/trial/home DISPLAY="$DISPLAY" LANG=C.UTF-8 \
+      PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive "$@"
+  }
+  prepare() {
+    [[ -d $root ]] || debootstrap --variant=minbase bookworm "$root" >"$work/debootstrap.log"
+    mkdir -p "$root/trial" "$root/tmp/.X11-unix"
+    # What the package declares, and no more, is fetched before the network goes.
+    chroot "$root" apt-get satisfy -qq --no-install-recommends \
+      "$(dpkg-deb --field "$installer" Depends)" >"$work/apt.log" 2>&1
+    cp "$installer" "$trial/p.deb"
+    gone "$root/usr/bin/python*"
+  }
+  install() {
+    enter dpkg --install /trial/p.deb
+    grep polyp "$root/usr/share/mime/globs"
+  }
+  cli() { enter polypstudio "$@"; }
+  window() { enter polypstudio "$@"; }
+  uninstall() { enter dpkg --purge "$(dpkg-deb --field "$installer" Package)"; }
+  program=$root/opt/polypstudio
+else
+  export WINEPREFIX=$work/wine WINEDEBUG=-all KMP_AFFINITY=disabled
+  export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml="
+  local_data=$WINEPREFIX/drive_c/users/$(whoami)/AppData/Local
+  inside=Z:$trial data=$local_data/PolypStudio program=$local_data/Programs/PolypStudio
+  prepare() {
+    rm -rf "$WINEPREFIX"
+    wineboot --init && wine winecfg -v win10 && wineserver --wait
+    local system=$WINEPREFIX/drive_c/windows/system32
+    cp "$UCRTBASE" "$system/ucrtbase.dll"
+    x86_64-w64-mingw32-gcc -shared -o "$system/bcryptprimitives.dll" "$here/wine_prng.c"
+  }
+  install() {
+    wine "$installer" /S
+    find "$WINEPREFIX" -name PolypStudio.lnk | grep "Start Menu"
+    wine reg query 'HKCU\Software\Classes\PolypStudio.Project\shell\open\command' | grep window
+  }
+  cli() { wine "$program/polypstudio.exe" "$@" </dev/null 2>&1 | cat; }
+  window() { wine start /wait "$1"; } # by its file type, as a double click does
+  uninstall() { wine "$program/uninstall-polypstudio.exe" /S; }
+fi
+
+rm -rf "$trial" && mkdir -p "$trial/home" && cp "$clip" "$trial/clip.mp4"
+Xvfb "$DISPLAY" -ac -screen 0 1440x900x24 >/dev/null 2>&1 &
+trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
+wait_for 20 xdotool getmouselocation
+openbox >/dev/null 2>&1 &
+
+step install && prepare && install
+(cd "$program" && sha256sum --quiet --check SHA256SUMS && grep -q x264 THIRD-PARTY-NOTICES.txt)
+step doctor && cli doctor
+step segment && cli segment "$inside/clip.mp4" --out "$inside/masks" --cache
+cli import "$inside/study.polyp" "$inside/clip.mp4"
+
+step "the window"
+mkdir -p "$data" && printf '[adapt]\nframes=24\nsteps=4\n' >"$data/settings.ini"
+window "$inside/study.polyp" &
+shown=$!
+wait_for 120 xdotool search --onlyvisible --name "clip.*PolypStudio"
+sleep 25 && xdotool key shift+Right shift+Right shift+Right && sleep 2 && shot window
+xdotool key w && sleep 25 && xdotool mousemove 700 400 click 1 && sleep 10 && shot click
+xdotool key Return && sleep 1 && xdotool key n && sleep 1
+
+step adapt
+xdotool key ctrl+shift+m && sleep 4 && shot offer && xdotool key Return
+wait_for 900 found "$data/models/*.gallery"
+sleep 8 && shot verdict && xdotool key Escape && sleep 2 && xdotool key ctrl+q
+wait "$shown"
+
+step export && cli export "$inside/study.polyp" --out "$inside/export" --format coco
+cli report "$inside/study.polyp" --out "$inside/report"
+step upgrade && install && cli --version
+step uninstall && uninstall
+wait_for 60 gone "$program"
+found "$data/models/*.safetensors" && gone "$data/*.log"
+step "all is well"

@@ -1,0 +1,80 @@
+"""The Python API. Every other module is internal, and may change."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from polypengine.arrays import Mask
+from polypengine.errors import UserError
+from polypengine.inference.modes import Mode, default_mode, open_stream
+from polypengine.media import opening
+from polypengine.media.recording import Recording
+from polypengine.shipped import MODEL, resource
+from polypstudio.project.folders import conversions_folder
+from polypstudio.project.rows import FrameRow
+from polypstudio.project.store import Project
+
+__all__ = ["Model", "Segmented", "StoredFrame", "UserError", "open_recording", "read_project"]
+
+
+@dataclass(frozen=True, eq=False)
+class Segmented:
+    frame: int
+    seconds: float
+    mask: Mask
+    score: float
+    """The cut-off below which the frame counts as showing a polyp."""
+    interpolated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class StoredFrame:
+    recording: str
+    frame: int
+    seconds: float
+    state: str
+    masks: dict[int, Mask]
+    """By lesion number."""
+
+
+def open_recording(path: str | os.PathLike[str], *, stills: bool = False) -> Recording:
+    """A video, a DICOM file, an image, or a folder of images, which may be unrelated ``stills``."""
+    return opening.open_recording(Path(path), stills=stills)
+
+
+class Model:
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, device: str = "auto") -> None:
+        """Load a model file, or the shipped model."""
+        from polypengine.devices import choose_device
+        from polypengine.inference.segmenter import Segmenter
+
+        file = resource(MODEL) if path is None else Path(path)
+        self._segmenter = Segmenter(file, choose_device(device), conversions=conversions_folder())
+
+    def segment(
+        self, recording: Recording, *, mode: Mode | None = None, cutoff: float | None = None
+    ) -> Iterator[Segmented]:
+        """Every frame in order, in memory that does not grow."""
+        cutoff = self._segmenter.header.cutoff if cutoff is None else cutoff
+        if not 0 < cutoff < 1:
+            raise UserError(f"the cut-off must lie between 0 and 1, not {cutoff}")
+        mode = mode or default_mode(self._segmenter)
+        with recording.reader() as reader:
+            count, field = len(reader), reader.field_of_view()
+            stream = open_stream(mode, self._segmenter, reader.read, count, field, reader.size)
+            with closing(stream.predictions(count)) as predictions:
+                for index, one in enumerate(predictions):
+                    seconds = float(reader.times[index])
+                    yield Segmented(index, seconds, one.mask(cutoff), one.score, one.interpolated)
+
+
+def read_project(path: str | os.PathLike[str]) -> Iterator[StoredFrame]:
+    """Each frame that is not unreviewed. The project may be open in the window meanwhile."""
+    with Project.open(Path(path), read_only=True) as opened, opened.snapshot() as project:
+        for row in project.recordings():
+            numbers = {lesion.uuid: lesion.number for lesion in project.lesions(row.uuid)}
+            for frame in project.select(FrameRow, "recording = ? ORDER BY frame", row.uuid):
+                masks = {numbers[key]: mask for key, mask in project.masks(frame).items()}
+                yield StoredFrame(row.name, frame.frame, frame.seconds, str(frame.state), masks)

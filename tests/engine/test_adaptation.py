@@ -1,0 +1,298 @@
+import errno
+import json
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from polypengine.adaptation import sampling, teacher
+from polypengine.adaptation.adapt import adapt, resume
+from polypengine.adaptation.gallery import gallery_folder, read_gallery
+from polypengine.adaptation.gate import Answers, judge
+from polypengine.adaptation.plan import ON_CPU, TRAINING
+from polypengine.adaptation.pool import Example, hold_out
+from polypengine.adaptation.sources import Label, Source, labelled_sources, recording_source
+from polypengine.adaptation.student import Student
+from polypengine.adaptation.verdict import Verdict
+from polypengine.assist.features import FeatureSource
+from polypengine.datasets import find_sets
+from polypengine.errors import UserError
+from polypengine.inference.stream import FrameStream
+from polypengine.mast.header import fingerprint, read_header
+from polypengine.mast.model_file import load_model
+from polypengine.mast.settings import MastSettings
+from polypengine.media.opening import open_recording
+from polypengine.progress import ignore_progress
+from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
+from polypengine.training.recipe import Recipe
+from polypengine.training.train import train
+from polypengine.uniam.parts import PARTS
+from tests.support.clips import disc, write_images, write_set
+
+CPU = torch.device("cpu")
+SHORT = replace(ON_CPU.sized(24, 6), batch_size=4)
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    """A tiny model that has really learnt to find pale discs, and more of those."""
+    folder = tmp_path_factory.mktemp("world")
+    for seed, name in enumerate(("source", "target")):
+        write_set(folder / name / "images", folder / name / "masks", 32, seed=seed)
+    settings, model = (
+        MastSettings("vit_tiny_patch16_224", 64, finish=True),
+        folder / "m.safetensors",
+    )
+    recipe = Recipe(steps=50, batch_size=4, head_rate=4e-3, encoder_rate=0, cached_pairs=100)
+    train(find_sets([folder / "source"]), model, settings, recipe, start="random", device=CPU)
+    (labelled,) = labelled_sources(find_sets([folder / "target"]))
+    return SimpleNamespace(
+        model=model,
+        target=folder / "target",
+        labelled=labelled,
+        unlabelled=replace(labelled, labels={}),
+    )
+
+
+def run(world, out, source=None, plan=SHORT, on_progress=ignore_progress):
+    return adapt(
+        [source or world.unlabelled], world.model, world.model, out, plan, CPU, on_progress
+    )
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights_without_its_recordings(
+    world, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("polypengine.adaptation.adapt._CHECKPOINT_SECONDS", 0)
+    seen = []
+    header = run(world, tmp_path / "whole", on_progress=seen.append)
+    assert header.parent == header.source == fingerprint(world.model)
+    assert Verdict.of(header).evidence == "indirect" and "Indirect" in Verdict.of(header).basis
+    assert {*next(p.terms for p in seen if p.terms)} == {
+        "segmentation",
+        "adversarial",
+        "contrastive",
+        "separation",
+    }
+    assert all(
+        (gallery_folder(tmp_path / "whole") / one.file).is_file()
+        for one in read_gallery(tmp_path / "whole")
+    )
+
+    def crash(progress):
+        if (progress.stage, progress.done) == (TRAINING, 3):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(world, tmp_path / "cut", on_progress=crash)
+    assert not (tmp_path / "cut").exists()
+    seen.clear()
+    resume(tmp_path / "cut", CPU, seen.append)
+    assert [p.done for p in seen if p.stage == TRAINING] == [4, 5, 6]
+    old, whole, cut = (
+        load_model(p)[0].state_dict() for p in (world.model, tmp_path / "whole", tmp_path / "cut")
+    )
+    assert all(torch.equal(whole[name], cut[name]) for name in whole)
+    moved = {
+        name.split(".")[3]
+        for name in whole
+        if ".blocks." in name and name.startswith("enc") and not torch.equal(whole[name], old[name])
+    }
+    assert moved == {"10", "11"} and not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_every_part_can_be_switched_off_and_the_whole_encoder_can_learn(world, tmp_path):
+    seen = []
+    run(
+        world,
+        tmp_path / "m",
+        plan=replace(SHORT, without=tuple(PARTS), blocks=None),
+        on_progress=seen.append,
+    )
+    assert {name for p in seen if p.terms for name in p.terms} == {"segmentation"}
+    old, new = (
+        load_model(p)[0].encoder.backbone.blocks[0].mlp.fc1.bias
+        for p in (world.model, tmp_path / "m")
+    )
+    assert not torch.equal(old, new)
+
+
+def test_finetune_uses_labels_alone_and_adapt_then_restarts_from_the_source(world, tmp_path, cli):
+    shutil.copy(world.model, tmp_path / "base.safetensors")
+    tuned, again = tmp_path / "tuned.safetensors", tmp_path / "again.safetensors"
+    code, out, _ = cli(
+        "finetune", world.target, "--model", world.model, "--out", tuned, "--steps", 4, "--json"
+    )
+    record = json.loads(out)["record"]
+    assert record["frames"] == {"checked": 32} and record["verdict"]["evidence"] == "checked"
+    assert code == (0 if record["verdict"]["recommended"] else 3)
+    words = (
+        "adapt",
+        world.target / "images",
+        "--stills",
+        "--model",
+        tuned,
+        "--out",
+        again,
+        "--steps",
+        2,
+    )
+    assert "Share of frames flagged" in cli(*words, "--without", "uniam")[1]
+    assert (read_header(again).parent, read_header(again).source) == (
+        fingerprint(tuned),
+        fingerprint(world.model),
+    )
+    assert "never overwritten" in cli(*words)[2]
+    (tmp_path / "base.safetensors").unlink()
+    assert "is not beside it" in cli(*words)[2]
+
+
+@pytest.mark.parametrize(
+    ("how", "reason"), [("elsewhere", "lie elsewhere"), ("empty", "no polyp at all")]
+)
+def test_the_gate_advises_against_wrong_labels_and_a_model_that_finds_nothing(
+    world, tmp_path, how, reason
+):
+    labels = {
+        index: Label(lambda load=label.load: ~load())
+        if label.load and (how == "elsewhere" or not index)
+        else Label(None)
+        for index, label in world.labelled.labels.items()
+    }
+    plan = replace(SHORT.sized(0, 30 if how == "empty" else 6), checked_rates=(1e-3, 5e-3))
+    verdict = Verdict.of(run(world, tmp_path / "m", replace(world.labelled, labels=labels), plan))
+    assert not verdict.recommended and reason in verdict.headline
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("few", "at least 16 sharp, different frames"),
+        ("no polyp", "no polyp was found"),
+        ("nan", "stopped being a number"),
+        ("no room", "the disk is too full"),
+        ("fills up", "No space left"),
+    ],
+)
+def test_bad_input_names_its_cause_and_leaves_no_model(
+    world, tmp_path, monkeypatch, fault, message
+):
+    source, out = world.unlabelled, tmp_path / "models/m"
+    if fault == "few":
+        source = replace(source, skip=np.arange(32) >= 5)
+    elif fault == "no polyp":
+        source = replace(source, labels=dict.fromkeys(range(32), Label(None)))
+    elif fault == "nan":
+        loss = Student.loss
+        monkeypatch.setattr(Student, "loss", lambda *args: loss(*args) * torch.nan)
+    elif fault == "no room":
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    else:
+        real = type(out).write_bytes
+
+        def write(path, data):
+            real(path, data if path.parent != out.parent else data[:100])
+            if path.parent == out.parent:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(type(out), "write_bytes", write)
+    with pytest.raises((UserError, OSError), match=message):
+        run(world, out, source)
+    assert [path.name for path in out.parent.iterdir()] == ["m.checkpoint"] * (fault == "fills up")
+
+
+def test_sampling_reads_no_more_of_a_longer_recording_and_skips_poor_frames(tmp_path):
+    rng, reads = np.random.default_rng(0), []
+
+    def read(index):
+        reads.append(index)
+        picture = rng.integers(-40, 40, (64, 64, 3)) + np.array([170, 80, 60])
+        return (picture * [1, 0.05, 1][index // 1000 % 3]).astype(np.uint8)[
+            ..., :: -1 if index // 1000 % 3 == 2 else 1
+        ]
+
+    for frames in (30_000, 3_000_000):
+        with open_recording(write_images(tmp_path, {"0.png": read(0)})) as recording:
+            source = recording_source(recording, "long")
+        recording.times, recording.read = np.arange(frames) / 25, read
+        reads.clear()
+        found = sampling.candidates([source], 40, 64, True, ignore_progress)
+        runs = sampling.choose_runs(
+            found, 40, lambda squares: [False] * len(squares), ignore_progress
+        )
+        assert len(reads) == 120 and sum(len(run.frames) for run in runs) == 40
+        assert {run.frames[4] // 1000 % 3 for run in runs} == {0}, "neither dark nor out of body"
+
+
+def test_a_gap_in_a_track_is_filled_and_a_flicker_is_dropped(segmenter):
+    with open_recording(resource(DEMO)) as demo:
+        features = FeatureSource(FrameStream(segmenter, demo.read, demo.field_of_view()), None)
+        polyp, empty = [features(DEMO_POLYP_FRAME + n) for n in range(4)], features(0)
+    missed = replace(polyp[2], logits=np.full_like(empty.logits, -5))
+    labels = teacher.through_time([*polyp[:2], missed, polyp[3]])
+    truth = polyp[2].mask(polyp[2].logits)
+    assert labels[2][1] == "pseudo" and (labels[2][0] ^ truth).sum() < 0.3 * truth.sum()
+    flicker = replace(empty, logits=polyp[0].logits.clip(max=1))
+    assert [(m.any(), b) for m, b in teacher.through_time([empty, flicker, empty])] == [
+        (False, "pseudo")
+    ] * 3
+
+
+MASK, NOTHING = disc(20, 20, 10, (40, 40)), np.zeros((40, 40), bool)
+
+
+def examples(count, basis="pseudo", source="a", mask=MASK):
+    return [Example(None, mask, basis, source, source, frame, frame // 4) for frame in range(count)]
+
+
+def sources(*patients):
+    recording = SimpleNamespace(times=np.arange(100) / 25, stills=False)
+    return [Source(str(n), "", recording, None, patient=p) for n, p in enumerate(patients)]
+
+
+def test_frames_are_held_out_by_patient_then_recording_then_block():
+    def judged(known):
+        pool = [one for source in known for one in examples(50, source=source.key)]
+        way = hold_out(pool, known)
+        return way, {(one.source, one.frame) for one in pool if one.role == "judge"}, pool
+
+    way, held, _ = judged(sources(*"AABBCCDDEE"))
+    assert way == "whole patients" and len(held) == 100 and len({int(s) // 2 for s, _ in held}) == 1
+    assert judged(sources(*[""] * 5))[0] == "whole recordings"
+    _, held, pool = judged(sources(""))
+    assert held == {("0", frame) for frame in range(40, 50)}
+    assert max(one.frame for one in pool if one.role == "learn") <= 35
+    first, second = sources("", "")
+    assert {s for s, _ in judged([replace(first, validation=True), second])[1]} == {"0"}
+
+
+def answers(*masks, empty=()):
+    return Answers(list(masks), list(masks), list(empty))
+
+
+def test_the_gate_weighs_dice_false_alarms_and_approvals_apart():
+    rough = disc(22, 20, 10, (40, 40))
+    frames = (
+        examples(5, "checked")
+        + examples(5, "checked", mask=NOTHING)
+        + examples(9, "approved", mask=rough)
+    )
+    parent = answers(*[rough] * 5, *[NOTHING] * 5, *[rough] * 9)
+    better = judge(frames, parent, answers(*[MASK] * 5, *[NOTHING] * 5, *[MASK] * 9), "")
+    assert better.recommended and better.evidence == "checked" and better.rows[2].change < 0
+    eager = judge(frames, parent, answers(*[MASK] * 6, *[NOTHING] * 4, *[MASK] * 9), "")
+    assert not eager.recommended and "more false alarms" in eager.headline
+    assert "no better" in judge(frames, parent, parent, "").headline
+
+
+def test_without_labels_the_gate_sees_lost_findings_and_stray_masks():
+    frames, clean = examples(12), [NOTHING] * 12
+    parent = answers(*[MASK] * 12, empty=clean)
+    lost = judge(frames, parent, answers(*[MASK] * 8, *[NOTHING] * 4, empty=clean), "")
+    assert lost.evidence == "indirect" and "loses 33% of the findings" in lost.headline
+    stray = answers(*[MASK] * 12, empty=[MASK] * 3 + clean[3:])
+    assert "flags more places" in judge(frames, parent, stray, "").headline
+    assert judge(frames, stray, parent, "").recommended

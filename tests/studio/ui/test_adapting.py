@@ -1,0 +1,115 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PySide6.QtWidgets import QApplication
+
+from polypengine.adaptation.plan import TRAINING
+from polypengine.masks.drawing import UNFAMILIAR_COLOUR
+from polypengine.shipped import MODEL, resource
+from polypstudio.jobs.adaptation import interrupted
+from polypstudio.project.folders import models_folder
+from tests.benchmarks import shifts
+from tests.support.clips import write_demo, write_images
+from tests.support.projects import dump
+from tests.support.window import POLYP
+
+
+def press_adapt(user, steps=3):
+    user.window.preferences.store.setValue("adapt/frames", 16)
+    user.window.preferences.store.setValue("adapt/steps", steps)
+    user.window.commands["adapt"].trigger()
+    return user.window.models.dialog
+
+
+@pytest.mark.skipif("OFFLINE_LOG" not in os.environ, reason="the next test runs it, under watch")
+def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_path, cli):
+    user.open(write_demo(tmp_path / "case.mp4", range(POLYP - 10, POLYP + 10)))
+    user.playback.analyser.start()
+    user.until(lambda: user.playback.shown.prediction)
+    user.press("B")
+    user.drag((400, 200), (420, 220))
+    dialog = press_adapt(user)
+    assert "the CPU" in dialog.text.text() and "a person checked: 1" in dialog.text.text()
+    dialog.buttons["Adapt"].click()
+    job = user.window.adaptation.job
+
+    user.until(lambda: job.ended or (job.progress and job.progress.stage == TRAINING), 200)
+    job.process.kill()
+    user.until(dialog.buttons["Resume"].isVisible)
+    assert "stopped without a word" in dialog.problem.text() and not job.order.out.exists()
+    dialog.buttons["Resume"].click()
+    dialog.buttons["Go on reviewing"].click()
+    user.activate()
+    user.press("Right", "N")
+    before, job = dump(user.space.project), user.window.adaptation.job
+    user.until(lambda: "Adapting has ended" in user.window.banner.text.text(), 200)
+    assert (
+        job.error is None
+        and job.curves["segmentation"]
+        and user.playback.model.path == resource(MODEL)
+    )
+
+    press_adapt(user)
+    assert (
+        "recommended" in dialog.verdict.headline.text()
+        and "Indirect" in dialog.verdict.basis.text()
+    )
+    assert dialog.verdict.figures.topLevelItemCount() >= 3
+    dialog.buttons["Switch to the new model"].click()
+    user.until(lambda: user.playback.shown and user.playback.shown.prediction)
+    assert user.playback.model.path == job.order.out and user.playback.index == 1
+    assert user.window.preferences.store.value("model") == str(job.order.out)
+
+    user.window.commands["models"].trigger()
+    models = QApplication.activeModalWidget()
+    assert models.list.currentItem().text(1) == "The shipped model"
+    models.back.click()
+    models.close()
+    assert user.playback.model.path == resource(MODEL) and dump(user.space.project) == before
+    assert (
+        cli("export", user.space.project.path, "--out", tmp_path / "out", "--format", "coco")[0]
+        == 0
+    )
+
+
+@pytest.mark.timeout(600)
+def test_that_day_opens_no_network_connection(offline):
+    test = f"{__file__}::{test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export.__name__}"
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", test], env=offline, capture_output=True, text=True
+    )
+    assert "1 passed" in result.stdout, result.stdout
+    log = Path(offline["OFFLINE_LOG"]).read_text("utf-8").splitlines()
+    assert len(log) >= 3 and set(log) == {"watching"}, "the window and both jobs"
+    assert not list(Path(offline["HOME"]).rglob("*Microsoft*")), "ONNX Runtime's telemetry began"
+
+
+def test_cancel_leaves_nothing_behind(demo):
+    dialog = press_adapt(demo)
+    dialog.buttons["Adapt"].click()
+    job = demo.window.adaptation.job
+    demo.until(lambda: list(models_folder().glob("*.checkpoint")))
+    with demo.answering("Stop"):
+        dialog.buttons["Cancel the job"].click()
+    assert (
+        not job.process.is_alive() and not list(models_folder().glob("[!.]*")) and not interrupted()
+    )
+    assert dialog.buttons["Adapt"].isVisible()
+
+
+def test_unfamiliar_content_is_drawn_put_on_the_timeline_and_queued(user, tmp_path):
+    rng = np.random.default_rng(0)
+    user.open(write_images(tmp_path / "menus", {"0.png": shifts.menu(rng, None)}))
+    assert not (user.screen() == UNFAMILIAR_COLOUR).all(axis=2).any()
+    user.press("Shift+T")
+    user.until(lambda: user.window.triage.insights.now.queue)
+    assert user.window.triage.insights.now.queue[0].reason == "Unfamiliar content"
+    assert (user.screen() == UNFAMILIAR_COLOUR).all(axis=2).any()
+    user.window.timeline.redraw()
+    assert user.window.timeline.unfamiliar.image[..., 3].max() > 200
+    user.press("Ctrl+B")
+    assert not (user.screen() == UNFAMILIAR_COLOUR).all(axis=2).any()
