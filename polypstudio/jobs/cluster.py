@@ -2,11 +2,12 @@
 
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
@@ -23,23 +24,26 @@ _RETRIES = 2
 
 
 class _Worker:
-    def __init__(self, model: bytes, settings: Settings, device: str, cores: int) -> None:
-        @cache
-        def load() -> "Segmenter":
-            import torch
+    def __init__(self, settings: Settings, device: str, cores: int) -> None:
+        self._settings, self._device, self._cores = settings, device, cores
+        self._folder = tempfile.TemporaryDirectory()
+        self._segmenter: Segmenter | None = None
 
-            from polypengine.devices import choose_device
-            from polypengine.inference.segmenter import Segmenter
+    def segment(self, order: Order, model: bytes) -> Result:
+        return segment_order(order, self._settings, partial(self._load, model), ignore_progress)
 
-            torch.set_num_threads(cores)
-            path = Path(self._folder.name, "model.safetensors")
+    def _load(self, model: bytes) -> "Segmenter":
+        import torch
+
+        from polypengine.devices import choose_device
+        from polypengine.inference.segmenter import Segmenter
+
+        if self._segmenter is None:
+            torch.set_num_threads(self._cores)
+            path, device = Path(self._folder.name, "model.safetensors"), choose_device(self._device)
             path.write_bytes(model)
-            return Segmenter(path, choose_device(device), float32=settings.float32)
-
-        self._folder, self._settings, self._load = tempfile.TemporaryDirectory(), settings, load
-
-    def segment(self, order: Order) -> Result:
-        return segment_order(order, self._settings, self._load, ignore_progress)
+            self._segmenter = Segmenter(path, device, float32=self._settings.float32)
+        return self._segmenter
 
 
 def segment_on_cluster(
@@ -48,7 +52,7 @@ def segment_on_cluster(
     """Results as they finish. Every machine must see the inputs and the output at one path."""
     if device not in ("auto", "cpu", "cuda"):
         raise UserError("Ray hands out the GPUs, so the device must be auto, cpu or cuda")
-    with _connected(address) as ray:
+    with redirect_stdout(sys.stderr), _connected(address) as ray:  # Ray prints of dead workers
         gpus = 0 if device == "cpu" else int(ray.cluster_resources().get("GPU", 0))
         if device == "cuda" and not gpus:
             raise UserError("the Ray cluster has no GPU")
@@ -65,7 +69,7 @@ def segment_on_cluster(
         )(_Worker)
         weights, waiting = ray.put(model.read_bytes()), list(orders)
         idle = [
-            actor.remote(weights, settings, "cuda" if gpus else "cpu", cores)
+            actor.remote(settings, "cuda" if gpus else "cpu", cores)
             for _ in range(min(gpus or room, len(orders)))
         ]
         running: dict[Any, tuple[Any, Order]] = {}
@@ -73,7 +77,7 @@ def segment_on_cluster(
             while waiting and idle:
                 worker, order = idle.pop(), waiting.pop(0)
                 placed = replace(order, path=order.path.absolute(), out=order.out.absolute())
-                running[worker.segment.remote(placed)] = worker, order
+                running[worker.segment.remote(placed, weights)] = worker, order
             finished = ray.wait(list(running))[0][0]
             worker, order = running.pop(finished)
             idle.append(worker)

@@ -45,7 +45,7 @@ class ImportDialog(QDialog):
         self._from_one.toggled.connect(lambda: self.examine(str(self._path or "")))
         self.report = named(QPlainTextEdit(readOnly=True), "What matched")
         self.report.setPlaceholderText("Nothing is written until you have seen what matches.")
-        self.skip, self.overwrite = QCheckBox(), QCheckBox()
+        self.skip, self.overwrite = QCheckBox("Skip"), QCheckBox("Overwrite")
         self.skip.hide()
         self.overwrite.hide()
         self.skip.toggled.connect(self._enable)

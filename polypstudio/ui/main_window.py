@@ -151,7 +151,6 @@ class MainWindow(QMainWindow):
         box.setKeyboardTracking(False)
         box.setAccessibleName("Brush size")
         box.setToolTip("Brush size ([ and ])")
-        box.setFocusPolicy(Qt.FocusPolicy.ClickFocus)  # [ and ] serve the keyboard
         box.valueChanged.connect(self.toolbox.set_brush_size)
         box.editingFinished.connect(self.canvas.setFocus)
         self.toolbox.changed.connect(lambda: box.setValue(self.toolbox.brush_size))

@@ -25,6 +25,7 @@ class StatusBar(QStatusBar):
         self.stop.setText("Stop")
         self.addPermanentWidget(self.stop)
         self.adapting = QToolButton()
+        self.adapting.setText("Adapting")
         self.addPermanentWidget(self.adapting)
         self.addPermanentWidget(label("Research use only", "muted"))
         self.addPermanentWidget(self.saved)

@@ -111,10 +111,9 @@ def sizes():
             FlopCounterMode(display=False) as counter,
         ):
             run(picture)
+        billions = counter.get_total_flops() / 1e9
         millions = sum(parameter.numel() for parameter in network.parameters()) / 1e6
-        print(
-            f"{name}: {millions:.1f} M parameters, {counter.get_total_flops() / 1e9:.1f} GFLOPs a frame"
-        )
+        print(f"{name}: {millions:.1f} M parameters, {billions:.1f} GFLOPs a frame")
 
 
 def main(video, device, out):
@@ -125,7 +124,8 @@ def main(video, device, out):
             min(len(recording) - 3, 24 if device.type == "cpu" else 300),
         )
         print(
-            f"{segmenter.device_name}, {torch.get_num_threads()} threads; {recording.size}, {len(recording)} frames at {recording.frame_rate:.0f} a second"
+            f"{segmenter.device_name}, {torch.get_num_threads()} threads; {recording.size}, "
+            f"{len(recording)} frames at {recording.frame_rate:.0f} a second"
         )
         paper, stages = baseline(recording, field, device, few, out)
 
@@ -150,13 +150,14 @@ def main(video, device, out):
             )
             cache.flush()
             rate = len(recording) / (time.perf_counter() - began)
+            share = (cache.scores > 0.5).mean()
             hourly = (
                 sum(f.stat().st_size for f in cache.folder.iterdir()) / recording.times[-1] * 3600
             )
             row(
                 f"{mode}, whole file",
                 rate,
-                f"a polyp in {(cache.scores > 0.5).mean():.0%}; cache {hourly / 1e6:.0f} MB an hour",
+                f"a polyp in {share:.0%}; cache {hourly / 1e6:.0f} MB an hour",
             )
         with recording.reader() as reader:
             began = time.perf_counter()

@@ -109,7 +109,7 @@ def test_a_model_file_holds_its_settings_and_is_never_overwritten(saved):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "needs a newer PolypStudio"),
+        ({"format": 3}, "needs a newer PolypStudio"),
         ({"settings": {"encoder": "hf-hub:someone/model"}}, "no encoder called"),
         ({"settings": {"encoder": "resnet18", "input_size": 64}}, "do not fit"),
         ({"settings": {"input_size": 10**6}}, "input size"),
@@ -127,7 +127,7 @@ def test_the_shipped_model_is_small_half_precision_and_fits_other_input_sizes():
     assert resource(MODEL).stat().st_size < 50_000_000
     weights = load_file(resource(MODEL))
     assert {w.dtype for w in weights.values() if w.is_floating_point()} == {torch.float16}
-    assert read_header(resource(MODEL)).settings == MastSettings()
+    assert read_header(resource(MODEL)).settings == MastSettings(finish=True)
     network = Mast(MastSettings(input_size=112))
     load_encoder_weights(resource(MODEL), network)
     assert torch.equal(

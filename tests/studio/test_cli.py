@@ -119,7 +119,7 @@ def test_doctor_reports_a_gpu_that_torch_cannot_use(cli, monkeypatch):
 
 def test_with_no_display_the_demo_becomes_a_video(tmp_path, cli, monkeypatch, polyp):
     short = write_video(tmp_path / "short.mp4", 2, size=(720, 480), picture=lambda i, _: polyp[i])
-    monkeypatch.setattr("polypstudio.cli.window.resource", lambda _: short)
+    monkeypatch.setattr("polypstudio.cli.window.DEMO", short)
     monkeypatch.setattr("polypstudio.ui.display.sys.platform", "linux")
     for name in ("QT_QPA_PLATFORM", "DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)

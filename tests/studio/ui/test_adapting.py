@@ -61,7 +61,7 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     assert dialog.verdict.figures.topLevelItemCount() >= 3
     dialog.buttons["Switch to the new model"].click()
     user.until(lambda: user.playback.shown and user.playback.shown.prediction)
-    assert user.playback.model.path == job.order.out and user.playback.index == 1
+    assert user.playback.model.path == job.order.out and user.playback.index == 2
     assert user.window.preferences.store.value("model") == str(job.order.out)
 
     user.window.commands["models"].trigger()

@@ -175,7 +175,7 @@ def test_analyse_all_goes_coarse_first_and_carries_on_after_a_restart(
     user = launch()
     user.open(path)
     user.playback.analyser.start()
-    user.until(lambda: "min left" in user.window.status.analysis.text())
+    user.until(lambda: user.window.status.analysis.text().endswith(" left"))
     user.until(lambda: "has finished" in user.window.banner.text.text())
     assert [(len(s.recording), coarse) for s, coarse in turns] == [
         (2, True),

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 from polypstudio.project.folders import log_file, predictions_folder
 from polypstudio.project.log import start_log
 from polypstudio.ui.app import report_error
+from tests.support.window import POLYP
 
 _CONTROLS = (
     QAbstractButton,
@@ -83,14 +84,14 @@ def test_settings_take_effect_and_the_cache_can_be_cleared(demo):
     assert (demo.screen() == (255, 242, 61)).all(axis=2).any()
     assert demo.playback.model.device == "auto" and demo.window.preferences.cache_gigabytes == 3
     demo.press("N")
-    assert demo.frame().reviewer == "Dr Müller"
+    assert demo.frame(POLYP).reviewer == "Dr Müller"
     demo.press("Ctrl+,")
     dialog = QApplication.activeModalWidget()
     dialog.clear.click()
     assert dialog.used.text() == "0 MB in use" and not predictions_folder().exists()
     dialog.reject()
     demo.settle()
-    assert demo.playback.shown.prediction is None and demo.frame().state == "no_polyp"
+    assert demo.playback.shown.prediction is None and demo.frame(POLYP).state == "no_polyp"
 
 
 def test_an_unexpected_error_points_to_a_log_with_no_patient_data(demo, monkeypatch):
