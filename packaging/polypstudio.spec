@@ -6,6 +6,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from PyInstaller.depend.bindepend import get_imports
 from PyInstaller.utils.hooks import collect_data_files, copy_metadata
 
 ROOT = Path(SPECPATH).parent
@@ -15,7 +16,7 @@ from notices import write_notices
 
 SAM_NEEDS = {"auto", "encoder_decoder", "sam2", "sam2_video", "timm_wrapper"}
 NEVER_IMPORTED = [
-    *("hf_xet", "IPython", "matplotlib", "mypy", "pandas", "py_sod_metrics", "pytest", "ray"),
+    *("hf_xet", "IPython", "kernels", "matplotlib", "mypy", "pandas", "py_sod_metrics", "pytest", "ray"),
     *("scipy", "skimage", "sklearn", "tkinter", "triton", "onnx.backend", "onnx.reference"),
     *("onnxruntime.quantization", "onnxruntime.tools", "onnxruntime.transformers"),
     *("pyqtgraph.examples", "pyqtgraph.opengl", "torch.utils.tensorboard"),
@@ -69,6 +70,11 @@ def wanted(entry):
 
 
 binaries, datas = (list(filter(wanted, part)) for part in (analysis.binaries, analysis.datas))
+if sys.platform == "linux":  # drop the system's libraries that only a dropped plug-in needed
+    system = [one for one in binaries if re.match(r"(/usr)?/lib\w*/[\w-]+-gnu/lib(?!python)", one[1])]
+    binaries = [one for one in binaries if one not in system]
+    needed = {name for one in binaries for name, _ in get_imports(one[1])}
+    binaries += [one for one in system if one[0] in needed]
 kept = {Path(entry[0]) for entry in (*binaries, *datas)}
 datas = [one for one in datas if one[2] != "SYMLINK" or Path(os.path.normpath(Path(one[0]).parent / one[1])) in kept]
 archive = PYZ(analysis.pure)

@@ -20,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Exits 1 if something that should work does not. A server with no display is not a fault."""
+    from polypengine.assist.sam import Sam
     from polypengine.devices import cuda_problem, nvidia_gpus
     from polypengine.inference.stream import FrameStream
     from polypengine.mast.header import fingerprint
@@ -34,6 +35,8 @@ def run(args: Namespace) -> int:
         began, frames = time.perf_counter(), range(DEMO_POLYP_FRAME + 1, DEMO_POLYP_FRAME + 4)
         scores = [stream.analyse(index, coarse=True).prediction.score for index in frames]
         rate = len(scores) / (time.perf_counter() - began)
+        if sam_folder().is_dir():
+            Sam(sam_folder(), segmenter.device).embed(demo.read(DEMO_POLYP_FRAME))
 
     problems = []
     gpus, no_display = nvidia_gpus(), display_problem()

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QApplication, QMessageBox, QWidget
+from PySide6.QtWidgets import QMessageBox, QWidget
 
 from polypengine.errors import UserError, describe
 from polypengine.shipped import MODEL, resource
@@ -13,6 +13,7 @@ from polypstudio.jobs.adaptation import interrupted
 from polypstudio.jobs.model import ModelChoice
 from polypstudio.project.log import note_fault, start_log
 from polypstudio.ui.dialogs import ask, tell
+from polypstudio.ui.display import start_qt
 from polypstudio.ui.main_window import MainWindow
 from polypstudio.ui.preferences import open_store
 from polypstudio.ui.theme import apply_theme
@@ -21,7 +22,7 @@ from polypstudio.ui.theme import apply_theme
 def run_window(path: Path | None, model: Path | None, device: str | None) -> int:
     """With no ``model`` or ``device``, the settings say which."""
     start_log()
-    app = QApplication(sys.argv[:1])
+    app = start_qt()
     app.setApplicationName("PolypStudio")
     app.setDesktopFileName("polypstudio")
     store = open_store()

@@ -4,6 +4,10 @@ import ctypes
 import multiprocessing
 import os
 import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PySide6.QtWidgets import QApplication
 
 
 def has_display() -> bool:
@@ -30,7 +34,7 @@ def display_problem() -> str | None:
     """Start Qt in a process of its own, and say what went wrong if it does not come up."""
     if not has_display():
         return "none; only the window needs one"
-    child = multiprocessing.get_context("spawn").Process(target=_start_qt, daemon=True)
+    child = multiprocessing.get_context("spawn").Process(target=start_qt, daemon=True)
     child.start()
     child.join(60)
     if child.exitcode == 0:
@@ -38,7 +42,9 @@ def display_problem() -> str | None:
     return "Qt cannot start; on Linux, install the system libraries that docs/install.md lists"
 
 
-def _start_qt() -> None:
+def start_qt() -> "QApplication":
     from PySide6.QtWidgets import QApplication
 
-    QApplication([])
+    if "WINEHOMEDIR" in os.environ:  # Qt aborts when it asks wine for the desktop's colours
+        QApplication.setDesktopSettingsAware(False)
+    return QApplication(sys.argv[:1])

@@ -51,7 +51,11 @@ def candidates(
 ) -> list[Candidate]:
     """Up to ``frames`` runs, each as unlike those before it as can be."""
     sources = sorted(sources, key=lambda source: digest(source.key))[:_SOURCES]
-    glimpses = [(s, pair) for s in sources for pair in _glimpses(s, sources, _GLANCES * frames)]
+    glimpses: list[tuple[Source, tuple[int, tuple[int, ...]]]] = []
+    # The shortest go first, and leave to the others what they cannot use of their share.
+    for done, source in enumerate(sorted(sources, key=lambda s: len(s.recording) / _span(s))):
+        share = max(4, (_GLANCES * frames - len(glimpses)) // (len(sources) - done))
+        glimpses += [(source, pair) for pair in _glimpses(source, share)]
     found, glances = [], []
     for done, (source, (index, run)) in enumerate(glimpses):
         with suppress(InputError):
@@ -140,16 +144,17 @@ def _step(source: Source) -> int:
     return 1 if recording.path.is_dir() else max(1, round(recording.frame_rate / _RUN_RATE))
 
 
-def _glimpses(
-    source: Source, sources: Sequence[Source], most: int
-) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """The source's share of frames to glance at, each with the run that it stands for."""
-    recording, step = source.recording, _step(source)
+def _span(source: Source) -> int:
+    return 1 if source.recording.stills else _RUN * _step(source)
+
+
+def _glimpses(source: Source, most: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Frames to glance at, each with the run that it stands for."""
+    recording, step, span = source.recording, _step(source), _span(source)
     free = np.ones(len(recording), np.bool_) if source.skip is None else ~source.skip
     free[list(source.labels)] = False
-    span = 1 if recording.stills else _RUN * step
     starts, keyframes = np.unique(np.flatnonzero(free) // span) * span, recording.quick_frames()
-    for start in starts[_spread(len(starts), max(4, most // len(sources)))].tolist():
+    for start in starts[_spread(len(starts), most)].tolist():
         run = tuple(i for i in range(start, min(start + span, len(free)), step) if free[i])
         if run:
             quick = keyframes[slice(*np.searchsorted(keyframes, [run[0], run[-1] + 1]))]
