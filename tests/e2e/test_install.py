@@ -3,12 +3,12 @@ import os
 import subprocess
 import sys
 import sysconfig
-import zipfile
 from pathlib import Path
 
 import pytest
 
-from polypengine.shipped import DEMO, MODEL, resource
+from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, MODEL, resource
+from tests.support.clips import write_demo
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,11 +27,24 @@ def test_a_checkout_finds_its_own_resources_not_an_installed_copy():
     ]
 
 
-def test_the_wheel_works_without_the_checkout(tmp_path):
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_segments_a_video_without_the_checkout(tmp_path, origin):
+    if origin == "wheel":
+        build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+        subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    elif not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    what = next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}")
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+    ]
+    subprocess.run([*pip, "--target", tmp_path / "site", what], check=True, capture_output=True)
     # -S leaves out the editable install's path file, so only the wheel can supply the packages.
     paths = os.pathsep.join([str(tmp_path / "site"), sysconfig.get_path("purelib")])
 
@@ -42,6 +55,10 @@ def test_the_wheel_works_without_the_checkout(tmp_path):
             subprocess.run(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE).stdout
         )
 
+    video = write_demo(tmp_path / "v.mp4", [0, DEMO_POLYP_FRAME])
+    assert run("segment", video, "--out", "out")["v"]["frames_with_polyp"] == 1
+    if origin == "git":
+        return
     report = run("doctor")
     assert report["model"].startswith(str(tmp_path / "site")) and "3 of 3" in report["demo"]
     assert run("import", "a.polyp", f"site/polypengine/resources/{DEMO}")["frames"] == 125

@@ -29,8 +29,9 @@ from polypengine.uniam.views import unit
 _TERMS = {"adversarial": 0.1, "contrastive": 0.1, "separation": 0.05}
 _CHECKED_TURNS = 3
 """A checked frame is seen so many times as often as a pseudo-labelled one."""
-_EMPTY_CROPS = 1 / 3
-"""The share of views that are cut to hold no polyp, which keeps false alarms down."""
+_EMPTY_CROPS = (0.1, 1 / 3)
+"""The share of views that are cut to hold no polyp, which keeps false alarms down. It is lower for
+a pseudo-labelled frame than for a checked one, since its rest may hold a polyp that was missed."""
 _UNKNOWN_FRAME = 0.3
 """A frame with more unknown patches than this share is not learnt from."""
 _SEPARATED = 7
@@ -173,7 +174,9 @@ class Student:
         down, across = (np.mgrid[:side, :side] + 0.5) * self._grid / side
         planes = np.dstack([example.mask, down, across, np.ones_like(down)]).astype(np.float32)
         view = View(example.picture, planes)
-        empty = rng.random() < _EMPTY_CROPS and augment.close_up(view, rng, on_polyp=False)
+        empty = rng.random() < _EMPTY_CROPS[example.real] and augment.close_up(
+            view, rng, on_polyp=False
+        )
         view = augment.degrade(augment.recolour(empty or Pose.random(rng).apply(view), rng), rng)
         if rng.random() < 0.15:
             view = augment.smear(view, rng)

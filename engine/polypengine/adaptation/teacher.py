@@ -15,7 +15,7 @@ from polypengine.inference.segmenter import Segmenter, Shot
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import resize
 
-_SURE, _DOUBTFUL = 2.0, (-1.5, 0.0)
+_SURE, _DOUBTFUL = 2.0, (-4.0, 0.0)
 """Logits: above the first a frame can start a track, and between the others it teaches nothing."""
 _REACH = 2
 """A track is believed for so many frames beyond the last one in which the model backs it."""
