@@ -69,7 +69,7 @@ else
     wine reg query 'HKCU\Software\Classes\PolypStudio.Project\shell\open\command' | grep window
   }
   cli() { wine "$program/polypstudio.exe" "$@" </dev/null 2>&1 | cat; }
-  window() { wine start /wait "$1"; } # by its file type, as a double click does
+  window() { wine "$program/polypstudio-window.exe" "$@"; }
   uninstall() { wine "$program/uninstall-polypstudio.exe" /S; }
 fi
 

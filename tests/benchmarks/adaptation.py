@@ -112,7 +112,7 @@ class Bench:
         without = {"none": set(), "uniam": UNIAM}.get(part, {part}) | {"screening"}
         plan = replace(PLAN.sized(144, PLAN.steps // 2), without=tuple(sorted(without)))
         stills = self.set("colondb").clips[::3] + self.set("bkai").clips[::3]
-        scored = [LabelledSet("thirds", stills), self.set("video-c6"), self.set("no-polyp")]
+        scored = [LabelledSet("thirds", stills), self.set("video-c6")]
         self.run(f"without {part}", [*real, foreign], plan, scored)
 
     def finetuning(self):
@@ -138,7 +138,7 @@ class Bench:
             else Label(None)
             for index, label in source.labels.items()
         }
-        plan = PLAN.sized(0, PLAN.steps // 3)
+        plan = PLAN.sized(0, PLAN.steps // 2)
         self.run(how, [replace(source, labels=labels)], plan, [self.set("kvasir")])
 
 

@@ -296,3 +296,6 @@ def test_without_labels_the_gate_sees_lost_findings_and_stray_masks():
     stray = answers(*[MASK] * 12, empty=[MASK] * 3 + clean[3:])
     assert "flags more places" in judge(frames, parent, stray, "").headline
     assert judge(frames, stray, parent, "").recommended
+    doubtful = frames + examples(6, "unsure")
+    quiet, eager = (answers(*[MASK] * 12, *[mask] * 6) for mask in (NOTHING, MASK))
+    assert "flags more frames" in judge(doubtful, quiet, eager, "").headline

@@ -17,7 +17,9 @@ from polypengine.inference.segmenter import Segmenter
 from polypengine.mast.loss import structure_loss
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import MastSettings
+from polypengine.progress import ignore_progress
 from polypengine.shipped import MODEL, resource
+from polypengine.training.loop import Schedule, fit
 from polypengine.training.pairs import Pairs
 from polypengine.training.recipe import Recipe
 from polypengine.training.train import train
@@ -223,3 +225,27 @@ def test_two_processes_under_torchrun_train_one_model(stills, tmp_path):
     name = "encoder.backbone.blocks.11.mlp.fc1.weight"
     moved = load_file(tmp_path / "m")[name] - Mast(TINY).state_dict()[name]
     assert 1e-5 < moved.abs().mean() < 1e-3 and not (tmp_path / "m.checkpoint").exists()
+
+
+def test_a_batch_that_does_not_fit_is_taken_in_pieces_with_the_same_result(tmp_path):
+    class Cramped:
+        def __init__(self, room):
+            self.room = room
+
+        def batches(self, steps):
+            return ([torch.arange(8.0) + step] for step in steps)
+
+        def loss(self, network, batch):
+            if len(batch[0]) > self.room:
+                raise torch.OutOfMemoryError
+            return (network.attention.position[:, :1] * batch[0] - 1).square().mean()
+
+    def learnt(room):
+        torch.manual_seed(0)
+        network = Mast(TINY)
+        fit(network, Cramped(room), Schedule(3, 0.01, 0, 0), tmp_path / str(room), ignore_progress)
+        return network.attention.position
+
+    assert torch.allclose(learnt(8), learnt(2), atol=1e-6)
+    with pytest.raises(UserError, match="too little free memory"):
+        learnt(0)

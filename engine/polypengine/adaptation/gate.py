@@ -144,6 +144,10 @@ def judge(frames: Sequence[Example], before: Answers, after: Answers, held_out_b
         faults.append("It raises more false alarms on checked frames.")
     if alarms.frames < _ENOUGH and stray.change > noise:
         faults.append("It flags more places where no polyp is thought to be.")
+    if not has_labels and share.change > max(_MORE_ALARMS, 1.5 / max(1, share.frames)):
+        faults.append(
+            "It flags more frames, and only checked frames could tell whether those show polyps."
+        )
     counted = [one.change for one in agreements if one.frames >= _ENOUGH]
     agreement = float(np.mean(counted)) if counted else 0.0
     if checked.frames < _ENOUGH and agreement < -_DICE_LOSS:

@@ -20,7 +20,8 @@ class Plan:
     blocks: int | None
     """How many of the encoder's last blocks learn; None for all of it."""
     rates: tuple[float, float]
-    """The encoder's and the head's, for pseudo-labels."""
+    """The encoder's and the head's, for pseudo-labels. A head that learns from those soon forgets
+    the polyps that the pool lacks."""
     checked_rates: tuple[float, float]
     """The same for checked frames. A mixture gets rates between the two."""
     kept: float
@@ -50,8 +51,8 @@ class Plan:
         }
 
 
-ON_CPU = Plan(224, 200, 448, 112, 8, 2, (2e-4, 4e-4), (3e-4, 1e-3), kept=0.5)
-ON_GPU = Plan(1200, 1200, 4000, 250, 16, None, (2e-5, 1e-4), (5e-5, 5e-4), kept=0.5)
+ON_CPU = Plan(224, 200, 448, 64, 8, 2, (2e-4, 0.0), (3e-4, 1e-3), kept=0.5)
+ON_GPU = Plan(1200, 1200, 4000, 250, 16, None, (2e-5, 0.0), (5e-5, 5e-4), kept=0.5)
 
 
 def default_plan(on_gpu: bool) -> Plan:

@@ -40,8 +40,9 @@ class Sam:
             config.image_size = config.prompt_encoder_config.image_size = side
             config.memory_attention_rope_feat_sizes = [side // 16] * 2
             config.vision_config.backbone_feature_sizes = [[side // n] * 2 for n in (4, 8, 16)]
+            # By default, transformers would fetch GPU kernels from its hub.
             model: Any = Sam2VideoModel.from_pretrained(
-                folder, config=config, local_files_only=True
+                folder, config=config, local_files_only=True, use_kernels=False
             )
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(folder, f"SAM cannot be loaded ({describe(error)})") from None
