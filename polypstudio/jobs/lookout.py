@@ -107,8 +107,10 @@ class Lookout:
         )
         known, tried = len(frames), set(frames)
         with recording.reader() as reader:
-            while self.found is found:
+            while True:
                 self._changed.clear()
+                if self.found is not found:
+                    break
                 wanted = [] if self._index is None else [self._index, *samples]
                 index = next((one for one in wanted if one not in tried), None)
                 if index is None:

@@ -32,7 +32,7 @@ _WHILE_DRAWING = frozenset(
 
 _SHOW_THE_MODEL = (
     *("heatmap", "click", "propagate", "propagate_forward", "propagate_back", "next_in_queue"),
-    *("next_finding", "loop", "accept", "same_lesion", "reject", "unfamiliar"),
+    *("next_finding", "loop", "accept", "same_lesion", "reject", "unfamiliar", "adapt", "models"),
 )
 """Blind mode turns these off."""
 
