@@ -69,7 +69,9 @@ else
     wine reg query 'HKCU\Software\Classes\PolypStudio.Project\shell\open\command' | grep window
   }
   cli() { wine "$program/polypstudio.exe" "$@" </dev/null 2>&1 | cat; }
-  window() { wine "$program/polypstudio-window.exe" "$@"; }
+  window() { # with no console, as a double click starts it
+    wine start /wait "$(winepath --windows "$program/polypstudio-window.exe")" "$@" </dev/null 2>&1 | cat
+  }
   uninstall() { wine "$program/uninstall-polypstudio.exe" /S; }
 fi
 
