@@ -12,10 +12,13 @@ from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.inference.prediction import Prediction
 from polypengine.media.recording import Recording
+from polypengine.media.rewinder import Rewinder
 from polypstudio.jobs.subject import Subject
 
 _LONGEST_PAUSE = 2.0
 """A gap in a recording's timestamps is played as no more than this many seconds."""
+_STEP = 3
+"""A move back by no more frames than this is a step, since a held key outruns the drawing."""
 _LATEST = 0.25
 """A decoder that falls this many seconds behind plays slower, rather than ever jerkier."""
 
@@ -71,7 +74,8 @@ class Player:
 
     def _run(self) -> None:
         source: Recording | None = None
-        reader: Recording | None = None
+        reader: Rewinder | None = None
+        before = 0
         while True:
             self._changed.wait()
             self._changed.clear()
@@ -80,19 +84,23 @@ class Player:
             if wanted is not source:
                 if reader is not None:
                     reader.close()
-                source, reader = wanted, None if wanted is None else wanted.reader()
+                source, reader = wanted, None if wanted is None else Rewinder(wanted)
             if request is not None and reader is not None:
                 self._on_frame(_fetch(reader, request, request.index))
                 if request.speed:
                     self._play(reader, request)
+                elif 0 < before - request.index <= _STEP:
+                    reader.look_behind(request.index)
+                before = request.index
             elif self._stopping:
                 return
 
-    def _play(self, reader: Recording, request: Request) -> None:
-        frames = np.array(request.loop or range(request.index, len(reader)))
+    def _play(self, reader: Rewinder, request: Request) -> None:
+        recording = request.subject.recording
+        frames = np.array(request.loop or range(request.index, len(recording)))
         if request.skip is not None and request.loop is None:
             frames = frames[~request.skip[frames] | np.isin(frames, frames[[0, -1]])]
-        lengths = np.diff(reader.times, append=reader.times[-1] + 1 / reader.frame_rate)
+        lengths = np.diff(recording.times, append=recording.times[-1] + 1 / recording.frame_rate)
         due = (
             np.concatenate([[0], np.cumsum(lengths[frames].clip(max=_LONGEST_PAUSE))])
             / request.speed
@@ -111,7 +119,7 @@ class Player:
                 self._on_frame(shown)
 
 
-def _fetch(reader: Recording, request: Request, index: int) -> Shown:
+def _fetch(reader: Rewinder, request: Request, index: int) -> Shown:
     reference = None
     if request.reference_interval is not None:
         with suppress(InputError):  # reported when that frame is shown
@@ -119,7 +127,7 @@ def _fetch(reader: Recording, request: Request, index: int) -> Shown:
     try:
         picture = reader.read(index)
     except InputError as error:
-        blank = np.zeros((reader.size[1], reader.size[0], 3), np.uint8)
+        blank = np.zeros((*request.subject.recording.size[::-1], 3), np.uint8)
         return Shown(request, index, blank, error=str(error))
     cache = request.subject.cache
     previous = None if request.speed else cache.get(index - 1)

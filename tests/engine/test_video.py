@@ -1,5 +1,6 @@
 import io
 import random
+import threading
 import tracemalloc
 from fractions import Fraction
 from itertools import accumulate, cycle, islice
@@ -14,6 +15,7 @@ from pydicom import uid
 from polypengine.errors import InputError
 from polypengine.media import video
 from polypengine.media.opening import open_recording
+from polypengine.media.rewinder import Rewinder
 from tests.support.clips import B_FRAMES, number_of, numbered, write_dicom, write_video
 
 OPEN_GOP = {"x264-params": B_FRAMES + ":open-gop=1"}
@@ -303,3 +305,27 @@ def test_a_kept_index_spares_the_scan_and_a_damaged_one_is_made_again(tmp_path, 
         with open_recording(path, index_folder=tmp_path / "kept") as recording:
             assert_exact(recording, decoded_from_the_start(path))
         assert len(scans) == expected_scans
+
+
+@pytest.mark.parametrize("reference", [0, 2])
+def test_stepping_back_leaves_the_decoding_to_another_thread(tmp_path, monkeypatch, reference):
+    monkeypatch.setattr(video, "_RECENT_FRAMES", 16)
+    write_video(path := tmp_path / "clip.mp4", options={"g": "25", "sc_threshold": "0"})
+    seek, threads = video.Video._seek, []
+
+    def noting(*arguments):
+        threads.append(threading.current_thread())
+        seek(*arguments)
+
+    with open_recording(path) as recording:
+        monkeypatch.setattr(video.Video, "_seek", noting)
+        reader = Rewinder(recording)
+        for index in range(89, reference - 1, -1):
+            assert number_of(reader.read(index - reference)) == index - reference
+            assert number_of(reader.read(index)) == index
+            reader.look_behind(index)
+        assert threads.count(threading.current_thread()) == 1
+        for index in random.Random(0).choices(range(90), k=60):
+            assert number_of(reader.read(index)) == index
+            reader.look_behind(index)
+        reader.close()

@@ -62,6 +62,10 @@ class Recording(ABC):
         """The frames that can be read without decoding others first, in order."""
         return np.arange(len(self))
 
+    def at_hand(self, index: int) -> bool:
+        """Whether this reader can give the frame now, without decoding others first."""
+        return True
+
     def field_of_view(self) -> Box | None:
         """The endoscope's picture in this recording; None for stills, which each have their own."""
         if self.stills:

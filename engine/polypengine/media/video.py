@@ -72,6 +72,9 @@ class Video(Recording):
     def quick_frames(self) -> NDArray[np.int64]:
         return self._entry_frames
 
+    def at_hand(self, index: int) -> bool:
+        return index in self._recent
+
     def reader(self) -> Self:
         other = copy.copy(self)
         other._converter = VideoReformatter()
