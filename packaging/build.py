@@ -73,7 +73,7 @@ def package_linux(work: Path, variant: str) -> list[Path]:
         archive.add(
             program,
             "PolypStudio",
-            filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""),
+            filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False),
         )
 
     shutil.rmtree(root, ignore_errors=True)
