@@ -9,6 +9,7 @@ from polypengine.errors import InputError, UserError
 from polypengine.media.field_of_view import Box
 from polypstudio.cli import common
 from polypstudio.exchange.options import FORMATS, ExportOptions
+from polypstudio.project.words import counted
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -80,6 +81,6 @@ def run(args: Namespace) -> int:
             args.skip_poor,
         )
         done = export(project, args.out, options, predictions, on_progress)
-    text = f"Exported {done.frames:,} frames to {args.out}. {options.loses}".strip()
+    text = f"Exported {counted(done.frames, 'frame')} to {args.out}. {options.loses}".strip()
     common.report(args, {**asdict(done), "out": str(args.out), "loses": options.loses}, text)
     return 0

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from polypengine.errors import InputError, UserError
 from polypstudio.cli import common
 from polypstudio.project.rows import SPLITS
+from polypstudio.project.words import counted
 
 if TYPE_CHECKING:
     from polypstudio.exchange.importing import ImportPlan
@@ -89,7 +90,7 @@ def run(args: Namespace) -> int:
     if recording.warning:
         common.warn(f"{args.input}: {recording.warning}")
     result = {"recording": row.name, "frames": row.frame_count, "imported": 0}
-    text = f"{row.name} ({row.frame_count:,} frames) is in {args.project}."
+    text = f"{row.name} ({counted(row.frame_count, 'frame')}) is in {args.project}."
     if plan:
         for line in (*plan.problems, *plan.source.notes):
             common.warn(line)
@@ -100,7 +101,7 @@ def run(args: Namespace) -> int:
             "matched_by": plan.rule,
             "skipped": plan.problems,
         }
-        text += f" Imported {imported:,} masks, matched by {plan.rule}."
+        text += f" Imported {counted(imported, 'mask')}, matched by {plan.rule}."
     common.report(args, result, text)
     return 0
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from polypengine.files import require_unused_folder
 from polypengine.shipped import MODEL, resource
 from polypstudio.cli import common
+from polypstudio.project.words import counted
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,5 +44,7 @@ def run(args: Namespace) -> int:
     args.out.mkdir(parents=True, exist_ok=True)
     for path, page in pages.items():
         path.write_text(page, encoding="utf-8")
-    common.report(args, [str(path) for path in pages], f"Wrote {len(pages)} reports to {args.out}")
+    common.report(
+        args, [str(path) for path in pages], f"Wrote {counted(len(pages), 'report')} to {args.out}"
+    )
     return 0

@@ -15,7 +15,11 @@ def field_text(lesion: Lesion, field: str) -> str:
     return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def minutes(seconds: float) -> str:
     """A rough length of time."""
     count = max(1, round(seconds / 60))
-    return f"{count / 60:.1f} hours" if count >= 90 else f"{count} minute{'s' * (count > 1)}"
+    return f"{count / 60:.1f} hours" if count >= 90 else counted(count, "minute")

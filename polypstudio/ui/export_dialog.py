@@ -25,6 +25,7 @@ from polypengine.files import unused_path
 from polypstudio.exchange.export import count_frames, export
 from polypstudio.exchange.options import FORMATS, ExportOptions
 from polypstudio.jobs.predictor import Predictor
+from polypstudio.project.words import counted
 from polypstudio.ui.contact_sheet import ContactSheet
 from polypstudio.ui.dialogs import confirm_buttons, reporting, run_task, tell
 from polypstudio.ui.theme import label, named
@@ -160,7 +161,7 @@ class ExportDialog(QDialog):
             super().accept()
             tell(
                 self._space.window,
-                f"Exported {done.frames:,} frames to {out}",
+                f"Exported {counted(done.frames, 'frame')} to {out}",
                 QMessageBox.Icon.Information,
             )
 
@@ -182,7 +183,7 @@ class ExportDialog(QDialog):
             self._on_sheet, counts = taken, count_frames(self._project, options)
             self._total = sum(counts.values())
             self.summary.setText(
-                f"{self._total:,} frames from {len(counts):,} of the project's recordings"
+                f"{counted(self._total, 'frame')} from {len(counts):,} of the project's recordings"
                 if counts
                 else "No frame has been checked yet, so there is nothing to export."
             )

@@ -5,6 +5,7 @@ from PySide6.QtWidgets import QInputDialog
 from polypengine.errors import UserError
 from polypstudio.editing import lesions
 from polypstudio.project.rows import Lesion
+from polypstudio.project.words import counted
 from polypstudio.ui.dialogs import ask
 from polypstudio.ui.review import Review
 
@@ -54,7 +55,7 @@ class LesionCommands:
         lesion, overview = self._in_hand(), self._space.overview
         count = len(overview.lesion_frames[lesion.uuid]) if overview else 0
         question = (
-            f"Delete {lesion.name}, its record and its masks in {count:,} frames? "
+            f"Delete {lesion.name}, its record and its masks in {counted(count, 'frame')}? "
             "Frames left with no mask become unreviewed."
         )
         if ask(self._space.window, question, "Delete"):

@@ -17,6 +17,7 @@ from polypstudio.jobs.predictor import Predictor
 from polypstudio.project.overview import CODES
 from polypstudio.project.record import SAME_LESION_SECONDS
 from polypstudio.project.rows import ACCEPTED, REJECTED, SIGHTED, Change, State
+from polypstudio.project.words import counted
 from polypstudio.ui.dialogs import ask, run_task
 from polypstudio.ui.workspace import Workspace
 
@@ -212,7 +213,9 @@ class Review(QObject):
 
         playback.pause()
         with playback.analyser.resting():
-            change = run_task(self.workspace.window, f"Approving {len(frames):,} frames", work)
+            change = run_task(
+                self.workspace.window, f"Approving {counted(len(frames), 'frame')}", work
+            )
         self._conclude(change, frames)
 
     def _frames(self) -> range | None:

@@ -18,6 +18,7 @@ from polypengine.masks.drawing import (
 from polypengine.masks.shapes import Point
 from polypengine.media.field_of_view import Box
 from polypstudio.project.rows import REJECTED, SIGHTED
+from polypstudio.project.words import counted
 from polypstudio.ui.preferences import Look
 from polypstudio.ui.review import Review
 from polypstudio.ui.theme import BACKDROP, MUTED, STATE_COLOURS, WARNING
@@ -149,7 +150,9 @@ def with_attention(scene: Scene, review: Review, cursor: Point | None) -> Scene:
         picture = shown.reference
         if shown.prediction is not None and shown.prediction.coarse:
             back, picture = 0, shown.picture
-        caption = f"Reference: {back} frames earlier" if back else "Reference: this frame"
+        caption = (
+            f"Reference: {counted(back, 'frame')} earlier" if back else "Reference: this frame"
+        )
         inset = Scene(picture, (), field, maps.on_reference if maps else None, caption=caption)
     heat = maps.of_kind(look.heatmap_kind, settings.mutual_weight) if maps else None
     return replace(scene, field=field, heat=heat, patch=patch, inset=inset)
