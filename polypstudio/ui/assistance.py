@@ -30,6 +30,8 @@ class Assistance(QObject):
     def propagate(self, *steps: int) -> None:
         playback, desk = self._playback, self._review.desk()
         playback.pause()
+        if self._has_just_left_approved_frame():
+            playback.step(-1)
         assert playback.subject is not None
         subject, index, within = playback.subject, playback.index, self._review.stretch
         with_sam = self._space.preferences.sam_tracker
@@ -50,6 +52,17 @@ class Assistance(QObject):
                 if isinstance(row, FrameRow | MaskRow)
             }
             self._review.hint.emit(f"Frames changed by propagation: {len(frames):,}")
+
+    def _has_just_left_approved_frame(self) -> bool:
+        """Approving steps on, but it is the approved frame that the user means to carry."""
+        desk, index = self._review.desk(), self._playback.index
+        last = self._space.history.next_undo if self._space.history else None
+        here = desk.project.frame(desk.row.uuid, index)
+        return (
+            last is not None
+            and (last.tool, last.recording, last.frame) == ("approve", desk.row.uuid, index - 1)
+            and not (here and here.state.decided)
+        )
 
     def toggle_analyse_all(self) -> None:
         """The wish is kept in the project, so that it carries on after a restart."""

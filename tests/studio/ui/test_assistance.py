@@ -82,6 +82,16 @@ def test_propagation_is_one_undo_step_between_decided_frames_and_can_be_cancelle
     assert dump(demo.space.project) == before
 
 
+def test_propagating_straight_after_an_approval_starts_from_the_approved_frame(demo):
+    for end in (POLYP - 2, POLYP + 2):
+        demo.go(end)
+        demo.press("U")
+    demo.go(POLYP)
+    demo.press("Return", "Ctrl+P")
+    states = [demo.frame(POLYP + i).state for i in (-1, 0, 1)]
+    assert states == ["propagated", "approved", "propagated"] and demo.playback.index == POLYP
+
+
 @pytest.fixture
 def three_findings(demo, tmp_path):
     """A longer recording, with the demo's real predictions put in its cache."""
