@@ -286,6 +286,9 @@ def test_the_gate_weighs_dice_false_alarms_and_approvals_apart():
     eager = judge(frames, parent, answers(*[MASK] * 6, *[NOTHING] * 4, *[MASK] * 9), "")
     assert not eager.recommended and "more false alarms" in eager.headline
     assert "no better" in judge(frames, parent, parent, "").headline
+    polyps_only = judge(frames[:5], answers(*[rough] * 5), answers(*[MASK] * 5), "")
+    assert polyps_only.recommended and "may have risen" in polyps_only.basis
+    assert "may have risen" not in better.basis
 
 
 def test_without_labels_the_gate_sees_lost_findings_and_stray_masks():

@@ -10,7 +10,7 @@ from numpy.random import default_rng
 
 from polypengine.adaptation.plan import COMPARING
 from polypengine.adaptation.pool import Example, Pool
-from polypengine.adaptation.verdict import Row, Verdict
+from polypengine.adaptation.verdict import ALARMS, ENOUGH, Row, Verdict
 from polypengine.arrays import Mask, Picture
 from polypengine.evaluation.overlap import dice
 from polypengine.inference.prediction import ALARM_SHARE
@@ -18,8 +18,6 @@ from polypengine.inference.segmenter import Segmenter
 from polypengine.progress import OnProgress, Progress
 from polypengine.training.augment import View, close_up
 
-_ENOUGH = 4
-"""Fewer frames than this are no evidence."""
 _DICE_LOSS, _MORE_ALARMS, _GAIN = 0.01, 0.03, 0.005
 _LOST_SHARE = 0.1
 
@@ -104,7 +102,7 @@ def judge(frames: Sequence[Example], before: Answers, after: Answers, held_out_b
             findings.setdefault(one.run, []).append(n)
 
     checked = against_masks("Dice on checked frames", "checked", True)
-    alarms = against_masks("False alarms on checked frames", "checked", False)
+    alarms = against_masks(ALARMS, "checked", False)
     approved = against_masks("Dice on unedited approvals (favours their model)", "approved", True)
     agreements = [
         row(
@@ -127,40 +125,40 @@ def judge(frames: Sequence[Example], before: Answers, after: Answers, held_out_b
         lambda a: [not any(a.upright[n].any() for n in run) for run in findings.values()],
     )
 
-    has_labels = max(checked.frames, alarms.frames) >= _ENOUGH
+    has_labels = max(checked.frames, alarms.frames) >= ENOUGH
     faults, noise = [], max(_MORE_ALARMS, 1.5 / max(1, stray.frames))
     if not share.after and (share.before or any(one.mask.any() for one in frames)):
         faults.append("It finds no polyp at all.")
-    elif lost.after > (0.5 if checked.frames >= _ENOUGH else _LOST_SHARE):
+    elif lost.after > (0.5 if checked.frames >= ENOUGH else _LOST_SHARE):
         faults.append(f"It loses {lost.after:.0%} of the findings that its parent made.")
     if _labels_look_wrong(frames, before):
         faults.append(
             "Most checked masks lie elsewhere than the polyps that the parent finds. "
             "Check that they belong to these frames."
         )
-    if checked.frames >= _ENOUGH and checked.change < -_DICE_LOSS:
+    if checked.frames >= ENOUGH and checked.change < -_DICE_LOSS:
         faults.append("Its masks fit the checked ones less well.")
-    if alarms.frames >= _ENOUGH and alarms.change > _MORE_ALARMS:
+    if alarms.frames >= ENOUGH and alarms.change > _MORE_ALARMS:
         faults.append("It raises more false alarms on checked frames.")
-    if alarms.frames < _ENOUGH and stray.change > noise:
+    if alarms.frames < ENOUGH and stray.change > noise:
         faults.append("It flags more places where no polyp is thought to be.")
     if not has_labels and share.change > max(_MORE_ALARMS, 1.5 / max(1, share.frames)):
         faults.append(
             "It flags more frames, and only checked frames could tell whether those show polyps."
         )
-    counted = [one.change for one in agreements if one.frames >= _ENOUGH]
+    counted = [one.change for one in agreements if one.frames >= ENOUGH]
     agreement = float(np.mean(counted)) if counted else 0.0
-    if checked.frames < _ENOUGH and agreement < -_DICE_LOSS:
+    if checked.frames < ENOUGH and agreement < -_DICE_LOSS:
         faults.append("Its masks are less steady.")
 
     gains = []
-    if checked.frames >= _ENOUGH and checked.change >= _GAIN:
+    if checked.frames >= ENOUGH and checked.change >= _GAIN:
         gains.append("Its masks fit the checked ones better.")
-    if alarms.frames >= _ENOUGH and alarms.change < 0:
+    if alarms.frames >= ENOUGH and alarms.change < 0:
         gains.append("It raises fewer false alarms on checked frames.")
-    if checked.frames < _ENOUGH and agreement >= _GAIN:
+    if checked.frames < ENOUGH and agreement >= _GAIN:
         gains.append("Its masks are steadier.")
-    if counted and alarms.frames < _ENOUGH and stray.change < -noise:
+    if counted and alarms.frames < ENOUGH and stray.change < -noise:
         gains.append("It flags fewer places where no polyp is thought to be.")
     if not gains and not faults:
         enough = has_labels or counted

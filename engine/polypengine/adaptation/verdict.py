@@ -5,6 +5,10 @@ from typing import Literal, NamedTuple, Self
 
 from polypengine.mast.header import ModelHeader
 
+ENOUGH = 4
+"""Fewer frames than this are no evidence."""
+ALARMS = "False alarms on checked frames"
+
 
 class Row(NamedTuple):
     name: str
@@ -49,4 +53,11 @@ class Verdict:
             "indirect": "Indirect evidence only: too few frames were checked, so this measures how "
             "steady the masks are, not whether they are right.",
         }[self.evidence]
-        return f"{kind} It rests on {self.frames} frames kept out of training: {self.held_out_by}."
+        text = f"{kind} It rests on {self.frames} frames kept out of training: {self.held_out_by}."
+        polyp_free = sum(row.frames for row in self.rows if row.name == ALARMS)
+        if self.evidence == "checked" and polyp_free < ENOUGH:
+            text += (
+                " Too few of them were checked as showing no polyp, so false alarms may have risen "
+                "unseen. Mark some polyp-free frames and adapt again to find out."
+            )
+        return text
