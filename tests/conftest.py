@@ -3,6 +3,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from polypengine.shipped import MODEL, resource
 
@@ -37,8 +38,9 @@ def sam_folder(pytestconfig):
 
     folder = Path(os.environ.get("POLYPSTUDIO_SAM") or pytestconfig.cache.mkdir("sam") / "tiny")
     try:
-        if not folder.is_dir():
-            download_sam(folder)
+        with FileLock(pytestconfig.cache.mkdir("sam") / "lock"):
+            if not folder.is_dir():
+                download_sam(folder)
     except UserError as error:
         pytest.skip(str(error))
     return folder
