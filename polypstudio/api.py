@@ -12,7 +12,7 @@ from polypengine.inference.modes import Mode, default_mode, open_stream
 from polypengine.media import opening
 from polypengine.media.recording import Recording
 from polypengine.shipped import MODEL, resource
-from polypstudio.project.folders import conversions_folder
+from polypstudio.paths import conversions_folder
 from polypstudio.project.rows import FrameRow
 from polypstudio.project.store import Project
 

@@ -16,7 +16,7 @@ from polypengine.uniam.parts import PARTS, UNIAM
 from polypstudio.cli import common
 
 if TYPE_CHECKING:
-    from polypengine.adaptation.sources import Source
+    from polypengine.adaptation.sources import TrainingRecording
 
 NOT_RECOMMENDED = 3
 
@@ -50,9 +50,9 @@ def add_options(parser: ArgumentParser, inputs: str) -> None:
 def run(args: Namespace) -> int:
     from polypengine.adaptation.sources import recording_source
     from polypengine.media.opening import open_recording
-    from polypstudio.project.models import source_model
+    from polypstudio.predictions.models import source_model
 
-    def read(path: Path, on_progress: OnProgress) -> "list[Source]":
+    def read(path: Path, on_progress: OnProgress) -> "list[TrainingRecording]":
         with open_recording(path, stills=args.stills, on_progress=on_progress) as recording:
             return [recording_source(recording, path.name)]
 
@@ -62,7 +62,7 @@ def run(args: Namespace) -> int:
 
 def learn(
     args: Namespace,
-    read: "Callable[[Path, OnProgress], list[Source]]",
+    read: "Callable[[Path, OnProgress], list[TrainingRecording]]",
     start: Path,
     frames: int | None,
     without: tuple[str, ...] = (),
@@ -71,11 +71,11 @@ def learn(
     from polypengine.adaptation.adapt import adapt
     from polypengine.adaptation.verdict import Verdict
     from polypengine.devices import choose_device
-    from polypengine.mast.header import read_header
-    from polypengine.mast.model_file import require_new_model_path
+    from polypengine.models.header import read_header
+    from polypengine.models.model_file import require_new_model_path
     from polypstudio.project.database import SUFFIX
-    from polypstudio.project.lessons import project_sources
     from polypstudio.project.store import Project
+    from polypstudio.project.training_data import project_sources
 
     read_header(args.model)
     require_new_model_path(args.out)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from polypengine.inference.modes import MODES
 from polypengine.progress import OnProgress, Progress
 from polypengine.shipped import MODEL, resource
-from polypstudio.project.folders import conversions_folder
+from polypstudio.paths import conversions_folder
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
@@ -95,7 +95,7 @@ def progress_bars() -> Iterator[OnProgress]:
 
 def load_segmenter(args: Namespace) -> "Segmenter":
     """The model that the options name. A bad file is refused before torch is imported."""
-    from polypengine.mast.header import read_header
+    from polypengine.models.header import read_header
 
     read_header(args.model)
 

@@ -23,9 +23,9 @@ def run(args: Namespace) -> int:
     from polypengine.assist.sam import Sam
     from polypengine.devices import cuda_problem, nvidia_gpus
     from polypengine.inference.stream import FrameStream
-    from polypengine.mast.header import fingerprint
     from polypengine.media.opening import open_recording
-    from polypstudio.project.folders import sam_folder
+    from polypengine.models.header import fingerprint
+    from polypstudio.paths import sam_folder
     from polypstudio.ui.display import display_problem, has_display
 
     segmenter = common.load_segmenter(args)

@@ -12,7 +12,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from polypengine.assist.sam_files import download_sam
-    from polypstudio.project.folders import sam_folder
+    from polypstudio.paths import sam_folder
 
     download_sam(sam_folder())
     common.report(args, {"sam": str(sam_folder())}, f"SAM is in {sam_folder()}")

@@ -98,7 +98,7 @@ def _run_assisted(args: Namespace, sets: "list[LabelledSet]", segmenter: "Segmen
     from polypengine.evaluation.assisted import evaluate_clicks, evaluate_propagation
     from polypengine.evaluation.procedure import evaluate_findings
     from polypengine.evaluation.reviewer import simulate_review
-    from polypstudio.project.folders import sam_folder
+    from polypstudio.paths import sam_folder
 
     folder = args.sam or (sam_folder() if sam_folder().is_dir() else None)
     sam = (

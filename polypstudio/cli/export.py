@@ -9,7 +9,7 @@ from polypengine.errors import InputError, UserError
 from polypengine.media.field_of_view import Box
 from polypstudio.cli import common
 from polypstudio.exchange.options import FORMATS, ExportOptions
-from polypstudio.project.words import counted
+from polypstudio.formatting import counted
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -50,8 +50,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from polypstudio.exchange.export import export
-    from polypstudio.jobs.model import ModelChoice
     from polypstudio.jobs.predictor import Predictor
+    from polypstudio.predictions.model_choice import ModelChoice
     from polypstudio.project.store import Project
 
     if args.hide and not args.deidentify:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from polypengine.errors import InputError, UserError
 from polypstudio.cli import common
+from polypstudio.formatting import counted
 from polypstudio.project.rows import SPLITS
-from polypstudio.project.words import counted
 
 if TYPE_CHECKING:
     from polypstudio.exchange.importing import ImportPlan
@@ -45,12 +45,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from polypstudio.editing.frames import login_name
+    from polypstudio.editing.context import login_name
     from polypstudio.exchange.importing import import_change, plan_import
     from polypstudio.project import links
-    from polypstudio.project.intake import open_indexed, row_for
     from polypstudio.project.names import unique_name
-    from polypstudio.project.rows import Change, Swap
+    from polypstudio.project.opening import open_indexed, row_for
+    from polypstudio.project.rows import Change, RowChange
     from polypstudio.project.store import Project
 
     reviewer = args.reviewer or login_name()
@@ -82,9 +82,11 @@ def run(args: Namespace) -> int:
         change = Change("add a recording", (), row.uuid)
         if plan:
             change = import_change(project, plan, reviewer, overwrite=args.checked == "replace")
-        change = replace(change, swaps=(Swap(before, row),) * (before != row) + change.swaps)
+        change = replace(
+            change, row_changes=(RowChange(before, row),) * (before != row) + change.row_changes
+        )
         links.relink(project, row.uuid, args.input)
-        if change.swaps:
+        if change.row_changes:
             project.apply(change, reviewer)
 
     if recording.warning:

@@ -6,7 +6,7 @@ from pathlib import Path
 from polypengine.files import require_unused_folder
 from polypengine.shipped import MODEL, resource
 from polypstudio.cli import common
-from polypstudio.project.words import counted
+from polypstudio.formatting import counted
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,10 +20,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from polypstudio.exchange.report import render_report
-    from polypstudio.jobs.model import ModelChoice
-    from polypstudio.jobs.subject import open_subject
+    from polypstudio.predictions.analysed import open_analysed
+    from polypstudio.predictions.model_choice import ModelChoice
     from polypstudio.project import links
-    from polypstudio.project.intake import open_indexed
+    from polypstudio.project.opening import open_indexed
     from polypstudio.project.store import Project
 
     require_unused_folder(args.out)
@@ -37,9 +37,9 @@ def run(args: Namespace) -> int:
                 links.locate(links.link(project, row)), on_progress, stills=bool(row.stills)
             ) as recording:
                 links.check_alignment(project, row, recording)
-                survey = open_subject(recording, row.fingerprint, row.field, model).cache.survey
+                summary = open_analysed(recording, row.fingerprint, row.field, model).cache.summary
                 pages[args.out / f"{row.name}.html"] = render_report(
-                    project, row, recording, survey, model.title, model.header.cutoff
+                    project, row, recording, summary, model.title, model.header.cutoff
                 )
     args.out.mkdir(parents=True, exist_ok=True)
     for path, page in pages.items():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from polypstudio.cli import common
 
 if TYPE_CHECKING:
-    from polypstudio.jobs.archive import Order, Result, Settings
+    from polypstudio.batch.archive import Result, SegmentRequest, SegmentSettings
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,48 +43,54 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """A bad input is reported and the others go on, so that a night's run is not lost to one."""
-    from polypengine.mast.header import fingerprint, read_header
     from polypengine.media.field_of_view import Box
-    from polypstudio.jobs.archive import Settings, check_folder, make_orders
-    from polypstudio.jobs.cache_space import import_predictions
+    from polypengine.models.header import fingerprint, read_header
+    from polypstudio.batch.archive import SegmentSettings, check_folder, make_requests
+    from polypstudio.predictions.cache_limit import import_predictions
 
     header = read_header(args.model)
     cutoff, model = args.cutoff or header.cutoff, fingerprint(args.model)
-    settings = Settings(model, cutoff, args.mode, args.float32, args.overlay, args.cache)
+    settings = SegmentSettings(model, cutoff, args.mode, args.float32, args.overlay, args.cache)
     check_folder(args.out, settings)
     field = args.field_of_view and Box(*args.field_of_view)
-    orders = make_orders(args.inputs, args.out, args.stills, field)
-    results: dict[str, Result] = {order.out.name: {"input": str(order.path)} for order in orders}
+    requests = make_requests(args.inputs, args.out, args.stills, field)
+    results: dict[str, Result] = {
+        request.out.name: {"input": str(request.path)} for request in requests
+    }
     lines = []
-    for order, result in _results(args, orders, settings):
-        results[order.out.name] |= result
+    for request, result in _results(args, requests, settings):
+        results[request.out.name] |= result
         if problem := result.get("error") or result["warning"]:
-            common.warn(" ".join(f"{order.path}: {problem}".splitlines()))
+            common.warn(" ".join(f"{request.path}: {problem}".splitlines()))
         if "error" not in result:
             if args.cache:
-                import_predictions(order.out)
+                import_predictions(request.out)
             found = f"a polyp in {result['frames_with_polyp']} of {result['frames']} frames"
-            lines.append(f"{order.out}: {found}{' (done earlier)' if 'skipped' in result else ''}")
+            lines.append(
+                f"{request.out}: {found}{' (done earlier)' if 'skipped' in result else ''}"
+            )
     if lines:
         common.report(args, results, "\n".join(lines))
     return 0 if len(lines) == len(results) else common.BAD_INPUT
 
 
 def _results(
-    args: Namespace, orders: "list[Order]", settings: "Settings"
-) -> "Iterator[tuple[Order, Result]]":
+    args: Namespace, requests: "list[SegmentRequest]", settings: "SegmentSettings"
+) -> "Iterator[tuple[SegmentRequest, Result]]":
     from polypengine.progress import Progress
-    from polypstudio.jobs.archive import segment_order
-    from polypstudio.jobs.cluster import segment_on_cluster
+    from polypstudio.batch.archive import segment_request
+    from polypstudio.batch.cluster import segment_on_cluster
 
     with common.progress_bars() as on_progress:
         if args.ray:
             results = segment_on_cluster(
-                args.ray, orders, settings, args.model, args.device, args.cores
+                args.ray, requests, settings, args.model, args.device, args.cores
             )
             for done, result in enumerate(results, 1):
-                on_progress(Progress("Recordings", done, len(orders)))
+                on_progress(Progress("Recordings", done, len(requests)))
                 yield result
         else:
             load = cache(partial(common.load_segmenter, args))
-            yield from ((one, segment_order(one, settings, load, on_progress)) for one in orders)
+            yield from (
+                (one, segment_request(one, settings, load, on_progress)) for one in requests
+            )

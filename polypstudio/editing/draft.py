@@ -9,9 +9,9 @@ from polypengine.arrays import Mask
 from polypengine.masks.packing import pack
 from polypengine.masks.shapes import Patch, Point, island_at
 from polypengine.media.field_of_view import Box
-from polypstudio.editing.frames import Desk
+from polypstudio.editing.context import EditContext
 from polypstudio.editing.identity import Identities
-from polypstudio.project.rows import Change, Lesion, Origin, State, Swap
+from polypstudio.project.rows import Change, Lesion, Origin, RowChange, State
 
 
 class Proposal(NamedTuple):
@@ -28,17 +28,17 @@ class Draft:
     lesion, or on all of them when none is selected.
     """
 
-    def __init__(self, desk: Desk, index: int, proposal: Proposal | None) -> None:
+    def __init__(self, context: EditContext, index: int, proposal: Proposal | None) -> None:
         self.index = index
-        self.size = desk.recording.frame_size(index)
-        self._desk, self._identities = desk, Identities(desk)
-        self._stored = desk.project.frame(desk.row.uuid, index)
+        self.size = context.recording.frame_size(index)
+        self._desk, self._identities = context, Identities(context)
+        self._stored = context.project.frame(context.row.uuid, index)
         self._target: str | None = None
         self.masks: dict[str, Mask] = {}
         self._model = ""
         if self._stored is not None:
-            self.masks, self._model = desk.project.masks(self._stored), self._stored.model
-        elif proposal is not None and not desk.blind:
+            self.masks, self._model = context.project.masks(self._stored), self._stored.model
+        elif proposal is not None and not context.blind:
             self.masks, self._model = (
                 self._identities.share_out(index, proposal.mask),
                 proposal.model,
@@ -121,7 +121,7 @@ class Draft:
 
     def change(self, tool: str) -> Change:
         """The edit so far. It is empty if no pixel differs."""
-        desk, index = self._desk, self.index
+        context, index = self._desk, self.index
         masks = {lesion: mask for lesion, mask in self.masks.items() if mask.any()}
         same = {
             k
@@ -130,7 +130,7 @@ class Draft:
         }
         if same == masks.keys() == self._start.keys():
             return Change(tool, ())
-        stored = {row.lesion: row for row in desk.project.mask_rows(desk.row.uuid, index)}
+        stored = {row.lesion: row for row in context.project.mask_rows(context.row.uuid, index)}
         rows = []
         for lesion, mask in masks.items():
             if lesion in same and lesion in stored:
@@ -144,16 +144,23 @@ class Draft:
                 origin = Origin.CORRECTED
             else:
                 origin = Origin.DRAWN
-            rows += desk.mask_rows(index, {lesion: pack(mask)}, origin)
+            rows += context.mask_rows(index, {lesion: pack(mask)}, origin)
         inherited = self._from_model or any(
             row.origin != Origin.DRAWN for row in (*rows, *stored.values())
         )
         state = State.CORRECTED if rows else State.NO_POLYP
-        frame = desk.frame_row(
+        frame = context.frame_row(
             index, state, Origin.CORRECTED if inherited else Origin.DRAWN, self._model
         )
-        swaps = [Swap(None, lesion) for lesion in self.new_lesions if lesion.uuid in masks]
-        return Change(tool, (*swaps, *desk.replace_frame(index, frame, rows)), desk.row.uuid, index)
+        row_changes = [
+            RowChange(None, lesion) for lesion in self.new_lesions if lesion.uuid in masks
+        ]
+        return Change(
+            tool,
+            (*row_changes, *context.replace_frame(index, frame, rows)),
+            context.row.uuid,
+            index,
+        )
 
     def _chosen(self) -> list[str]:
         return [lesion for lesion in self.masks if self._desk.selected in (None, lesion)]

@@ -26,7 +26,7 @@ class History:
         return self._undone[-1] if self._undone else None
 
     def do(self, change: Change, reviewer: str) -> Change | None:
-        if not change.swaps:
+        if not change.row_changes:
             return None
         self._project.apply(change, reviewer)
         self._done.append(change)

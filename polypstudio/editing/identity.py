@@ -6,7 +6,7 @@ import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.masks.shapes import Patch, islands
-from polypstudio.editing.frames import Desk, new_lesion
+from polypstudio.editing.context import EditContext, new_lesion
 from polypstudio.project.record import SAME_LESION_SECONDS
 from polypstudio.project.rows import Lesion
 
@@ -16,10 +16,10 @@ _SAME_PLACE_SECONDS = 2.0
 class Identities:
     """For one change. It remembers the lesions that it made, and masks not yet stored."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: EditContext) -> None:
+        self._desk = context
         self.made: list[Lesion] = []
-        self._marks = [mark for mark in desk.project.marks(desk.row.uuid) if mark.lesion]
+        self._marks = [mark for mark in context.project.marks(context.row.uuid) if mark.lesion]
         self._unsaved: tuple[int, Mapping[str, Mask]] | None = None
 
     def saw(self, index: int, masks: Mapping[str, Mask]) -> None:
@@ -65,26 +65,26 @@ class Identities:
 
     def _neighbours(self, index: int) -> tuple[float, Mapping[str, Mask]]:
         """The seconds to the closest frame with masks, and those masks, if close enough."""
-        desk, times = self._desk, self._desk.recording.times
-        if desk.row.stills:
+        context, times = self._desk, self._desk.recording.times
+        if context.row.stills:
             return np.inf, {}
-        around = desk.project.query(
+        around = context.project.query(
             "SELECT MAX(frame) FROM masks WHERE recording = ?1 AND frame < ?2 UNION ALL "
             "SELECT MIN(frame) FROM masks WHERE recording = ?1 AND frame > ?2",
-            desk.row.uuid,
+            context.row.uuid,
             index,
         )
         frames = [self._unsaved[0]] if self._unsaved else []
         frames += [frame for (frame,) in around if frame is not None]
         gap, closest = min(((abs(times[f] - times[index]), f) for f in frames), default=(np.inf, 0))
-        if gap > SAME_LESION_SECONDS or desk.recording.frame_size(
+        if gap > SAME_LESION_SECONDS or context.recording.frame_size(
             closest
-        ) != desk.recording.frame_size(index):
+        ) != context.recording.frame_size(index):
             return np.inf, {}
         if self._unsaved and self._unsaved[0] == closest:
             return gap, self._unsaved[1]
-        row = desk.project.frame(desk.row.uuid, closest)
-        return gap, desk.project.masks(row) if row else {}
+        row = context.project.frame(context.row.uuid, closest)
+        return gap, context.project.masks(row) if row else {}
 
 
 def touched(patch: Patch, masks: Mapping[str, Mask]) -> str | None:

@@ -7,15 +7,15 @@ from typing import Any
 
 from polypengine.errors import UserError
 from polypengine.masks.packing import pack
-from polypstudio.editing.frames import new_lesion
+from polypstudio.editing.context import new_lesion
 from polypstudio.project.record import CHOICES, LABELS, MAX_SIZE_MM
-from polypstudio.project.rows import Change, Lesion, Mark, MaskRow, Swap, Term
+from polypstudio.project.rows import Change, Lesion, Mark, MaskRow, RowChange, Term
 from polypstudio.project.store import Project
 
 
 def add(project: Project, recording: str) -> tuple[Lesion, Change]:
     lesion = new_lesion(project, recording)
-    return lesion, Change("add a lesion", (Swap(None, lesion),), recording)
+    return lesion, Change("add a lesion", (RowChange(None, lesion),), recording)
 
 
 def parse_size(text: str) -> float | None:
@@ -36,15 +36,15 @@ def edit(project: Project, lesion: Lesion, field: str, text: str) -> Change:
     value: Any = (
         parse_size(text) if field == "size_mm" else text if field == "note" else text.strip()
     )
-    swaps = []
+    row_changes = []
     if field in CHOICES and value:
         listed = {choice.casefold(): choice for choice in project.choices(field)}
         if value.casefold() not in listed:
-            swaps.append(Swap(None, Term(field, value)))
+            row_changes.append(RowChange(None, Term(field, value)))
         value = listed.get(value.casefold(), value)
     if value != getattr(lesion, field):
-        swaps.append(Swap(lesion, replace(lesion, **{field: value})))
-    return Change("edit the lesion's record", tuple(swaps), lesion.recording)
+        row_changes.append(RowChange(lesion, replace(lesion, **{field: value})))
+    return Change("edit the lesion's record", tuple(row_changes), lesion.recording)
 
 
 def _masks(project: Project, lesion: Lesion, frames: range | None = None) -> list[MaskRow]:
@@ -54,17 +54,17 @@ def _masks(project: Project, lesion: Lesion, frames: range | None = None) -> lis
     )
 
 
-def _moved(project: Project, rows: list[MaskRow], target: Lesion) -> list[Swap]:
+def _moved(project: Project, rows: list[MaskRow], target: Lesion) -> list[RowChange]:
     """Give these masks to ``target``, joining them to any that it has in the same frames."""
     own = {row.frame: row for row in _masks(project, target)}
-    swaps = []
+    row_changes = []
     for row in rows:
         moved = replace(row, lesion=target.uuid)
         if row.frame in own and (frame := project.frame(row.recording, row.frame)):
             masks, kept = project.masks(frame), own[row.frame]
             moved = replace(kept, **pack(masks[row.lesion] | masks[target.uuid])._asdict())
-        swaps += [Swap(row, None), Swap(own.get(row.frame), moved)]
-    return swaps
+        row_changes += [RowChange(row, None), RowChange(own.get(row.frame), moved)]
+    return row_changes
 
 
 def _marks(project: Project, lesion: Lesion) -> list[Mark]:
@@ -88,10 +88,10 @@ def split(project: Project, lesion: Lesion, index: int) -> Change:
             f"{lesion.name} must be seen both before this frame and from it on to be split here"
         )
     other = new_lesion(project, lesion.recording)
-    swaps = [Swap(None, other), *_moved(project, later, other)]
+    row_changes = [RowChange(None, other), *_moved(project, later, other)]
     for mark in _marks(project, lesion):
         if mark.first >= index:
-            swaps.append(Swap(mark, replace(mark, lesion=other.uuid)))
+            row_changes.append(RowChange(mark, replace(mark, lesion=other.uuid)))
         elif mark.last >= index:
             rest = replace(
                 mark,
@@ -100,11 +100,11 @@ def split(project: Project, lesion: Lesion, index: int) -> Change:
                 first=index,
                 best=max(mark.best, index),
             )
-            swaps += [
-                Swap(mark, replace(mark, last=index - 1, best=min(mark.best, index - 1))),
-                Swap(None, rest),
+            row_changes += [
+                RowChange(mark, replace(mark, last=index - 1, best=min(mark.best, index - 1))),
+                RowChange(None, rest),
             ]
-    return Change("split a lesion", tuple(swaps), lesion.recording, index)
+    return Change("split a lesion", tuple(row_changes), lesion.recording, index)
 
 
 def merge(project: Project, lesion: Lesion, target: Lesion) -> Change:
@@ -119,17 +119,22 @@ def merge(project: Project, lesion: Lesion, target: Lesion) -> Change:
         if field != "note" and ours and theirs and ours != theirs:
             notes.append(f"{lesion.name} had {label}: {theirs}")
     values["note"] = "\n".join(filter(None, notes))
-    swaps = _moved(project, _masks(project, lesion), target)
-    swaps += [Swap(mark, replace(mark, lesion=target.uuid)) for mark in _marks(project, lesion)]
-    swaps += [Swap(lesion, None), Swap(target, replace(target, **values))]
-    return Change("merge lesions", tuple(swaps), lesion.recording)
+    row_changes = _moved(project, _masks(project, lesion), target)
+    row_changes += [
+        RowChange(mark, replace(mark, lesion=target.uuid)) for mark in _marks(project, lesion)
+    ]
+    row_changes += [RowChange(lesion, None), RowChange(target, replace(target, **values))]
+    return Change("merge lesions", tuple(row_changes), lesion.recording)
 
 
 def delete(project: Project, lesion: Lesion) -> Change:
     """A frame that had only this lesion becomes unreviewed: nobody has said that it is empty."""
-    swaps = [Swap(lesion, None), *(Swap(mark, None) for mark in _marks(project, lesion))]
+    row_changes = [
+        RowChange(lesion, None),
+        *(RowChange(mark, None) for mark in _marks(project, lesion)),
+    ]
     for row in _masks(project, lesion):
-        swaps.append(Swap(row, None))
+        row_changes.append(RowChange(row, None))
         if len(project.mask_rows(row.recording, row.frame)) == 1:
-            swaps.append(Swap(project.frame(row.recording, row.frame), None))
-    return Change("delete a lesion", tuple(swaps), lesion.recording)
+            row_changes.append(RowChange(project.frame(row.recording, row.frame), None))
+    return Change("delete a lesion", tuple(row_changes), lesion.recording)

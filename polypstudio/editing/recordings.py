@@ -15,13 +15,13 @@ from polypstudio.project.rows import (
     MaskRow,
     RecordingRow,
     Row,
-    Swap,
+    RowChange,
 )
 from polypstudio.project.store import Project
 
 
 def _edit(tool: str, row: RecordingRow, after: RecordingRow) -> Change:
-    return Change(tool, (Swap(row, after),) if after != row else (), row.uuid)
+    return Change(tool, (RowChange(row, after),) if after != row else (), row.uuid)
 
 
 def describe(project: Project, row: RecordingRow, name: str, patient: str, split: str) -> Change:
@@ -48,4 +48,4 @@ def remove(project: Project, row: RecordingRow) -> Change:
     rows: list[Row] = [row]
     for kind in (Lesion, FrameRow, MaskRow, Mark):
         rows += project.select(kind, "recording = ?", row.uuid)
-    return Change("remove a recording", tuple(Swap(one, None) for one in rows), row.uuid)
+    return Change("remove a recording", tuple(RowChange(one, None) for one in rows), row.uuid)

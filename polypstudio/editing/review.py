@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from polypengine.masks.packing import pack
 from polypengine.progress import OnProgress, Progress, ignore_progress
+from polypstudio.editing.context import EditContext
 from polypstudio.editing.draft import Proposal
-from polypstudio.editing.frames import Desk
 from polypstudio.editing.identity import Identities
-from polypstudio.project.rows import REJECTED, SIGHTED, Change, Origin, State, Swap
+from polypstudio.project.rows import REJECTED, SIGHTED, Change, Origin, RowChange, State
 
 
 def _origin(frames: range) -> Origin:
@@ -15,7 +15,7 @@ def _origin(frames: range) -> Origin:
 
 
 def approve(
-    desk: Desk,
+    context: EditContext,
     frames: range,
     propose: Callable[[int], Proposal],
     on_progress: OnProgress = ignore_progress,
@@ -24,12 +24,12 @@ def approve(
 
     So do those where a person sighted a lesion and the model shows none.
     """
-    sighted, rejected = (desk.project.marked(desk.row, kind) for kind in (SIGHTED, REJECTED))
-    origin, identities = _origin(frames), Identities(desk)
-    swaps: list[Swap] = []
+    sighted, rejected = (context.project.marked(context.row, kind) for kind in (SIGHTED, REJECTED))
+    origin, identities = _origin(frames), Identities(context)
+    row_changes: list[RowChange] = []
     for done, index in enumerate(frames):
         on_progress(Progress("Approving frames", done, len(frames)))
-        stored = desk.project.frame(desk.row.uuid, index)
+        stored = context.project.frame(context.row.uuid, index)
         if stored is not None and stored.state.decided:
             continue
         if stored is None:
@@ -37,19 +37,21 @@ def approve(
             masks = {} if rejected[index] else identities.share_out(index, proposal.mask)
             model = proposal.model
         else:
-            masks, model = desk.project.masks(stored), stored.model
+            masks, model = context.project.masks(stored), stored.model
         if sighted[index] and not masks:
             continue
         identities.saw(index, masks)
-        rows = desk.mask_rows(index, {lesion: pack(mask) for lesion, mask in masks.items()}, origin)
-        frame = desk.frame_row(index, State.APPROVED if rows else State.NO_POLYP, origin, model)
-        swaps += desk.replace_frame(index, frame, rows)
-    made = [Swap(None, lesion) for lesion in identities.made]
-    return Change("approve", (*made, *swaps), desk.row.uuid, frames[0])
+        rows = context.mask_rows(
+            index, {lesion: pack(mask) for lesion, mask in masks.items()}, origin
+        )
+        frame = context.frame_row(index, State.APPROVED if rows else State.NO_POLYP, origin, model)
+        row_changes += context.replace_frame(index, frame, rows)
+    made = [RowChange(None, lesion) for lesion in identities.made]
+    return Change("approve", (*made, *row_changes), context.row.uuid, frames[0])
 
 
 def mark(
-    desk: Desk,
+    context: EditContext,
     frames: range,
     state: State,
     keep_masks: bool = False,
@@ -59,25 +61,31 @@ def mark(
 
     "No polyp" on a stretch also passes over frames where a person sighted a lesion.
     """
-    spared = desk.project.marked(desk.row, SIGHTED) & (state == State.NO_POLYP and len(frames) > 1)
-    swaps: list[Swap] = []
+    spared = context.project.marked(context.row, SIGHTED) & (
+        state == State.NO_POLYP and len(frames) > 1
+    )
+    row_changes: list[RowChange] = []
     for done, index in enumerate(frames):
         on_progress(Progress("Marking frames", done, len(frames)))
-        stored = desk.project.frame(desk.row.uuid, index)
+        stored = context.project.frame(context.row.uuid, index)
         before = stored.state if stored else State.UNREVIEWED
         if (
             before != state
             and not spared[index]
             and not (keep_masks and before in (State.APPROVED, State.CORRECTED))
         ):
-            swaps += desk.replace_frame(index, desk.frame_row(index, state, _origin(frames)))
-    return Change(f"mark {state.label.lower()}", tuple(swaps), desk.row.uuid, frames[0])
+            row_changes += context.replace_frame(
+                index, context.frame_row(index, state, _origin(frames))
+            )
+    return Change(f"mark {state.label.lower()}", tuple(row_changes), context.row.uuid, frames[0])
 
 
-def revert(desk: Desk, frames: range, on_progress: OnProgress = ignore_progress) -> Change:
+def revert(
+    context: EditContext, frames: range, on_progress: OnProgress = ignore_progress
+) -> Change:
     """Make frames unreviewed again, so that they show the model's mask."""
-    swaps: list[Swap] = []
+    row_changes: list[RowChange] = []
     for done, index in enumerate(frames):
         on_progress(Progress("Clearing frames", done, len(frames)))
-        swaps += desk.replace_frame(index, None)
-    return Change("go back to the model's mask", tuple(swaps), desk.row.uuid, frames[0])
+        row_changes += context.replace_frame(index, None)
+    return Change("go back to the model's mask", tuple(row_changes), context.row.uuid, frames[0])

@@ -10,12 +10,12 @@ from polypengine import manifest
 from polypengine.errors import InputError, describe
 from polypengine.files import require_unused_folder
 from polypengine.progress import OnProgress, Progress, ignore_progress
-from polypstudio.exchange import coco, hdf5, overlay_video, pictures, yolo
+from polypstudio.exchange.formats import coco, hdf5, overlay_video, pictures, yolo
 from polypstudio.exchange.items import Predictions, Writer, chosen_frames, describe_part, items
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.exchange.tables import tables
 from polypstudio.project import links
-from polypstudio.project.intake import open_indexed
+from polypstudio.project.opening import open_indexed
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 

@@ -17,7 +17,7 @@ from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypstudio.exchange.entries import Entry, Label
 from polypstudio.exchange.items import PREDICTED
 from polypstudio.exchange.matching import match
-from polypstudio.exchange.sources import Source, open_source
+from polypstudio.exchange.sources import MaskSource, open_source
 from polypstudio.project.names import pseudonym
 from polypstudio.project.record import CHOICES, COLOURS, LABELS, SAME_LESION_SECONDS
 from polypstudio.project.rows import (
@@ -27,8 +27,8 @@ from polypstudio.project.rows import (
     MaskRow,
     Origin,
     RecordingRow,
+    RowChange,
     State,
-    Swap,
     Term,
 )
 from polypstudio.project.store import Project
@@ -40,7 +40,7 @@ _OVERLAP = "Some objects overlap; the pixels that they share go to the first."
 class ImportPlan:
     row: RecordingRow
     recording: Recording
-    source: Source
+    source: MaskSource
     rule: str
     frames: dict[int, dict[Label, PackedMask]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -115,7 +115,7 @@ def import_change(project: Project, plan: ImportPlan, reviewer: str, *, overwrit
     """Without ``overwrite``, the plan's conflicts keep what a person decided."""
     row, recording = plan.row, plan.recording
     lesions = _Lesions(project, plan)
-    swaps: list[Swap] = []
+    row_changes: list[RowChange] = []
     frames = sorted(plan.frames.keys() - set(() if overwrite else plan.conflicts))
     for index in frames:
         masks = [
@@ -135,8 +135,10 @@ def import_change(project: Project, plan: ImportPlan, reviewer: str, *, overwrit
         frame = FrameRow(
             row.uuid, index, seconds, *size, state, Origin.IMPORTED, reviewer, "", False
         )
-        swaps += project.frame_swaps(row.uuid, index, frame, masks)
-    return Change("import", (*swaps, *lesions.swaps), row.uuid, frames[0] if frames else None)
+        row_changes += project.frame_changes(row.uuid, index, frame, masks)
+    return Change(
+        "import", (*row_changes, *lesions.row_changes), row.uuid, frames[0] if frames else None
+    )
 
 
 class _Lesions:
@@ -147,7 +149,7 @@ class _Lesions:
         self._numbers = {lesion.number for lesion in project.lesions(plan.row.uuid)}
         self._highest = max([0, *self._numbers, *plan.source.lesions])
         self._last: dict[Label, tuple[str, float]] = {}
-        self.swaps: list[Swap] = []
+        self.row_changes: list[RowChange] = []
 
     def for_label(self, label: Label, index: int) -> str:
         seconds = float(self._plan.recording.times[index])
@@ -175,9 +177,9 @@ class _Lesions:
             colour = COLOURS[(number - 1) % len(COLOURS)]
         values = {name: record[name] for name in LABELS if name in record}
         lesion = Lesion(identity or str(uuid.uuid4()), recording, number, colour, **values)
-        self.swaps.append(Swap(None, lesion))
+        self.row_changes.append(RowChange(None, lesion))
         for name in CHOICES:
-            term = Swap(None, Term(name, value := getattr(lesion, name)))
-            if value and value not in self._project.choices(name) and term not in self.swaps:
-                self.swaps.append(term)
+            term = RowChange(None, Term(name, value := getattr(lesion, name)))
+            if value and value not in self._project.choices(name) and term not in self.row_changes:
+                self.row_changes.append(term)
         return lesion.uuid

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polypengine.arrays import Mask, Picture
-from polypengine.assist.poor_frames import POOR_KINDS
 from polypengine.errors import InputError
 from polypengine.masks.drawing import MASK_COLOUR, Colour
 from polypengine.media.field_of_view import Box, find_field_of_view
 from polypengine.media.recording import Recording
+from polypengine.review.poor_frames import POOR_KINDS
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.names import pseudonym
 from polypstudio.project.rows import REJECTED, SIGHTED, RecordingRow, State

@@ -10,29 +10,29 @@ import numpy as np
 from jinja2 import Environment
 from PIL import Image
 
-from polypengine.assist.findings import group_findings
-from polypengine.assist.poor_frames import POOR_KINDS
-from polypengine.inference.survey import EXACT, Survey
+from polypengine.inference.summary import EXACT, FrameSummary
 from polypengine.masks.drawing import draw_mask
 from polypengine.media.recording import Recording
+from polypengine.review.findings import group_findings
+from polypengine.review.poor_frames import POOR_KINDS
 from polypstudio import __version__
 from polypstudio.exchange.items import blanked
+from polypstudio.formatting import RESEARCH_NOTICE, clock
 from polypstudio.project.progress import settled_frames, withdrawal_seconds
 from polypstudio.project.record import LABELS
 from polypstudio.project.rows import ACCEPTED, REJECTED, Lesion, RecordingRow, State
 from polypstudio.project.store import Project
-from polypstudio.project.words import RESEARCH_NOTICE, clock, field_text
 
 
 def render_report(
     project: Project,
     row: RecordingRow,
     recording: Recording,
-    survey: Survey,
+    summary: FrameSummary,
     model: str,
     cutoff: float,
 ) -> str:
-    """``survey`` is what ``model`` has analysed so far."""
+    """``summary`` is what ``model`` has analysed so far."""
     times, count = recording.times, row.frame_count
     states = Counter(
         dict(
@@ -55,7 +55,7 @@ def render_report(
     ]
     withdrawal = withdrawal_seconds(project, row.uuid, times)
     waiting = group_findings(
-        survey, times, cutoff, settled_frames(project, row, times), stills=bool(row.stills)
+        summary, times, cutoff, settled_frames(project, row, times), stills=bool(row.stills)
     )
     about = {
         "Patient code": row.patient,
@@ -66,7 +66,10 @@ def render_report(
         "Some masks began from": ", ".join(earlier),
         "Made by": f"PolypStudio {__version__}",
     }
-    looked_at, in_full = np.count_nonzero(survey.quality), np.count_nonzero(survey.quality == EXACT)
+    looked_at, in_full = (
+        np.count_nonzero(summary.quality),
+        np.count_nonzero(summary.quality == EXACT),
+    )
     review = {
         "Analysed by the model": f"{looked_at:,} of {count:,} frames, {in_full:,} in full",
         "Findings accepted": len(project.marks(row.uuid, ACCEPTED)),
@@ -98,7 +101,7 @@ def _lesion(
         if span
         else "",
         "Checked masks": f"{len(checked):,}",
-        **{label: field_text(lesion, field) for field, label in LABELS.items()},
+        **{label: lesion.text(field) for field, label in LABELS.items()},
     }
     if span is None:
         return {"name": lesion.name, "facts": facts}

@@ -11,23 +11,23 @@ from polypengine.errors import InputError
 from polypengine.files import require_file
 from polypengine.manifest import NAME, find_manifest
 from polypengine.media.images import IMAGE_SUFFIXES, list_images
-from polypstudio.exchange import coco, hdf5, pictures, yolo
 from polypstudio.exchange.entries import Entry, Label
+from polypstudio.exchange.formats import coco, hdf5, pictures, yolo
 
 
 @dataclass
-class Source:
+class MaskSource:
     entries: list[Entry] = field(default_factory=list)
     lesions: dict[int, dict[str, Any]] = field(default_factory=dict)
     """One of our exports' lesion records, by number."""
     notes: list[str] = field(default_factory=list)
 
 
-def open_source(path: Path, known_as: Collection[str]) -> Source:
+def open_source(path: Path, known_as: Collection[str]) -> MaskSource:
     """``known_as`` picks one recording where ``path`` has several: its names and fingerprint."""
     if not path.is_dir():
         require_file(path)
-    source = Source()
+    source = MaskSource()
     if (export := find_manifest(path)) and _is_part_of(path.resolve(), *export):
         try:
             _from_export(source, path.resolve(), *export, known_as)
@@ -88,7 +88,7 @@ def _some(names: Collection[str]) -> str:
 
 
 def _from_export(
-    source: Source, path: Path, root: Path, manifest: dict[str, Any], known_as: Collection[str]
+    source: MaskSource, path: Path, root: Path, manifest: dict[str, Any], known_as: Collection[str]
 ) -> None:
     recordings = {about["name"]: about for about in manifest["recordings"]}
     name = next(

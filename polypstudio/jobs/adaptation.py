@@ -19,16 +19,16 @@ from polypengine.adaptation.plan import default_plan, share_done
 from polypengine.adaptation.pool import POOL
 from polypengine.errors import UserError, describe
 from polypengine.progress import Progress
-from polypengine.training.workbench import workbench
-from polypstudio.project.folders import models_folder
-from polypstudio.project.log import note_fault, start_log
-from polypstudio.project.models import SUFFIX, source_model
+from polypengine.training.checkpoints import checkpoint_dir
+from polypstudio.log import note_fault, start_log
+from polypstudio.paths import models_folder
+from polypstudio.predictions.models import SUFFIX, source_model
 
 _BELOW_NORMAL = 0x4000
 
 
 @dataclass(frozen=True)
-class Order:
+class AdaptRequest:
     project: Path | None
     """None to resume the run that was to write ``out``."""
     model: Path
@@ -46,7 +46,7 @@ def interrupted() -> Path | None:
     """The model that an unfinished run was to write. A run with nothing to go on is removed."""
     found = None
     with suppress(Timeout, OSError), _lock():
-        for work in sorted(models_folder().glob(workbench(Path(f"*{SUFFIX}")).name)):
+        for work in sorted(models_folder().glob(checkpoint_dir(Path(f"*{SUFFIX}")).name)):
             if (work / POOL).exists() and not work.with_suffix("").exists():
                 found = work.with_suffix("")
             else:
@@ -55,24 +55,24 @@ def interrupted() -> Path | None:
 
 
 def discard(out: Path) -> None:
-    shutil.rmtree(workbench(out), ignore_errors=True)
+    shutil.rmtree(checkpoint_dir(out), ignore_errors=True)
 
 
 class AdaptationJob:
     """Starts at once. Call `poll` now and then until it has `ended`."""
 
-    def __init__(self, order: Order, on_gpu: bool) -> None:
-        self.order, self.ended = order, False
+    def __init__(self, request: AdaptRequest, on_gpu: bool) -> None:
+        self.request, self.ended = request, False
         self.error: str | None = None
         self.progress: Progress | None = None
         self.notices: list[str] = []
         self.curves: dict[str, list[tuple[int, float]]] = {}
         self.share = 0.0
-        self._stages = default_plan(on_gpu).sized(order.frames, order.steps).seconds(on_gpu)
+        self._stages = default_plan(on_gpu).sized(request.frames, request.steps).seconds(on_gpu)
         self._began, self._earned = time.monotonic(), 0.0
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe(duplex=False)
-        self.process = context.Process(target=_work, args=(order, theirs), daemon=True)
+        self.process = context.Process(target=_work, args=(request, theirs), daemon=True)
         self.process.start()
         theirs.close()
 
@@ -89,7 +89,7 @@ class AdaptationJob:
                 self._take(*self._pipe.recv())
         except (EOFError, OSError):
             self.stop()
-            if self.error is None and not self.order.out.exists():
+            if self.error is None and not self.request.out.exists():
                 self.error = "The job stopped without a word, perhaps for lack of memory."
 
     def stop(self) -> None:
@@ -118,7 +118,7 @@ def _lock() -> FileLock:
     return FileLock(models_folder() / ".adapting", timeout=0)
 
 
-def _work(order: Order, pipe: Connection) -> None:
+def _work(request: AdaptRequest, pipe: Connection) -> None:
     def send(kind: str, value: Progress | str) -> None:
         try:
             pipe.send((kind, value))
@@ -133,19 +133,22 @@ def _work(order: Order, pipe: Connection) -> None:
     try:
         from polypengine.adaptation.adapt import adapt, resume
         from polypengine.devices import choose_device
-        from polypstudio.project.lessons import project_sources
         from polypstudio.project.store import Project
+        from polypstudio.project.training_data import project_sources
 
-        device, on_progress = choose_device(order.device), partial(send, "progress")
+        device, on_progress = choose_device(request.device), partial(send, "progress")
         with _lock():
-            if order.project is None:
-                resume(order.out, device, on_progress)
+            if request.project is None:
+                resume(request.out, device, on_progress)
                 return
-            plan = default_plan(device.type == "cuda").sized(order.frames, order.steps)
-            with Project.open(order.project, read_only=True) as project, project.snapshot() as copy:
+            plan = default_plan(device.type == "cuda").sized(request.frames, request.steps)
+            with (
+                Project.open(request.project, read_only=True) as project,
+                project.snapshot() as copy,
+            ):
                 sources = project_sources(copy, partial(send, "notice"), on_progress)
-                start = source_model(order.model)
-                adapt(sources, order.model, start, order.out, plan, device, on_progress)
+                start = source_model(request.model)
+                adapt(sources, request.model, start, request.out, plan, device, on_progress)
     except Timeout:
         send("error", "Another window is adapting a model; wait for it to finish.")
     except (UserError, OSError) as error:

@@ -15,22 +15,22 @@ import numpy as np
 from polypengine.errors import UserError, describe
 from polypengine.inference.plan import Step
 from polypengine.inference.prediction import PatchAttention, Prediction
-from polypengine.inference.survey import EXACT
-from polypstudio.jobs.backlog import Backlog
-from polypstudio.jobs.model import ModelChoice
-from polypstudio.jobs.subject import Subject
-from polypstudio.project.log import note_fault
+from polypengine.inference.summary import EXACT
+from polypstudio.jobs.analysis_queue import AnalysisQueue
+from polypstudio.log import note_fault
+from polypstudio.predictions.analysed import AnalysedRecording
+from polypstudio.predictions.model_choice import ModelChoice
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
-    from polypstudio.jobs.work import Work
+    from polypstudio.jobs.recording_analysis import RecordingAnalysis
 
 _AHEAD_WHEN_PAUSED = 12
 
 
 @dataclass(frozen=True)
 class Analysed:
-    subject: Subject
+    analysed: AnalysedRecording
     index: int
     prediction: Prediction
     attention: PatchAttention | None
@@ -67,8 +67,8 @@ class Analyser:
         self._model = model
         self._on_result, self._on_status, self._on_notice = on_result, on_status, on_notice
         self._changed = threading.Event()
-        self._subject: Subject | None = None
-        self._backlog: Backlog | None = None
+        self._subject: AnalysedRecording | None = None
+        self._backlog: AnalysisQueue | None = None
         self._focus = Focus()
         self._resting, self._yielding, self._stopping = 0, False, False
         self.drawing = False
@@ -91,11 +91,11 @@ class Analyser:
         if self.started:
             self._thread.join()
 
-    def watch(self, subject: Subject | None) -> None:
-        self._subject = subject
+    def watch(self, analysed: AnalysedRecording | None) -> None:
+        self._subject = analysed
         self._changed.set()
 
-    def work_through(self, backlog: Backlog | None) -> None:
+    def work_through(self, backlog: AnalysisQueue | None) -> None:
         """Analyse these recordings whenever the one in view needs nothing urgently."""
         self._backlog = backlog
         self._changed.set()
@@ -134,24 +134,28 @@ class Analyser:
     def _serve(self, segmenter: "Segmenter") -> None:
         import torch
 
-        from polypstudio.jobs.work import Work
+        from polypstudio.jobs.recording_analysis import RecordingAnalysis
 
-        def backlog_steps(backlog: Backlog | None) -> Generator[tuple[Work, Step], None, None]:
-            for subject, coarse in backlog.turns() if backlog else ():
-                with closing(Work(subject, segmenter, self._on_notice)) as work:
+        def backlog_steps(
+            backlog: AnalysisQueue | None,
+        ) -> Generator[tuple[RecordingAnalysis, Step], None, None]:
+            for analysed, coarse in backlog.turns() if backlog else ():
+                with closing(RecordingAnalysis(analysed, segmenter, self._on_notice)) as work:
                     yield from ((work, step) for step in work.steps(coarse=coarse))
 
         threads, spare = torch.get_num_threads(), max(1, (os.cpu_count() or 2) - 1)
-        viewed: Work | None = None
+        viewed: RecordingAnalysis | None = None
         backlog, others, attended = None, backlog_steps(None), None
         self._on_status(Status(segmenter.device_name))
         while True:
             self._changed.clear()
-            subject, focus = None if self._stopping else self._subject, self._focus
-            if subject is not (viewed.subject if viewed else None):
+            analysed, focus = None if self._stopping else self._subject, self._focus
+            if analysed is not (viewed.analysed if viewed else None):
                 if viewed:
                     viewed.close()
-                viewed = Work(subject, segmenter, self._on_notice) if subject else None
+                viewed = (
+                    RecordingAnalysis(analysed, segmenter, self._on_notice) if analysed else None
+                )
             if self._stopping or backlog is not self._backlog:
                 others.close()
                 backlog = self._backlog
@@ -190,11 +194,11 @@ class Analyser:
                 took = (time.monotonic() - began) / len(analyses)
                 self._seconds = 0.9 * self._seconds + 0.1 * took if self._seconds else took
                 for index, one in analyses.items():
-                    self._on_result(Analysed(work.subject, index, one.prediction, one.attention))
+                    self._on_result(Analysed(work.analysed, index, one.prediction, one.attention))
                 self._on_status(Status(segmenter.device_name, 1 / max(self._seconds, 1e-6)))
         torch.set_num_threads(threads)
 
-    def _urgent(self, focus: Focus, work: "Work") -> Step | None:
+    def _urgent(self, focus: Focus, work: "RecordingAnalysis") -> Step | None:
         """The next frames that the viewer will need and the model can deliver in time."""
         first, count = focus.index, _AHEAD_WHEN_PAUSED
         if focus.playback_rate:
@@ -206,7 +210,7 @@ class Analyser:
                 math.ceil(2 * focus.playback_rate),
             )
         ahead = np.s_[first : first + count + 1]
-        lacking = (work.subject.cache.quality[ahead] < EXACT) & ~work.unreadable[ahead]
+        lacking = (work.analysed.cache.quality[ahead] < EXACT) & ~work.unreadable[ahead]
         waiting = (first + np.flatnonzero(lacking)).tolist()
         batch = 1 if focus.index in waiting else work.batch  # the frame on screen goes alone
         return Step(tuple(waiting[:batch]), coarse=False) if waiting else None

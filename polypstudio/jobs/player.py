@@ -13,7 +13,7 @@ from polypengine.errors import InputError
 from polypengine.inference.prediction import Prediction
 from polypengine.media.recording import Recording
 from polypengine.media.rewinder import Rewinder
-from polypstudio.jobs.subject import Subject
+from polypstudio.predictions.analysed import AnalysedRecording
 
 _LONGEST_PAUSE = 2.0
 """A gap in a recording's timestamps is played as no more than this many seconds."""
@@ -27,7 +27,7 @@ _LATEST = 0.25
 class Request:
     """Show a frame, and with a ``speed`` play on from it. The newest request wins."""
 
-    subject: Subject
+    analysed: AnalysedRecording
     index: int
     speed: float = 0.0
     reference_interval: int | None = None
@@ -80,7 +80,7 @@ class Player:
             self._changed.wait()
             self._changed.clear()
             request = self._request
-            wanted = request.subject.recording if request else None
+            wanted = request.analysed.recording if request else None
             if wanted is not source:
                 if reader is not None:
                     reader.close()
@@ -96,7 +96,7 @@ class Player:
                 return
 
     def _play(self, reader: Rewinder, request: Request) -> None:
-        recording = request.subject.recording
+        recording = request.analysed.recording
         frames = np.array(request.loop or range(request.index, len(recording)))
         if request.skip is not None and request.loop is None:
             frames = frames[~request.skip[frames] | np.isin(frames, frames[[0, -1]])]
@@ -127,8 +127,8 @@ def _fetch(reader: Rewinder, request: Request, index: int) -> Shown:
     try:
         picture = reader.read(index)
     except InputError as error:
-        blank = np.zeros((*request.subject.recording.size[::-1], 3), np.uint8)
+        blank = np.zeros((*request.analysed.recording.size[::-1], 3), np.uint8)
         return Shown(request, index, blank, error=str(error))
-    cache = request.subject.cache
+    cache = request.analysed.cache
     previous = None if request.speed else cache.get(index - 1)
     return Shown(request, index, picture, cache.get(index), previous, reference)

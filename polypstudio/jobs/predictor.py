@@ -8,8 +8,8 @@ from polypengine.arrays import Mask
 from polypengine.inference.modes import default_mode, open_stream
 from polypengine.inference.prediction import Prediction
 from polypengine.media.recording import Recording
-from polypstudio.jobs.model import ModelChoice
-from polypstudio.jobs.subject import Subject, open_subject
+from polypstudio.predictions.analysed import AnalysedRecording, open_analysed
+from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project.rows import RecordingRow
 
 if TYPE_CHECKING:
@@ -30,17 +30,17 @@ class Predictor:
     ) -> Iterator[Callable[[int], tuple[Mask, str]]]:
         """Masks at a cut-off, each with the model's fingerprint."""
         with self.predicting(
-            open_subject(recording, row.fingerprint, row.field, self._model)
+            open_analysed(recording, row.fingerprint, row.field, self._model)
         ) as predict:
             yield lambda index: (predict(index).mask(cutoff), self._model.fingerprint)
 
     @contextmanager
-    def predicting(self, subject: Subject) -> Iterator[Callable[[int], Prediction]]:
+    def predicting(self, analysed: AnalysedRecording) -> Iterator[Callable[[int], Prediction]]:
         stream: FrameStream | None = None
 
         def predict(index: int) -> Prediction:
             nonlocal stream
-            prediction = subject.cache.get(index)
+            prediction = analysed.cache.get(index)
             if prediction is None or prediction.coarse:
                 self._segmenter = segmenter = self._segmenter or self._model.load(self._on_notice)
                 stream = stream or open_stream(
@@ -48,17 +48,17 @@ class Predictor:
                     segmenter,
                     reader.read,
                     len(reader),
-                    subject.field,
+                    analysed.field,
                     reader.size,
                 )
                 prediction = stream.analyse(index).prediction
                 with suppress(OSError):  # the cache is only a convenience
-                    subject.cache.put(index, prediction)
+                    analysed.cache.put(index, prediction)
             return prediction
 
-        with subject.recording.reader() as reader:
+        with analysed.recording.reader() as reader:
             try:
                 yield predict
             finally:
                 with suppress(OSError):
-                    subject.cache.flush()
+                    analysed.cache.flush()

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from polypengine.errors import InputError
+from polypstudio.paths import data_folder
 from polypstudio.project.database import SUFFIX
-from polypstudio.project.folders import data_folder
 from polypstudio.project.names import safe_name
 from polypstudio.project.store import Project
 

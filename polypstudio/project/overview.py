@@ -36,8 +36,8 @@ class Overview:
 
     def update(self, change: Change) -> None:
         self.marks = self._project.marks(self._recording or "")
-        for swap in change.swaps:
-            for row, exists in zip(swap, (False, True), strict=True):
+        for row_change in change.row_changes:
+            for row, exists in zip(row_change, (False, True), strict=True):
                 if isinstance(row, FrameRow):
                     self.decided[row.recording] += row.state.decided * (1 if exists else -1)
                     if row.recording == self._recording:

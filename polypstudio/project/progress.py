@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polypengine.arrays import Mask
-from polypengine.assist.poor_frames import POOR_KINDS
-from polypengine.assist.review_queue import ReviewState
+from polypengine.review.poor_frames import POOR_KINDS
+from polypengine.review.queue import ReviewState
 from polypstudio.project.rows import (
     ACCEPTED,
     DECIDED,

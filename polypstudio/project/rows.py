@@ -106,6 +106,11 @@ class Lesion:
         red, green, blue = bytes.fromhex(self.colour[1:])
         return red, green, blue
 
+    def text(self, field: str) -> str:
+        """One field of the record, as a form or a table shows it."""
+        value = getattr(self, field)
+        return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
 
 @dataclass(frozen=True, slots=True)
 class FrameRow:
@@ -192,7 +197,7 @@ class Mark:
 Row: TypeAlias = RecordingRow | Lesion | FrameRow | MaskRow | Term | Mark
 
 
-class Swap(NamedTuple):
+class RowChange(NamedTuple):
     """One row before and after; None where it does not exist."""
 
     before: Row | None
@@ -204,14 +209,17 @@ class Change:
     """One edit: one transaction, one undo step and one audit row."""
 
     tool: str
-    swaps: tuple[Swap, ...]
+    row_changes: tuple[RowChange, ...]
     recording: str | None = None
     frame: int | None = None
     """Where the user is taken to see it undone."""
 
     def touches(self, kind: type[Row]) -> bool:
-        return any(isinstance(swap.before or swap.after, kind) for swap in self.swaps)
+        return any(
+            isinstance(row_change.before or row_change.after, kind)
+            for row_change in self.row_changes
+        )
 
     def inverse(self) -> "Change":
-        swaps = tuple(Swap(after, before) for before, after in self.swaps)
-        return Change(f"undo {self.tool}", swaps, self.recording, self.frame)
+        row_changes = tuple(RowChange(after, before) for before, after in self.row_changes)
+        return Change(f"undo {self.tool}", row_changes, self.recording, self.frame)

@@ -32,8 +32,8 @@ from polypstudio.project.rows import (
     MaskRow,
     RecordingRow,
     Row,
+    RowChange,
     State,
-    Swap,
     Term,
 )
 
@@ -134,15 +134,18 @@ class Project:
                 self.path, ValueError(f"frame {frame.frame}: {error}")
             ) from None
 
-    def frame_swaps(
+    def frame_changes(
         self, recording: str, index: int, frame: FrameRow | None, masks: Iterable[MaskRow]
-    ) -> list[Swap]:
+    ) -> list[RowChange]:
         """The swaps that would leave exactly these rows on a frame."""
         before = self.frame(recording, index)
         old = {row.lesion: row for row in self.mask_rows(recording, index)} if before else {}
         new = {row.lesion: row for row in masks}
-        swaps = [Swap(before, frame), *(Swap(old.get(key), new.get(key)) for key in {**old, **new})]
-        return [swap for swap in swaps if swap.before != swap.after]
+        row_changes = [
+            RowChange(before, frame),
+            *(RowChange(old.get(key), new.get(key)) for key in {**old, **new}),
+        ]
+        return [row_change for row_change in row_changes if row_change.before != row_change.after]
 
     def marks(self, recording: str, *kinds: str) -> list[Mark]:
         """In time order: those of these kinds, or all."""
@@ -200,17 +203,24 @@ class Project:
     def apply(self, change: Change, reviewer: str) -> None:
         """When this returns the change is on disk; if it raises, none of it is."""
         with self._transaction():
-            for before, after in change.swaps:
+            for before, after in change.row_changes:
                 if after is None and before is not None:
                     self._db.execute(
                         _TABLES[before.TABLE].delete, [getattr(before, k) for k in before.KEY]
                     )
-            for _, after in change.swaps:
+            for _, after in change.row_changes:
                 if after is not None:
                     table = _TABLES[after.TABLE]
                     self._db.execute(table.upsert, table.values(after))
             now = datetime.now(UTC).isoformat(timespec="seconds")
-            entry = now, reviewer, change.tool, change.recording, change.frame, len(change.swaps)
+            entry = (
+                now,
+                reviewer,
+                change.tool,
+                change.recording,
+                change.frame,
+                len(change.row_changes),
+            )
             self._db.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)", entry)
         self._needs_backup = True
         due = time.monotonic() - self._backed_up_at > _BACKUP_SECONDS

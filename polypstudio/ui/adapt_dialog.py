@@ -15,9 +15,9 @@ from PySide6.QtWidgets import (
     QVBoxLayout,
 )
 
+from polypstudio.formatting import minutes
 from polypstudio.jobs.adaptation import AdaptationJob, discard, interrupted
-from polypstudio.project.lessons import labels, usable_recordings
-from polypstudio.project.words import minutes
+from polypstudio.project.training_data import labels, usable_recordings
 from polypstudio.ui.adaptation import Adaptation
 from polypstudio.ui.dialogs import ask, reporting
 from polypstudio.ui.theme import ACCENT, BASE, MUTED, WARNING, label, named
@@ -123,7 +123,7 @@ class AdaptDialog(QDialog):
             self.text.setText("No model was made, and the one in use is unchanged.")
         elif entered:
             shown = ["Switch to the new model", "Keep the current model"]
-            shown = shown if self.verdict.show_model(job.order.out) else shown[::-1]
+            shown = shown if self.verdict.show_model(job.request.out) else shown[::-1]
         for text in ("Adapt", "Start again"):
             self.buttons[text].setEnabled(self._space.project is not None)
         if entered:
@@ -191,7 +191,7 @@ class AdaptDialog(QDialog):
 
     def _switch(self) -> None:
         assert self._adaptation.job is not None
-        out: Path = self._adaptation.job.order.out
+        out: Path = self._adaptation.job.request.out
         self._dismiss()
         self._space.use_model(out)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from polypengine.adaptation.plan import Plan, default_plan
-from polypstudio.jobs.adaptation import AdaptationJob, Order, discard, new_model_path
+from polypstudio.jobs.adaptation import AdaptationJob, AdaptRequest, discard, new_model_path
 from polypstudio.ui.workspace import Workspace
 
 
@@ -38,15 +38,17 @@ class Adaptation(QObject):
         space, model = self.workspace, self.workspace.playback.model
         project = None if unfinished or space.project is None else space.project.path
         size = space.preferences.adaptation_size
-        order = Order(project, model.path, unfinished or new_model_path(), model.device, *size)
-        self.job = AdaptationJob(order, self.on_gpu)
+        request = AdaptRequest(
+            project, model.path, unfinished or new_model_path(), model.device, *size
+        )
+        self.job = AdaptationJob(request, self.on_gpu)
         self._timer.start()
         self._share_machine()
 
     def cancel(self) -> None:
         if self.job is not None and self.running:
             self.job.stop()
-            discard(self.job.order.out)
+            discard(self.job.request.out)
         self.forget()
 
     def forget(self) -> None:

@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QMessageBox, QWidget
 from polypengine.errors import UserError, describe
 from polypengine.shipped import MODEL, resource
 from polypstudio.jobs.adaptation import interrupted
-from polypstudio.jobs.model import ModelChoice
-from polypstudio.project.log import note_fault, start_log
+from polypstudio.log import note_fault, start_log
+from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.ui.dialogs import ask, tell
 from polypstudio.ui.display import start_qt
 from polypstudio.ui.main_window import MainWindow

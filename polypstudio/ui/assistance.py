@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QFileDialog
 from polypengine.assist.sam_files import MEGABYTES, check_sam, download_sam
 from polypengine.files import written_aside
 from polypengine.progress import OnProgress
-from polypstudio.editing.carry import carry
-from polypstudio.jobs.backlog import Backlog
+from polypstudio.editing.propagation import propagate_lesions
+from polypstudio.jobs.analysis_queue import AnalysisQueue
+from polypstudio.paths import sam_folder
 from polypstudio.project import links
-from polypstudio.project.folders import sam_folder
 from polypstudio.project.rows import Change, FrameRow, MaskRow, RecordingRow
 from polypstudio.ui.dialogs import run_task
 from polypstudio.ui.review import Review
@@ -28,39 +28,47 @@ class Assistance(QObject):
         self._playback.status_changed.connect(self._end_backlog)
 
     def propagate(self, *steps: int) -> None:
-        playback, desk = self._playback, self._review.desk()
+        playback, context = self._playback, self._review.context()
         playback.pause()
         if self._has_just_left_approved_frame():
             playback.step(-1)
-        assert playback.subject is not None
-        subject, index, within = playback.subject, playback.index, self._review.stretch
+        assert playback.analysed is not None
+        analysed, index, within = playback.analysed, playback.index, self._review.stretch
         with_sam = self._space.preferences.sam_tracker
 
         def work(on_progress: OnProgress) -> Change:
-            track = partial(playback.assistant.track, subject, with_sam, on_progress)
+            track = partial(playback.assistant.track, analysed, with_sam, on_progress)
             return playback.assistant.run(
-                partial(carry, desk, index, steps, track, playback.model.fingerprint, within)
+                partial(
+                    propagate_lesions,
+                    context,
+                    index,
+                    steps,
+                    track,
+                    playback.model.fingerprint,
+                    within,
+                )
             ).result()
 
         with playback.analyser.resting():
             change = run_task(self._space.window, "Propagating until the lesion has gone", work)
-        if self._space.do(change) or not change.swaps:
+        if self._space.do(change) or not change.row_changes:
             frames = {
                 row.frame
-                for swap in change.swaps
-                for row in swap
+                for row_change in change.row_changes
+                for row in row_change
                 if isinstance(row, FrameRow | MaskRow)
             }
             self._review.hint.emit(f"Frames changed by propagation: {len(frames):,}")
 
     def _has_just_left_approved_frame(self) -> bool:
         """Approving steps on, but it is the approved frame that the user means to carry."""
-        desk, index = self._review.desk(), self._playback.index
+        context, index = self._review.context(), self._playback.index
         last = self._space.history.next_undo if self._space.history else None
-        here = desk.project.frame(desk.row.uuid, index)
+        here = context.project.frame(context.row.uuid, index)
         return (
             last is not None
-            and (last.tool, last.recording, last.frame) == ("approve", desk.row.uuid, index - 1)
+            and (last.tool, last.recording, last.frame) == ("approve", context.row.uuid, index - 1)
             and not (here and here.state.decided)
         )
 
@@ -89,25 +97,25 @@ class Assistance(QObject):
     def write_report(self) -> None:
         from polypstudio.exchange.report import render_report
 
-        desk, playback, cutoff = (
-            self._review.desk(),
+        context, playback, cutoff = (
+            self._review.context(),
             self._playback,
             self._space.preferences.look.cutoff,
         )
-        suggestion = str(Path.home() / f"{desk.row.name}.html")
+        suggestion = str(Path.home() / f"{context.row.name}.html")
         name = QFileDialog.getSaveFileName(
             self._space.window, "Save the report", suggestion, "Web pages (*.html)"
         )[0]
-        if not name or (subject := playback.subject) is None:
+        if not name or (analysed := playback.analysed) is None:
             return
 
         def work(_: OnProgress) -> None:
-            with subject.recording.reader() as reader, written_aside(Path(name)) as scratch:
+            with analysed.recording.reader() as reader, written_aside(Path(name)) as scratch:
                 page = render_report(
-                    desk.project,
-                    desk.row,
+                    context.project,
+                    context.row,
                     reader,
-                    subject.cache.survey,
+                    analysed.cache.summary,
                     playback.model.title,
                     cutoff,
                 )
@@ -133,7 +141,7 @@ class Assistance(QObject):
         project, playback, backlog = self._space.project, self._playback, None
         if wanted and project is not None:
             everything = [links.link(project, row) for row in project.recordings()]
-            backlog = Backlog(everything, playback.model, playback.notice.emit)
+            backlog = AnalysisQueue(everything, playback.model, playback.notice.emit)
         playback.set_backlog(backlog)
 
     def _end_backlog(self) -> None:

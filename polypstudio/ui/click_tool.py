@@ -133,24 +133,24 @@ class ClickTool(Tool):
 
     def _prepare(self) -> None:
         playback = self._playback
-        wanted = playback.subject, playback.index, playback.assistant.sam_folder
+        wanted = playback.analysed, playback.index, playback.assistant.sam_folder
         if (
             self.toolbox.tool is not self
             or playback.playing
             or not playback.settled
-            or playback.subject is None
+            or playback.analysed is None
         ):
             return
         if self._prepared is None or self._prepared[0] != wanted:
-            self._prepared = wanted, playback.assistant.prepare(playback.subject, playback.index)
+            self._prepared = wanted, playback.assistant.prepare(playback.analysed, playback.index)
             self._prepared[1].add_done_callback(lambda _: self._relay.done.emit())
             self._rest()
 
     def _ask(self) -> None:
-        draft, subject = self.review.draft, self._playback.subject
-        assert draft is not None and subject is not None
+        draft, analysed = self.review.draft, self._playback.analysed
+        assert draft is not None and analysed is not None
         self._answer = self._playback.assistant.answer(
-            subject, draft.index, draft, self._start, list(self._prompts)
+            analysed, draft.index, draft, self._start, list(self._prompts)
         )
         self._answer.add_done_callback(lambda _: self._relay.done.emit())
         self._rest()

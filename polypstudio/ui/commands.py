@@ -133,7 +133,7 @@ class Commands(QObject):
             "leap_back": partial(self._leap, -1),
             "leap_forward": partial(self._leap, 1),
             "first": partial(playback.seek, 0),
-            "last": lambda: playback.seek(review.desk().row.frame_count - 1),
+            "last": lambda: playback.seek(review.context().row.frame_count - 1),
             "go_to": self._ask_frame,
             "slower": partial(playback.change_speed, -1),
             "faster": partial(playback.change_speed, 1),
@@ -216,11 +216,11 @@ class Commands(QObject):
 
     def _leap(self, direction: int) -> None:
         self._space.playback.step(
-            direction * max(1, round(self._review.desk().recording.frame_rate))
+            direction * max(1, round(self._review.context().recording.frame_rate))
         )
 
     def _ask_frame(self) -> None:
-        playback, last = self._space.playback, self._review.desk().row.frame_count - 1
+        playback, last = self._space.playback, self._review.context().row.frame_count - 1
         index, chosen = QInputDialog.getInt(
             self._space.window, "PolypStudio", "Go to frame:", playback.index, 0, last
         )

@@ -15,7 +15,7 @@ from polypstudio.exchange.items import blanked, chosen_frames
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.jobs.task import Task
 from polypstudio.project import links
-from polypstudio.project.intake import open_indexed
+from polypstudio.project.opening import open_indexed
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 from polypstudio.ui.legend import as_image

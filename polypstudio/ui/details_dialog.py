@@ -12,8 +12,8 @@ from polypstudio.ui.workspace import Workspace
 
 
 def edit_details(workspace: Workspace) -> None:
-    project, row, subject = workspace.project, workspace.row, workspace.playback.subject
-    assert project is not None and row is not None and subject is not None
+    project, row, analysed = workspace.project, workspace.row, workspace.playback.analysed
+    assert project is not None and row is not None and analysed is not None
     dialog = QDialog(workspace.window)
     dialog.setWindowTitle("Recording")
     dialog.setMinimumWidth(460)
@@ -25,11 +25,11 @@ def edit_details(workspace: Workspace) -> None:
     form.addRow("Patient code", patient)
     form.addRow("Split", split)
     aliases = pseudonym(project, "recording", row.uuid), pseudonym(project, "patient", row.patient)
-    rate = subject.recording.frame_rate
+    rate = analysed.recording.frame_rate
     for title, text in {
         "Frames": f"{row.frame_count:,} of {row.width}×{row.height}, {rate:.4g} a second",
         "Pseudonyms": ", ".join(filter(None, aliases)),
-        "File": str(subject.recording.path),
+        "File": str(analysed.recording.path),
         "Project": str(project.path),
     }.items():
         fact = label(text, "muted", wrap=True)

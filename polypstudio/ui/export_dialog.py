@@ -24,8 +24,8 @@ from polypengine.errors import UserError
 from polypengine.files import unused_path
 from polypstudio.exchange.export import count_frames, export
 from polypstudio.exchange.options import FORMATS, ExportOptions
+from polypstudio.formatting import counted
 from polypstudio.jobs.predictor import Predictor
-from polypstudio.project.words import counted
 from polypstudio.ui.contact_sheet import ContactSheet
 from polypstudio.ui.dialogs import confirm_buttons, reporting, run_task, tell
 from polypstudio.ui.theme import label, named

@@ -13,9 +13,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from polypstudio.formatting import clock
 from polypstudio.project.progress import withdrawal_seconds
 from polypstudio.project.rows import REJECTED, Mark
-from polypstudio.project.words import clock
 from polypstudio.ui.actions import button
 from polypstudio.ui.theme import DISABLED, TEXT, aside, label, named
 from polypstudio.ui.thumbnails import SIZE, Thumbnails
@@ -75,7 +75,7 @@ class FindingsPanel(QTabWidget):
         self._triage.choose([self._cards[index.row()] for index in self.gallery.selectedIndexes()])
 
     def _refresh(self) -> None:
-        space, subject = self._space, self._space.playback.subject
+        space, analysed = self._space, self._space.playback.analysed
         cards, chosen = self._triage.cards(), self._triage.chosen()
         with QSignalBlocker(self.gallery):
             while self.gallery.count() > len(cards):
@@ -98,8 +98,8 @@ class FindingsPanel(QTabWidget):
         self.setTabText(0, f"Findings ({waiting})" if waiting else "Findings")
         self.queue.clear()
         note = ""
-        if subject is not None and space.project is not None and space.row is not None:
-            times = subject.recording.times
+        if analysed is not None and space.project is not None and space.row is not None:
+            times = analysed.recording.times
             for frame, _, reason in self._triage.insights.now.queue:
                 QListWidgetItem(f"{clock(times[frame], 1)}  {reason}", self.queue).setData(
                     Qt.ItemDataRole.UserRole, frame
@@ -118,9 +118,9 @@ class FindingsPanel(QTabWidget):
             self.gallery.item(place).setIcon(self._thumbnails.icons.get(card.best, QIcon()))
 
     def _describe(self, card: Card) -> str:
-        project, subject = self._space.project, self._space.playback.subject
-        assert project is not None and subject is not None
-        start, end = subject.recording.times[[card.first, card.last]]
+        project, analysed = self._space.project, self._space.playback.analysed
+        assert project is not None and analysed is not None
+        start, end = analysed.recording.times[[card.first, card.last]]
         if isinstance(card, Mark):
             verdict = lesion.name if (lesion := project.lesion(card.lesion)) else "Rejected"
         else:

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QMessageBox, QTextBrowser, QVBoxLayout, QWidget
 
 from polypstudio import __version__
-from polypstudio.project.words import RESEARCH_NOTICE
+from polypstudio.formatting import RESEARCH_NOTICE
 from polypstudio.ui.actions import MENUS, key_names
 from polypstudio.ui.dialogs import tell
 from polypstudio.ui.theme import named

@@ -27,7 +27,7 @@ class ImportDialog(QDialog):
         super().__init__(review.workspace.window)
         self.setWindowTitle("Import masks")
         self.resize(720, 420)
-        self._review, self._desk = review, review.desk()
+        self._review, self._desk = review, review.context()
         self._path: Path | None = None
         self._plan: ImportPlan | None = None
         folder, file = (
@@ -66,13 +66,13 @@ class ImportDialog(QDialog):
     def examine(self, name: str) -> None:
         if not name:
             return
-        desk, self._path, self._plan = self._desk, Path(name), None
+        context, self._path, self._plan = self._desk, Path(name), None
         with reporting(self):
             work = partial(
                 plan_import,
-                desk.project,
-                desk.row,
-                desk.recording,
+                context.project,
+                context.row,
+                context.recording,
                 self._path,
                 int(self._from_one.isChecked()),
             )
@@ -101,13 +101,15 @@ class ImportDialog(QDialog):
         self._enable()
 
     def accept(self) -> None:
-        plan, desk, overwrite = self._plan, self._desk, self.overwrite.isChecked()
+        plan, context, overwrite = self._plan, self._desk, self.overwrite.isChecked()
         assert plan is not None
         with reporting(self):
             change = run_task(
                 self,
                 "Importing",
-                lambda _: import_change(desk.project, plan, desk.reviewer, overwrite=overwrite),
+                lambda _: import_change(
+                    context.project, plan, context.reviewer, overwrite=overwrite
+                ),
             )
             if self._review.workspace.do(change) and change.frame is not None:
                 self._review.playback.seek(change.frame)

@@ -8,13 +8,13 @@ import numpy as np
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from polypengine.arrays import Mask
-from polypengine.assist.findings import Finding, group_findings
-from polypengine.assist.poor_frames import POOR_KINDS, Stretch, poor_stretches
-from polypengine.assist.review_queue import Suggestion, rank
 from polypengine.progress import OnProgress
-from polypstudio.jobs.lookout import Unfamiliar
-from polypstudio.jobs.subject import Subject
+from polypengine.review.findings import Finding, group_findings
+from polypengine.review.poor_frames import POOR_KINDS, Stretch, poor_stretches
+from polypengine.review.queue import Suggestion, rank
 from polypstudio.jobs.task import Task
+from polypstudio.jobs.unfamiliar import Unfamiliar
+from polypstudio.predictions.analysed import AnalysedRecording
 from polypstudio.project.progress import review_state, settled_frames
 from polypstudio.project.rows import ACCEPTED, SIGHTED, RecordingRow
 from polypstudio.project.store import Project
@@ -35,25 +35,25 @@ class Insight:
 def _work_out(
     project: Project,
     row: RecordingRow,
-    subject: Subject,
+    analysed: AnalysedRecording,
     cutoff: float,
     unfamiliar: Unfamiliar | None,
     _: OnProgress,
 ) -> Insight:
-    survey, times, stills = subject.cache.survey, subject.recording.times, bool(row.stills)
-    state, poor = review_state(project, row), [] if stills else poor_stretches(survey, times)
+    summary, times, stills = analysed.cache.summary, analysed.recording.times, bool(row.stills)
+    state, poor = review_state(project, row), [] if stills else poor_stretches(summary, times)
     skippable = project.marked(row, *POOR_KINDS)
     for stretch in poor:
         skippable[stretch.first : stretch.last + 1] = True
     skippable &= ~project.marked(row, SIGHTED, ACCEPTED)
     state.skipped[skippable] = True
-    if unfamiliar is not None and unfamiliar.subject is subject:
+    if unfamiliar is not None and unfamiliar.analysed is analysed:
         state.unknown[:] = unfamiliar.shares()
     findings = group_findings(
-        survey, times, cutoff, settled_frames(project, row, times), stills=stills
+        summary, times, cutoff, settled_frames(project, row, times), stills=stills
     )
     # Stills are not near one another in time, whatever their order.
-    queue = rank(survey, 60.0 * np.arange(len(times)) if stills else times, cutoff, state)
+    queue = rank(summary, 60.0 * np.arange(len(times)) if stills else times, cutoff, state)
     return Insight(tuple(findings), tuple(poor), tuple(queue), skippable)
 
 
@@ -73,7 +73,7 @@ class Insights(QObject):
         self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(self._start)
         self._ended.connect(self._take, Qt.ConnectionType.QueuedConnection)
-        for signal in (workspace.playback.analysed, workspace.playback.unfamiliar_changed):
+        for signal in (workspace.playback.result_arrived, workspace.playback.unfamiliar_changed):
             signal.connect(self._start_later)
         workspace.changed.connect(self._outdate)
         self._look = workspace.preferences.look
@@ -90,14 +90,14 @@ class Insights(QObject):
         return self.now
 
     def _work(self) -> Callable[[OnProgress], Insight] | None:
-        space, subject = self._space, self._space.playback.subject
-        if space.project is None or space.row is None or subject is None or space.blind:
+        space, analysed = self._space, self._space.playback.analysed
+        if space.project is None or space.row is None or analysed is None or space.blind:
             return None
         return partial(
             _work_out,
             space.project,
             space.row,
-            subject,
+            analysed,
             space.preferences.look.cutoff,
             space.playback.unfamiliar,
         )

@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QImage, QPainter
 from polypengine.arrays import Picture
 from polypengine.masks.drawing import HEAT_CEILING, Placement, heat_colours
 from polypengine.media.field_of_view import Box
-from polypstudio.ui.preferences import Look
+from polypstudio.ui.preferences import OverlayStyle
 from polypstudio.ui.scene import Scene
 from polypstudio.ui.theme import LINE, MUTED, TEXT
 
@@ -68,7 +68,9 @@ def inset_area(canvas: QRectF, inset: Scene) -> QRectF:
     return QRectF(canvas.width() - MARGIN - width, canvas.height() - MARGIN - height, width, height)
 
 
-def draw_inset(painter: QPainter, canvas: QRectF, inset: Scene, look: Look, ratio: float) -> None:
+def draw_inset(
+    painter: QPainter, canvas: QRectF, inset: Scene, look: OverlayStyle, ratio: float
+) -> None:
     area, field = inset_area(canvas, inset), _field(inset)
     scale = area.height() * ratio / field.height
     placement = Placement(scale, -field.x * scale, -field.y * scale)

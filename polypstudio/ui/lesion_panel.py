@@ -17,9 +17,9 @@ from PySide6.QtWidgets import (
 )
 
 from polypstudio.editing import lesions
+from polypstudio.formatting import clock
 from polypstudio.project.record import CHOICES, LABELS
 from polypstudio.project.rows import Lesion
-from polypstudio.project.words import clock, field_text
 from polypstudio.ui.actions import button
 from polypstudio.ui.dialogs import reporting
 from polypstudio.ui.review import Review
@@ -124,25 +124,23 @@ class LesionPanel(QWidget):
     def _save(self, field: str) -> None:
         project, line = self._space.project, self.fields[field]
         line.setModified(False)
-        if project is None or self._shown is None or line.text() == field_text(self._shown, field):
+        if project is None or self._shown is None or line.text() == self._shown.text(field):
             return
         if lesion := project.lesion(self._shown.uuid):
             text = line.text()
-            line.setText(
-                field_text(lesion, field)
-            )  # until it is saved; also stops a second attempt
+            line.setText(lesion.text(field))  # until it is saved; also stops a second attempt
             with reporting(self):
                 self._space.do(lesions.edit(project, lesion, field, text))
 
     def _rebuild(self) -> None:
-        space, subject = self._space, self._review.playback.subject
+        space, analysed = self._space, self._review.playback.analysed
         self._lesions = space.project.lesions(space.row.uuid) if space.project and space.row else []
         with QSignalBlocker(self.list):
             while self.list.count() > len(self._lesions):
                 self.list.takeItem(self.list.count() - 1)
             for place, lesion in enumerate(self._lesions):
-                assert space.overview is not None and subject is not None
-                frames, times = space.overview.lesion_frames[lesion.uuid], subject.recording.times
+                assert space.overview is not None and analysed is not None
+                frames, times = space.overview.lesion_frames[lesion.uuid], analysed.recording.times
                 span = space.overview.span(lesion.uuid)
                 seen = "–".join(clock(times[end], 1) for end in span) if span else "no mask yet"
                 item = self.list.item(place) or QListWidgetItem(self.list)
@@ -175,7 +173,7 @@ class LesionPanel(QWidget):
                     self._boxes[field].clear()
                     self._boxes[field].addItems(["", *self._space.project.choices(field)])
                     self._boxes[field].setCurrentIndex(
-                        self._boxes[field].findText(field_text(lesion, field))
+                        self._boxes[field].findText(lesion.text(field))
                     )
-                line.setText(field_text(lesion, field))
+                line.setText(lesion.text(field))
                 line.setCursorPosition(0)

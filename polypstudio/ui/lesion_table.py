@@ -25,7 +25,6 @@ from PySide6.QtWidgets import (
 from polypstudio.editing import lesions
 from polypstudio.project.record import CHOICES, LABELS
 from polypstudio.project.rows import Lesion
-from polypstudio.project.words import field_text
 from polypstudio.ui.dialogs import reporting
 from polypstudio.ui.lesion_panel import choice_box
 from polypstudio.ui.review import Review
@@ -94,7 +93,7 @@ class _Model(QAbstractTableModel):
         if role == _Role.DisplayRole:
             return getattr(lesion, field) if field else fixed[index.column()]
         if role == _Role.EditRole and field:
-            return field_text(lesion, field)
+            return lesion.text(field)
         if role == _Role.DecorationRole and index.column() == _FIXED.index("Lesion"):
             return swatch(lesion.colour)
         return None

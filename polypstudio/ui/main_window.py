@@ -20,9 +20,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.jobs.model import ModelChoice
+from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project.automatic import is_automatic
-from polypstudio.project.intake import is_demo
+from polypstudio.project.opening import is_demo
 from polypstudio.ui.actions import add_menus, add_toolbar, make_actions
 from polypstudio.ui.adaptation import Adaptation
 from polypstudio.ui.canvas import Canvas

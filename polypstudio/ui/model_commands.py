@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtWidgets import QDialog, QFileDialog
 
-from polypstudio.jobs.cache_space import import_predictions, trim_cache
 from polypstudio.jobs.task import Task
+from polypstudio.predictions.cache_limit import import_predictions, trim_cache
 from polypstudio.ui.adaptation import Adaptation
 from polypstudio.ui.dialogs import run_task
 

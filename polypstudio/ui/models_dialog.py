@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 from polypengine.adaptation.gallery import gallery_folder
 from polypengine.adaptation.verdict import Verdict
 from polypengine.shipped import MODEL, resource
-from polypstudio.project.folders import models_folder
-from polypstudio.project.models import SUFFIX, KnownModel, known_models
+from polypstudio.paths import models_folder
+from polypstudio.predictions.models import SUFFIX, KnownModel, known_models
 from polypstudio.ui.dialogs import ask, reporting
 from polypstudio.ui.theme import named
 from polypstudio.ui.verdict_view import VerdictView

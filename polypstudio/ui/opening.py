@@ -16,9 +16,9 @@ from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
 from polypstudio.editing import recordings
 from polypstudio.project import automatic, links
 from polypstudio.project.database import SUFFIX, NotSavedError, is_project_path
-from polypstudio.project.intake import is_demo, open_indexed, row_for
 from polypstudio.project.names import unique_name
-from polypstudio.project.rows import Change, RecordingRow, Swap
+from polypstudio.project.opening import is_demo, open_indexed, row_for
+from polypstudio.project.rows import Change, RecordingRow, RowChange
 from polypstudio.project.store import Project
 from polypstudio.ui.dialogs import ask, run_task, tell
 from polypstudio.ui.workspace import PROJECT_FILTER, Workspace, choose_project_file
@@ -159,7 +159,7 @@ class Opening:
         if row is None:
             row = replace(new, name=unique_name(new.name, (other.name for other in known)))
             if not space.do(
-                Change("add a recording", (Swap(None, row),), row.uuid), undoable=bool(known)
+                Change("add a recording", (RowChange(None, row),), row.uuid), undoable=bool(known)
             ):
                 return
             start = DEMO_POLYP_FRAME if is_demo(row) else 0
@@ -190,8 +190,8 @@ class Opening:
             return found, failures
 
         found, failures = run_task(self._window, "Adding recordings", work)
-        swaps = tuple(Swap(None, row) for row in found if row not in before)
-        if found and (not swaps or self._space.do(Change("add recordings", swaps))):
+        row_changes = tuple(RowChange(None, row) for row in found if row not in before)
+        if found and (not row_changes or self._space.do(Change("add recordings", row_changes))):
             for row, path in found.items():
                 links.relink(project, row.uuid, path)
             self._space.go_to(next(iter(found)).uuid, None)

@@ -7,12 +7,12 @@ from PySide6.QtCore import QObject, Qt, Signal
 from polypengine.arrays import Mask
 from polypengine.inference.prediction import PatchAttention
 from polypstudio.jobs.analyser import Analysed, Analyser, Focus, Status
-from polypstudio.jobs.assistant import Assistant
-from polypstudio.jobs.backlog import Backlog
-from polypstudio.jobs.lookout import Lookout, Unfamiliar
-from polypstudio.jobs.model import ModelChoice
+from polypstudio.jobs.analysis_queue import AnalysisQueue
 from polypstudio.jobs.player import Player, Request, Shown
-from polypstudio.jobs.subject import Subject
+from polypstudio.jobs.prompts import PromptWorker
+from polypstudio.jobs.unfamiliar import Unfamiliar, UnfamiliarScanner
+from polypstudio.predictions.analysed import AnalysedRecording
+from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.ui.preferences import Preferences
 
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -23,7 +23,7 @@ class Playback(QObject):
     frame_changed = Signal()
     """Another frame is shown, or the same one has a better prediction."""
     playing_changed = Signal()
-    analysed = Signal()
+    result_arrived = Signal()
     status_changed = Signal()
     backlog_changed = Signal()
     model_changed = Signal()
@@ -37,7 +37,7 @@ class Playback(QObject):
     def __init__(self, parent: QObject, model: ModelChoice, preferences: Preferences) -> None:
         super().__init__(parent)
         self.model = model
-        self.subject: Subject | None = None
+        self.analysed: AnalysedRecording | None = None
         self.shown: Shown | None = None
         self.attention: PatchAttention | None = None
         self.status = Status()
@@ -54,15 +54,15 @@ class Playback(QObject):
         self._status_ready.connect(self._take_status, queued)
         preferences.look_changed.connect(self._follow_look)
         self.skip: Mask | None = None
-        self.backlog: Backlog | None = None
+        self.backlog: AnalysisQueue | None = None
         self._player = Player(self._post_frame)
         self._hire()
 
     def _hire(self) -> None:
         model, notice = self.model, self.notice.emit
-        self.assistant = Assistant(model, self._preferences.sam_folder, notice)
+        self.assistant = PromptWorker(model, self._preferences.sam_folder, notice)
         self.analyser = Analyser(model, self._result_ready.emit, self._status_ready.emit, notice)
-        self.lookout = Lookout(model, self.unfamiliar_changed.emit, notice)
+        self.lookout = UnfamiliarScanner(model, self.unfamiliar_changed.emit, notice)
 
     def _dismiss(self) -> None:
         for worker in (self.assistant, self.analyser, self.lookout):
@@ -94,15 +94,15 @@ class Playback(QObject):
         shown = self.shown
         return shown if shown and shown.index == self.index and not shown.error else None
 
-    def show_subject(self, subject: Subject | None, index: int = 0) -> None:
-        self.subject, self.shown, self.attention = subject, None, None
+    def show_subject(self, analysed: AnalysedRecording | None, index: int = 0) -> None:
+        self.analysed, self.shown, self.attention = analysed, None, None
         self._request, self.index, self.skip = None, 0, None
-        if subject is None:
+        if analysed is None:
             self._player.submit(None)
             self._tell_analyser()
         else:
             self.seek(index)
-        self.analyser.watch(subject)
+        self.analyser.watch(analysed)
         self.subject_changed.emit()
         self.playing_changed.emit()
         self.frame_changed.emit()
@@ -120,14 +120,14 @@ class Playback(QObject):
     def toggle(self) -> None:
         if self.playing:
             self.pause()
-        elif self.subject is not None:
-            at_end = self.index == len(self.subject.recording) - 1
+        elif self.analysed is not None:
+            at_end = self.index == len(self.analysed.recording) - 1
             self._submit(0 if at_end else self.index, self.speed)
 
     def loop(self, frames: range) -> None:
         self._submit(frames[0], self.speed, frames)
 
-    def set_backlog(self, backlog: Backlog | None) -> None:
+    def set_backlog(self, backlog: AnalysisQueue | None) -> None:
         self.backlog = backlog
         self.analyser.work_through(backlog)
         self.backlog_changed.emit()
@@ -146,24 +146,26 @@ class Playback(QObject):
         self._dismiss()
 
     def _submit(self, index: int, speed: float, loop: range | None = None) -> None:
-        if self.subject is None:
+        if self.analysed is None:
             return
         was_playing = self.playing
-        self.index = min(max(index, 0), len(self.subject.recording) - 1)
+        self.index = min(max(index, 0), len(self.analysed.recording) - 1)
         interval = (
-            self.model.header.settings.interval if self._look.inset and self.subject.field else None
+            self.model.header.settings.interval
+            if self._look.inset and self.analysed.field
+            else None
         )
-        self._request = Request(self.subject, self.index, speed, interval, loop, self.skip)
+        self._request = Request(self.analysed, self.index, speed, interval, loop, self.skip)
         self._player.submit(self._request)
         self._tell_analyser()
         if self.playing != was_playing:
             self.playing_changed.emit()
 
     def _tell_analyser(self) -> None:
-        watched = self.subject if self._look.unfamiliar else None
+        watched = self.analysed if self._look.unfamiliar else None
         self.lookout.watch(watched, None if self.playing else self.index)
-        if self.subject is not None:
-            rate = self.speed * self.subject.recording.frame_rate if self.playing else 0.0
+        if self.analysed is not None:
+            rate = self.speed * self.analysed.recording.frame_rate if self.playing else 0.0
             has_it = self.attention is not None and self.settled is not None
             wanted = (
                 self._look.heatmap and self._look.follow_cursor and not self.playing and not has_it
@@ -187,27 +189,27 @@ class Playback(QObject):
 
     def _take_frame(self) -> None:
         shown = self._newest
-        if shown is None or shown is self._taken or shown.request.subject is not self.subject:
+        if shown is None or shown is self._taken or shown.request.analysed is not self.analysed:
             return
         self._taken = shown
         if shown.request.speed and shown.request is not self._request:
             return  # played on past a pause
         # The model may have finished this frame since the player looked.
-        fresh = shown.request.subject.cache.peek(shown.index)
+        fresh = shown.request.analysed.cache.peek(shown.index)
         if self.shown is None or self.shown.index != shown.index:
             self.attention = None
         self.shown = replace(shown, prediction=fresh) if fresh and not shown.error else shown
         if shown.request.speed:
             self.index = shown.index
             self._tell_analyser()
-            if shown.index == len(shown.request.subject.recording) - 1 and not shown.request.loop:
+            if shown.index == len(shown.request.analysed.recording) - 1 and not shown.request.loop:
                 self.pause()
         elif self.attention is None and self._look.follow_cursor:
             self._tell_analyser()
         self.frame_changed.emit()
 
     def _take_result(self, result: Analysed) -> None:
-        if self.subject is None or result.subject.cache is not self.subject.cache:
+        if self.analysed is None or result.analysed.cache is not self.analysed.cache:
             return
         shown = self.shown
         if shown is not None and not shown.error:
@@ -221,7 +223,7 @@ class Playback(QObject):
                 self.frame_changed.emit()
             elif result.index == shown.index - 1:
                 self.shown = replace(shown, previous_prediction=result.prediction)
-        self.analysed.emit()
+        self.result_arrived.emit()
 
     def _take_status(self, status: Status) -> None:
         self.status = status

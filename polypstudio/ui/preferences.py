@@ -9,8 +9,8 @@ from PySide6.QtCore import QObject, QSettings, Signal
 from polypengine.inference.prediction import HeatmapKind
 from polypengine.masks.drawing import MASK_COLOUR
 from polypengine.shipped import MODEL, resource
-from polypstudio.editing.frames import login_name
-from polypstudio.project.folders import data_folder, sam_folder
+from polypstudio.editing.context import login_name
+from polypstudio.paths import data_folder, sam_folder
 
 _RECENT = 10
 _NOT_KEPT = ("visible", "cutoff")
@@ -18,7 +18,7 @@ _NOT_KEPT = ("visible", "cutoff")
 
 
 @dataclass(frozen=True)
-class Look:
+class OverlayStyle:
     """How the overlay is drawn."""
 
     visible: bool = True
@@ -47,10 +47,10 @@ class Preferences(QObject):
         self.store = open_store(self)
         kept: dict[str, Any] = {
             field.name: self.store.value(f"look/{field.name}", field.default, type(field.default))
-            for field in fields(Look)
+            for field in fields(OverlayStyle)
             if field.name not in _NOT_KEPT
         }
-        self.look = Look(**kept, cutoff=cutoff)
+        self.look = OverlayStyle(**kept, cutoff=cutoff)
 
     def set_look(self, name: str, value: Any) -> None:
         if getattr(self.look, name) != value:

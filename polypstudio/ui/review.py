@@ -11,13 +11,13 @@ from polypengine.arrays import Mask
 from polypengine.inference.prediction import Prediction
 from polypengine.progress import OnProgress, ignore_progress
 from polypstudio.editing import review
+from polypstudio.editing.context import EditContext
 from polypstudio.editing.draft import Draft, Proposal
-from polypstudio.editing.frames import Desk
+from polypstudio.formatting import counted
 from polypstudio.jobs.predictor import Predictor
 from polypstudio.project.overview import CODES
 from polypstudio.project.record import SAME_LESION_SECONDS
 from polypstudio.project.rows import ACCEPTED, REJECTED, SIGHTED, Change, State
-from polypstudio.project.words import counted
 from polypstudio.ui.dialogs import ask, run_task
 from polypstudio.ui.workspace import Workspace
 
@@ -41,13 +41,13 @@ class Review(QObject):
         workspace.changed.connect(self._check_selection)
         self.draft_changed.connect(self._share_the_cores)
 
-    def desk(self) -> Desk:
-        space, subject = self.workspace, self.playback.subject
-        assert space.project is not None and space.row is not None and subject is not None
-        return Desk(
+    def context(self) -> EditContext:
+        space, analysed = self.workspace, self.playback.analysed
+        assert space.project is not None and space.row is not None and analysed is not None
+        return EditContext(
             space.project,
             space.row,
-            subject.recording,
+            analysed.recording,
             space.preferences.reviewer,
             space.blind,
             self.selected,
@@ -101,7 +101,9 @@ class Review(QObject):
         if shown.index != self.playback.index:
             self.playback.seek(shown.index)  # the user is pointing at this frame, not the next
         self.workspace.preferences.set_look("visible", True)
-        self.draft = Draft(self.desk(), shown.index, self._proposal(shown.prediction, shown.index))
+        self.draft = Draft(
+            self.context(), shown.index, self._proposal(shown.prediction, shown.index)
+        )
         self.draft_changed.emit()
         return self.draft
 
@@ -137,23 +139,23 @@ class Review(QObject):
         self.playback.pause()
         if (shown := self.playback.settled) is None:
             return
-        desk, frame = self.desk(), range(shown.index, shown.index + 1)
+        context, frame = self.context(), range(shown.index, shown.index + 1)
         stored, proposal = (
-            desk.project.frame(desk.row.uuid, shown.index),
+            context.project.frame(context.row.uuid, shown.index),
             self._proposal(shown.prediction, shown.index),
         )
         if not self.workspace.preferences.look.visible and not (stored and stored.state.decided):
             self.workspace.preferences.set_look("visible", True)
             self.hint.emit("The mask was hidden. Look at it, then approve")
-        elif stored is None and desk.blind:
+        elif stored is None and context.blind:
             self.hint.emit(
                 "Blind mode has nothing to approve: draw the polyp, or press N for no polyp"
             )
         elif stored is None and (shown.prediction is None or shown.prediction.coarse):
             self.hint.emit("Not approved: the model has not finished this frame")
         else:
-            change = review.approve(desk, frame, lambda _: cast(Proposal, proposal))
-            if stored is None and not change.swaps:
+            change = review.approve(context, frame, lambda _: cast(Proposal, proposal))
+            if stored is None and not change.row_changes:
                 self.hint.emit(
                     "A lesion is marked here: outline it, or press N if it is out of sight"
                 )
@@ -163,7 +165,7 @@ class Review(QObject):
     def mark(self, state: State) -> None:
         if (frames := self._frames()) is None:
             return
-        desk, keep = self.desk(), False
+        context, keep = self.context(), False
         if len(frames) > 1 and (count := self._count(frames, State.APPROVED, State.CORRECTED)):
             question = f"{count:,} of these frames have a checked mask."
             answer = ask(
@@ -172,14 +174,14 @@ class Review(QObject):
             if answer is None:
                 return
             keep = answer == "Keep those masks"
-        work = partial(review.mark, desk, frames, state, keep)
+        work = partial(review.mark, context, frames, state, keep)
         self._conclude(self._build(frames, "Marking the stretch", work), frames)
 
     def revert(self) -> None:
         if frames := self._frames():
             self.workspace.do(
                 self._build(
-                    frames, "Clearing the stretch", partial(review.revert, self.desk(), frames)
+                    frames, "Clearing the stretch", partial(review.revert, self.context(), frames)
                 )
             )
             self.set_stretch(None)
@@ -196,20 +198,20 @@ class Review(QObject):
             self.playback.seek(found)
 
     def _approve_stretch(self, frames: range) -> None:
-        desk, subject, playback = self.desk(), self.playback.subject, self.playback
-        assert subject is not None
-        if desk.blind and self._count(frames, State.UNREVIEWED):
+        context, analysed, playback = self.context(), self.playback.analysed, self.playback
+        assert analysed is not None
+        if context.blind and self._count(frames, State.UNREVIEWED):
             self.hint.emit("Blind mode has nothing to approve on unreviewed frames")
             return
         cutoff = self.workspace.preferences.look.cutoff
 
         def work(on_progress: OnProgress) -> Change:
-            with Predictor(playback.model, playback.notice.emit).predicting(subject) as predict:
+            with Predictor(playback.model, playback.notice.emit).predicting(analysed) as predict:
 
                 def propose(index: int) -> Proposal:
                     return Proposal(predict(index).mask(cutoff), playback.model.fingerprint)
 
-                return review.approve(desk, frames, propose, on_progress)
+                return review.approve(context, frames, propose, on_progress)
 
         playback.pause()
         with playback.analyser.resting():
@@ -232,7 +234,7 @@ class Review(QObject):
         )
 
     def _conclude(self, change: Change, frames: range) -> None:
-        if self.workspace.do(change) or not change.swaps:
+        if self.workspace.do(change) or not change.row_changes:
             self.set_stretch(None)
             self.playback.seek(frames.stop)
 
@@ -263,15 +265,15 @@ class Review(QObject):
 
     def _check_selection(self) -> None:
         """Let go of a lesion that is gone or long past, lest the next polyp join it."""
-        space, subject = self.workspace, self.playback.subject
+        space, analysed = self.workspace, self.playback.analysed
         if (
             self.selected is None
-            or subject is None
+            or analysed is None
             or space.project is None
             or space.overview is None
         ):
             return
-        times = subject.recording.times
+        times = analysed.recording.times
         near = times[[self._selected_at, *space.overview.lesion_frames[self.selected]]]
         first, last = space.overview.span(self.selected) or (0, -1)
         long_past = np.abs(near - times[self.playback.index]).min() > SAME_LESION_SECONDS

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polypengine.arrays import Floats, Mask, Picture
-from polypengine.assist.poor_frames import POOR_KINDS
 from polypengine.inference.prediction import Heatmaps
 from polypengine.masks.drawing import (
     UNFAMILIAR_COLOUR,
@@ -17,9 +16,10 @@ from polypengine.masks.drawing import (
 )
 from polypengine.masks.shapes import Point
 from polypengine.media.field_of_view import Box
+from polypengine.review.poor_frames import POOR_KINDS
+from polypstudio.formatting import counted
 from polypstudio.project.rows import REJECTED, SIGHTED
-from polypstudio.project.words import counted
-from polypstudio.ui.preferences import Look
+from polypstudio.ui.preferences import OverlayStyle
 from polypstudio.ui.review import Review
 from polypstudio.ui.theme import BACKDROP, MUTED, STATE_COLOURS, WARNING
 
@@ -44,7 +44,7 @@ class Scene:
     caption_colour: str = MUTED
 
     def render(
-        self, width: int, height: int, placement: Placement, look: Look, ratio: float = 1
+        self, width: int, height: int, placement: Placement, look: OverlayStyle, ratio: float = 1
     ) -> Picture:
         """A surface of device pixels; ``ratio`` is how many make one of the window's."""
         surface = np.full((height, width, 3), bytes.fromhex(BACKDROP[1:])[0], np.uint8)
@@ -129,7 +129,7 @@ def with_attention(scene: Scene, review: Review, cursor: Point | None) -> Scene:
         return scene
     maps: Heatmaps | None = None
     patch = None
-    field = shown.prediction.field if shown.prediction else shown.request.subject.field
+    field = shown.prediction.field if shown.prediction else shown.request.analysed.field
     if look.heatmap and shown.prediction is not None and field is not None:
         maps = shown.prediction.heatmaps()
         if look.follow_cursor and cursor is not None and playback.attention is not None:

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import (
     QSpinBox,
 )
 
-from polypstudio.jobs.cache_space import cache_bytes, clear_cache
+from polypstudio.predictions.cache_limit import cache_bytes, clear_cache
 from polypstudio.ui.dialogs import confirm_buttons, reporting, run_task
 from polypstudio.ui.theme import label, swatch
 from polypstudio.ui.workspace import Workspace

@@ -4,9 +4,9 @@ import numpy as np
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStatusBar, QToolButton, QWidget
 
-from polypengine.inference.survey import EXACT
-from polypstudio.project.intake import is_demo
-from polypstudio.project.words import minutes
+from polypengine.inference.summary import EXACT
+from polypstudio.formatting import minutes
+from polypstudio.project.opening import is_demo
 from polypstudio.ui.adaptation import Adaptation
 from polypstudio.ui.theme import icon, label, named, tooltip
 from polypstudio.ui.workspace import Workspace
@@ -44,14 +44,14 @@ class StatusBar(QStatusBar):
 
     def _refresh(self) -> None:
         playback, project = self._space.playback, self._space.project
-        status, subject = playback.status, playback.subject
+        status, analysed = playback.status, playback.analysed
         where = (
             "stopped" if status.failed else f"on {status.device}" if status.device else "loading…"
         )
         self.model.setText(f"{playback.model.path.stem} {where}")
         text = ""
-        if subject is not None:
-            done, total = np.count_nonzero(subject.cache.quality == EXACT), len(subject.recording)
+        if analysed is not None:
+            done, total = np.count_nonzero(analysed.cache.quality == EXACT), len(analysed.recording)
             text = (
                 "All frames analysed" if done == total else f"Analysed {done:,} of {total:,} frames"
             )
@@ -110,8 +110,8 @@ class Banner(QWidget):
             )
         if space.row is not None and is_demo(space.row):
             lines.append("Synthetic demo, not from a patient. The model is real. Space plays.")
-        if (subject := space.playback.subject) and subject.recording.warning:
-            lines.append(f"In this recording {subject.recording.warning}.")
+        if (analysed := space.playback.analysed) and analysed.recording.warning:
+            lines.append(f"In this recording {analysed.recording.warning}.")
         self.text.setText("\n".join([*lines, *self._notices]))
         self._dismiss.setVisible(bool(self._notices))
         self.setVisible(bool(lines or self._notices))

@@ -12,8 +12,8 @@ from polypengine.errors import InputError
 from polypengine.masks.drawing import draw_mask
 from polypengine.media.images import resize
 from polypengine.progress import OnProgress, Progress
-from polypstudio.jobs.subject import Subject
 from polypstudio.jobs.task import Task
+from polypstudio.predictions.analysed import AnalysedRecording
 from polypstudio.ui.legend import as_image
 from polypstudio.ui.playback import Playback
 
@@ -49,32 +49,34 @@ class Thumbnails(QObject):
         self.icons, self._wanted = {}, set()
 
     def _next(self) -> None:
-        missing, subject, self._task = (
+        missing, analysed, self._task = (
             sorted(self._wanted - self.icons.keys()),
-            self._playback.subject,
+            self._playback.analysed,
             None,
         )
-        if missing and subject is not None:
-            self._task = Task(partial(self._make, subject, missing), self._ended.emit)
+        if missing and analysed is not None:
+            self._task = Task(partial(self._make, analysed, missing), self._ended.emit)
 
-    def _make(self, subject: Subject, frames: list[int], on_progress: OnProgress) -> None:
-        with subject.recording.reader() as reader:
+    def _make(
+        self, analysed: AnalysedRecording, frames: list[int], on_progress: OnProgress
+    ) -> None:
+        with analysed.recording.reader() as reader:
             for frame in frames:
                 on_progress(Progress("Thumbnails", 0, 0))
                 try:
-                    picture, prediction = reader.read(frame), subject.cache.get(frame)
+                    picture, prediction = reader.read(frame), analysed.cache.get(frame)
                 except InputError:
-                    self._made.emit(subject, frame, None)
+                    self._made.emit(analysed, frame, None)
                     continue
                 if prediction is not None:
                     draw_mask(
                         picture, prediction.mask(), fill=0, outline=max(2, len(picture) // 90)
                     )
                     picture = prediction.field.crop(picture)
-                self._made.emit(subject, frame, resize(picture, 2 * SIZE[0], 2 * SIZE[1]).copy())
+                self._made.emit(analysed, frame, resize(picture, 2 * SIZE[0], 2 * SIZE[1]).copy())
 
-    def _keep(self, subject: Subject, frame: int, picture: Picture | None) -> None:
-        if subject is self._playback.subject:
+    def _keep(self, analysed: AnalysedRecording, frame: int, picture: Picture | None) -> None:
+        if analysed is self._playback.analysed:
             icon = self.icons[frame] = QIcon()
             for mode in (QIcon.Mode.Normal, QIcon.Mode.Selected) if picture is not None else ():
                 icon.addPixmap(QPixmap.fromImage(as_image(cast(Picture, picture)).copy()), mode)

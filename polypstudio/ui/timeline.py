@@ -10,12 +10,12 @@ from PySide6.QtCore import QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QGraphicsItem, QVBoxLayout, QWidget
 
-from polypengine.assist.poor_frames import POOR_KINDS
-from polypengine.assist.review_queue import strangeness
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR
+from polypengine.review.poor_frames import POOR_KINDS
+from polypengine.review.queue import unfamiliarity
+from polypstudio.formatting import clock
 from polypstudio.project.overview import STATES
 from polypstudio.project.rows import LANDMARKS, REJECTED, State
-from polypstudio.project.words import clock
 from polypstudio.ui.insights import Insights
 from polypstudio.ui.review import Review
 from polypstudio.ui.theme import ACCENT, BASE, LINE, MUTED, STATE_COLOURS, TEXT, WARNING
@@ -101,7 +101,7 @@ class Timeline(QWidget):
         self._soon.timeout.connect(self.redraw)
         space = self._space
         for signal in (
-            self._playback.analysed,
+            self._playback.result_arrived,
             self._playback.unfamiliar_changed,
             insights.changed,
             space.changed,
@@ -122,23 +122,23 @@ class Timeline(QWidget):
         )
 
     def redraw(self) -> None:
-        subject, overview, project, row = (
-            self._playback.subject,
+        analysed, overview, project, row = (
+            self._playback.analysed,
             self._space.overview,
             self._space.project,
             self._space.row,
         )
         for item in (self.curve, self._analysed, self._cutoff):
-            item.setVisible(subject is not None and not self._space.blind)
+            item.setVisible(analysed is not None and not self._space.blind)
         for item in (self._lesions, self.states, self.poor, self._playhead):
-            item.setVisible(subject is not None)
+            item.setVisible(analysed is not None)
         unfamiliar = None if self._space.blind else self._playback.unfamiliar
         self.unfamiliar.setVisible(unfamiliar is not None)
         places = {mark.kind: mark.first for mark in overview.marks} if overview else {}
         for kind, line in self._landmarks.items():
             line.setVisible(kind in places)
             line.setPos(places.get(kind, 0) + 0.5)
-        if subject is None or overview is None or project is None or row is None:
+        if analysed is None or overview is None or project is None or row is None:
             return
         # Frames are pooled to one value for each pixel, so drawing costs the same at any length.
         first, stop = int(self._span[0]), math.ceil(self._span[1])
@@ -154,12 +154,12 @@ class Timeline(QWidget):
             item.setImage(pixels, autoLevels=False)
             item.setRect(QRectF(first, bottom, stop - first, height))
 
-        scores = pooled(subject.cache.scores, np.fmax)
+        scores = pooled(analysed.cache.scores, np.fmax)
         known = ~np.isnan(scores)
         self.curve.setData((first + (edges[:-1] + edges[1:]) / 2)[known], scores[known])
         self._cutoff.setPos(self._space.preferences.look.cutoff)
-        quality = pooled(subject.cache.quality, np.maximum).clip(max=1) + (
-            pooled(subject.cache.quality, np.minimum) == 2
+        quality = pooled(analysed.cache.quality, np.maximum).clip(max=1) + (
+            pooled(analysed.cache.quality, np.minimum) == 2
         )
         place(self._analysed, _rgba(BASE, "#1a5f6b", ACCENT)[quality][None], -0.08, 0.06)
 
@@ -168,7 +168,7 @@ class Timeline(QWidget):
             shares = unfamiliar.shares()
             latest = np.maximum.accumulate(np.arange(len(shares)) * ~np.isnan(shares))
             band = np.full((1, columns, 4), (*UNFAMILIAR_COLOUR, 0), np.uint8)
-            band[0, :, 3] = 255 * pooled(strangeness(shares[latest]), np.maximum)
+            band[0, :, 3] = 255 * pooled(unfamiliarity(shares[latest]), np.maximum)
             place(self.unfamiliar, band, 0.9, 0.18)
 
         ranks = np.array([_BY_IMPORTANCE.index(state) for state in STATES], np.uint8)
@@ -209,8 +209,8 @@ class Timeline(QWidget):
         self._set_span(0, math.inf)
 
     def _set_span(self, start: float, length: float) -> None:
-        subject = self._playback.subject
-        times = subject.recording.times if subject else np.zeros(1)
+        analysed = self._playback.analysed
+        times = analysed.recording.times if analysed else np.zeros(1)
         length = min(max(length, 20), len(times))
         start = min(max(start, 0), len(times) - length)
         self._span = start, start + length

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QWidget
 
+from polypstudio.formatting import clock
 from polypstudio.project.rows import State
-from polypstudio.project.words import clock
 from polypstudio.ui.actions import button
 from polypstudio.ui.playback import SPEEDS
 from polypstudio.ui.review import Review
@@ -65,7 +65,7 @@ class Transport(QWidget):
         if shown is None:
             self._place.clear()
             return
-        times = shown.request.subject.recording.times
+        times = shown.request.analysed.recording.times
         time = f"{clock(times[shown.index], 2)} / {clock(times[-1])}"
         self._place.setText(f"Frame {shown.index:,} of {len(times) - 1:,}    {time}")
 

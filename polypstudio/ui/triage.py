@@ -6,8 +6,8 @@ from typing import TypeAlias
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QInputDialog
 
-from polypengine.assist.findings import Finding
-from polypengine.assist.poor_frames import POOR_KINDS, Stretch
+from polypengine.review.findings import Finding
+from polypengine.review.poor_frames import POOR_KINDS, Stretch
 from polypstudio.editing import marks
 from polypstudio.project.rows import ACCEPTED, REJECTED, Change, Mark
 from polypstudio.ui.insights import Insights
@@ -82,25 +82,25 @@ class Triage(QObject):
 
     def accept(self) -> None:
         if cards := self._in_hand():
-            self._judge(marks.accept(self._review.desk(), cards))
+            self._judge(marks.accept(self._review.context(), cards))
 
     def accept_as_earlier(self) -> None:
         """As another view of the selected lesion, or else of the last one seen before it."""
         if cards := self._in_hand():
-            desk = self._review.desk()
-            spans = desk.project.spans(desk.row.uuid)
+            context = self._review.context()
+            spans = context.project.spans(context.row.uuid)
             earlier = [key for key, span in spans.items() if span[0] < cards[0].first]
-            lesion = desk.selected or max(
+            lesion = context.selected or max(
                 earlier, key=lambda key: min(spans[key][1], cards[0].first), default=None
             )
             if lesion is None:
                 self._review.hint.emit("There is no earlier lesion")
             else:
-                self._judge(marks.accept(desk, cards, lesion))
+                self._judge(marks.accept(context, cards, lesion))
 
     def reject(self) -> None:
         if cards := self._in_hand():
-            self._judge(marks.reject(self._review.desk(), cards))
+            self._judge(marks.reject(self._review.context(), cards))
 
     def _in_hand(self) -> list[Card]:
         """Several that are chosen; or else the one in view, so that none is judged unseen."""
@@ -118,7 +118,7 @@ class Triage(QObject):
             self.next_finding()
 
     def _around(self, card: Card) -> range:
-        recording = self._review.desk().recording
+        recording = self._review.context().recording
         margin = 0 if recording.stills else round(_LOOP_MARGIN_SECONDS * recording.frame_rate)
         return range(max(0, card.first - margin), min(len(recording), card.last + margin + 1))
 
@@ -129,12 +129,14 @@ class Triage(QObject):
 
     def sight(self, is_first: bool) -> None:
         self._playback.pause()
-        lesion, change = marks.sight(self._review.desk(), self._playback.index, is_first=is_first)
+        lesion, change = marks.sight(
+            self._review.context(), self._playback.index, is_first=is_first
+        )
         if self.workspace.do(change):
             self._review.select(lesion)
 
     def landmark(self, kind: str) -> None:
-        self.workspace.do(marks.set_landmark(self._review.desk(), kind, self._playback.index))
+        self.workspace.do(marks.set_landmark(self._review.context(), kind, self._playback.index))
 
     def mark_poor(self) -> None:
         """The selected stretch, as a kind that the user picks; or else all that were detected."""
@@ -151,15 +153,17 @@ class Triage(QObject):
             if not agreed:
                 return
             stretches = (Stretch(kinds[name], frames[0], frames[-1]),)
-        change = marks.mark_poor(self._review.desk(), stretches)
+        change = marks.mark_poor(self._review.context(), stretches)
         self.workspace.do(change)
         self._review.set_stretch(None)
-        self._review.hint.emit(f"Poor stretches newly marked: {len(change.swaps)}")
+        self._review.hint.emit(f"Poor stretches newly marked: {len(change.row_changes)}")
 
     def clear_marks(self) -> None:
-        desk, here = self._review.desk(), self._playback.index
+        context, here = self._review.context(), self._playback.index
         self.workspace.do(
-            marks.clear(desk.project, desk.row.uuid, self._review.stretch or range(here, here + 1))
+            marks.clear(
+                context.project, context.row.uuid, self._review.stretch or range(here, here + 1)
+            )
         )
 
     def toggle_skipping(self) -> None:

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from polypengine.adaptation.gallery import gallery_folder, read_gallery
 from polypengine.adaptation.verdict import Verdict
-from polypengine.mast.header import read_header
+from polypengine.models.header import read_header
 from polypstudio.ui.theme import label, named
 
 _GALLERIES = {

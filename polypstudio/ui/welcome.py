@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.project.words import RESEARCH_NOTICE
+from polypstudio.formatting import RESEARCH_NOTICE
 from polypstudio.ui.preferences import Preferences
 from polypstudio.ui.theme import label, named, tooltip
 

@@ -12,11 +12,11 @@ from polypengine.errors import UserError, describe
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress
 from polypstudio.editing.history import History
-from polypstudio.jobs.model import ModelChoice
-from polypstudio.jobs.subject import Subject, open_subject
+from polypstudio.predictions.analysed import AnalysedRecording, open_analysed
+from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project import links
 from polypstudio.project.database import SUFFIX, NotSavedError
-from polypstudio.project.intake import open_indexed
+from polypstudio.project.opening import open_indexed
 from polypstudio.project.overview import Overview
 from polypstudio.project.rows import Change, RecordingRow
 from polypstudio.project.store import Project
@@ -83,7 +83,7 @@ class Workspace(QObject):
         hinted = link._replace(places=(*filter(None, [self.found.get(row.uuid)]), *link.places))
         index = links.position(project, row.uuid) if index is None else index
 
-        def work(on_progress: OnProgress) -> Subject:
+        def work(on_progress: OnProgress) -> AnalysedRecording:
             recording = opened or open_indexed(
                 links.locate(hinted, on_progress),
                 stills=bool(row.stills),
@@ -92,28 +92,28 @@ class Workspace(QObject):
             )
             recording.close()
             links.check_alignment(project, row, recording)
-            return open_subject(recording, row.fingerprint, row.field, self.playback.model)
+            return open_analysed(recording, row.fingerprint, row.field, self.playback.model)
 
         try:
-            subject = run_task(self.window, f"Opening {row.name}", work)
+            analysed = run_task(self.window, f"Opening {row.name}", work)
         except Exception:
             self.preview.emit(None)
             raise
-        if subject.recording.path.absolute() not in link.places[:1]:
+        if analysed.recording.path.absolute() not in link.places[:1]:
             with suppress(NotSavedError):  # it will be found again next time
-                links.relink(project, row.uuid, subject.recording.path)
-        self._show(row, subject, index)
+                links.relink(project, row.uuid, analysed.recording.path)
+        self._show(row, analysed, index)
 
     def reload(self) -> None:
-        if self.row is not None and self.playback.subject is not None:
-            self.load(self.row, self.playback.index, self.playback.subject.recording)
+        if self.row is not None and self.playback.analysed is not None:
+            self.load(self.row, self.playback.index, self.playback.analysed.recording)
 
     def use_model(self, path: Path, device: str | None = None) -> None:
         """Switch models, now and for the next start. Stored masks are not touched."""
-        playback, row, subject, index = (
+        playback, row, analysed, index = (
             self.playback,
             self.row,
-            self.playback.subject,
+            self.playback.analysed,
             self.playback.index,
         )
         model = ModelChoice(path, device or playback.model.device)
@@ -122,8 +122,8 @@ class Workspace(QObject):
         playback.set_model(model)
         self.preferences.set_model(path)
         self.preferences.set_look("cutoff", model.header.cutoff)
-        if row is not None and subject is not None:
-            self.load(row, index, subject.recording)
+        if row is not None and analysed is not None:
+            self.load(row, index, analysed.recording)
 
     def do(self, change: Change, *, undoable: bool = True) -> bool:
         """Apply a change. False if it was empty, or could not be saved and the user gave it up."""
@@ -193,24 +193,26 @@ class Workspace(QObject):
             self.go_to(change.recording, change.frame)
 
     def _follow_row(self) -> None:
-        if self.project is None or self.row is None or self.playback.subject is None:
+        if self.project is None or self.row is None or self.playback.analysed is None:
             return
         before, after = self.row, self.project.recording(self.row.uuid)
         if after is None:
             self._show(None, None)
         elif after.field != before.field:
-            self.load(after, self.playback.index, self.playback.subject.recording)
+            self.load(after, self.playback.index, self.playback.analysed.recording)
         elif after != before:
             self.row = after
             self.recording_changed.emit()
 
-    def _show(self, row: RecordingRow | None, subject: Subject | None, index: int = 0) -> None:
+    def _show(
+        self, row: RecordingRow | None, analysed: AnalysedRecording | None, index: int = 0
+    ) -> None:
         self.playback.pause()
         self._remember_position()
         self.row = row
         if self.overview is not None:
             self.overview.follow(row.uuid if row else None, row.frame_count if row else 0)
-        self.playback.show_subject(subject, index)
+        self.playback.show_subject(analysed, index)
         self.recording_changed.emit()
 
     def _remember_position(self) -> None:

@@ -13,7 +13,7 @@ from polypengine.datasets import find_sets
 from polypengine.devices import choose_device
 from polypengine.evaluation.segmentation import evaluate
 from polypengine.inference.segmenter import Segmenter
-from polypengine.mast.model_file import load_model, save_model
+from polypengine.models.model_file import load_model, save_model
 from polypengine.shipped import MODEL, resource
 
 CHANGES = [

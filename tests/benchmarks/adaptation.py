@@ -15,15 +15,15 @@ from sklearn.metrics import roc_auc_score
 
 from polypengine.adaptation.adapt import adapt
 from polypengine.adaptation.plan import default_plan
-from polypengine.adaptation.sources import Label, labelled_sources, recording_source
+from polypengine.adaptation.sources import CheckedFrame, labelled_sources, recording_source
 from polypengine.adaptation.verdict import Verdict
 from polypengine.datasets import Clip, LabelledSet, find_sets
 from polypengine.devices import choose_device
 from polypengine.evaluation.segmentation import evaluate
 from polypengine.inference.segmenter import Segmenter
-from polypengine.mast.header import read_header
 from polypengine.media.folder import ImageFolder
 from polypengine.media.images import write_png
+from polypengine.models.header import read_header
 from polypengine.shipped import MODEL, resource
 from polypengine.uniam.familiarity import Familiarity
 from polypengine.uniam.parts import UNIAM
@@ -133,9 +133,9 @@ class Bench:
         clips = find_sets([self.data / "train/polypgen-c1"])[0].clips[::4]
         (source,) = labelled_sources([LabelledSet("wrong", clips)])
         labels = {
-            index: Label(lambda load=label.load: load()[::-1, ::-1])
+            index: CheckedFrame(lambda load=label.load: load()[::-1, ::-1])
             if label.load and (how == "turned" or not index)
-            else Label(None)
+            else CheckedFrame(None)
             for index, label in source.labels.items()
         }
         plan = PLAN.sized(0, PLAN.steps // 2)

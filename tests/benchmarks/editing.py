@@ -21,32 +21,32 @@ from tests.benchmarks.driver import run_program
 def make_project(path, videos, masks):
     from polypengine.masks.packing import pack
     from polypstudio.project.links import remember_position
-    from polypstudio.project.rows import Change, Origin, State, Swap
+    from polypstudio.project.rows import Change, Origin, RowChange, State
     from polypstudio.project.store import Project
     from tests.support.clips import disc
     from tests.support.projects import add_recording, apply, new_lesion
 
     with Project.create(path) as project:
         for video in videos:
-            desk = add_recording(project, video)
-            width, height = desk.row.width, desk.row.height
+            context = add_recording(project, video)
+            width, height = context.row.width, context.row.height
             shapes = [
                 pack(disc(width * 0.6 + n, height / 2, height / 7 + n, (width, height)))
                 for n in range(20)
             ]
-            frames, swaps = range(min(masks, desk.row.frame_count)), []
-            lesions = [new_lesion(desk).uuid for _ in range(5)]
+            frames, row_changes = range(min(masks, context.row.frame_count)), []
+            lesions = [new_lesion(context).uuid for _ in range(5)]
             for index in frames:
-                rows = desk.mask_rows(
+                rows = context.mask_rows(
                     index, {lesions[index * 5 // len(frames)]: shapes[index % 20]}, Origin.DRAWN
                 )
-                swaps += [
-                    Swap(None, row)
-                    for row in (desk.frame_row(index, State.CORRECTED, Origin.DRAWN), *rows)
+                row_changes += [
+                    RowChange(None, row)
+                    for row in (context.frame_row(index, State.CORRECTED, Origin.DRAWN), *rows)
                 ]
-            apply(desk, Change("benchmark", tuple(swaps)))
+            apply(context, Change("benchmark", tuple(row_changes)))
             masks -= len(frames)
-        remember_position(project, desk.row.uuid, 60)
+        remember_position(project, context.row.uuid, 60)
     return path
 
 

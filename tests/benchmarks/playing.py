@@ -16,8 +16,8 @@ import numpy as np
 from polypengine.media.fingerprint import content_fingerprint
 from polypengine.media.opening import open_recording
 from polypengine.shipped import DEMO_POLYP_FRAME, MODEL, resource
-from polypstudio.jobs.model import ModelChoice
-from polypstudio.jobs.subject import open_subject
+from polypstudio.predictions.analysed import open_analysed
+from polypstudio.predictions.model_choice import ModelChoice
 from tests.benchmarks.driver import run_program
 from tests.benchmarks.recordings import long_recording
 
@@ -28,7 +28,7 @@ def fill_cache(path):
     with open_recording(path) as recording:
         field = recording.field_of_view()
         analysis = model.load(print).analyse(recording.read(DEMO_POLYP_FRAME), field, None)
-        cache = open_subject(recording, content_fingerprint(path), field, model).cache
+        cache = open_analysed(recording, content_fingerprint(path), field, model).cache
         for index in range(len(recording)):
             cache.put(index, analysis.prediction)
         cache.flush()
@@ -72,7 +72,7 @@ def session(window):
     playback.pause()
     print(f"frames shown with their overlay: {len(painted)} of {max(painted) + 1} in 10 s")
     steps, seeks = [], []
-    frames = random.Random(0).sample(range(len(playback.subject.recording)), 30)
+    frames = random.Random(0).sample(range(len(playback.analysed.recording)), 30)
     for index in frames:
         yield from go(index, seeks)
     for _ in range(120):
@@ -81,7 +81,7 @@ def session(window):
         "a step back, ms: median, 95th percentile, worst",
         np.percentile(steps, [50, 95, 100]).round(),
     )
-    bare = 1000 * np.mean(list(from_keyframe(playback.subject.recording.path, frames)))
+    bare = 1000 * np.mean(list(from_keyframe(playback.analysed.recording.path, frames)))
     print(f"a seek, to its drawing: {np.mean(seeks):.0f} ms; bare decoding {bare:.0f} ms")
 
 

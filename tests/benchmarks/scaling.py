@@ -14,25 +14,25 @@ from pathlib import Path
 
 import psutil
 
-from polypengine.inference.survey import EXACT
-from polypengine.mast.header import ModelHeader
-from polypengine.mast.model_file import save_model
+from polypengine.inference.summary import EXACT
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import MastSettings
 from polypengine.media.opening import open_recording
+from polypengine.models.header import ModelHeader
+from polypengine.models.model_file import save_model
 from polypstudio.jobs.analyser import Analyser
-from polypstudio.jobs.model import ModelChoice
-from polypstudio.jobs.subject import open_subject
+from polypstudio.predictions.analysed import open_analysed
+from polypstudio.predictions.model_choice import ModelChoice
 from tests.benchmarks.recordings import long_recording
 
 
 def analyse(path, model):
     with open_recording(path) as recording:
-        subject = open_subject(recording, path.stem, recording.field_of_view(), model)
+        analysed = open_analysed(recording, path.stem, recording.field_of_view(), model)
     analyser, began, peak = Analyser(model, id, id, print), time.process_time(), 0
-    analyser.watch(subject)
+    analyser.watch(analysed)
     analyser.start()
-    while (subject.cache.quality != EXACT).any():
+    while (analysed.cache.quality != EXACT).any():
         peak = max(peak, psutil.Process().memory_info().rss)
         time.sleep(0.5)
     analyser.stop()

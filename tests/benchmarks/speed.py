@@ -23,13 +23,13 @@ from polypengine.inference.passes import Head
 from polypengine.inference.segmenter import Segmenter
 from polypengine.inference.stream import FrameStream
 from polypengine.masks.files import write_mask
-from polypengine.mast.model_file import load_model
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import ENCODERS, MastSettings
 from polypengine.media.images import resize
 from polypengine.media.opening import open_recording
+from polypengine.models.model_file import load_model
 from polypengine.shipped import MODEL, resource
-from polypstudio.project.cache import PredictionCache
+from polypstudio.predictions.cache import PredictionCache
 
 PAPER = MastSettings(ENCODERS["pvt"], 352)
 

@@ -41,7 +41,7 @@ def session(window):
     heart.setTimerType(Qt.TimerType.PreciseTimer)
     heart.timeout.connect(lambda: beats.append(time.perf_counter()))
     heart.start()
-    rng, count = random.Random(0), len(playback.subject.recording)
+    rng, count = random.Random(0), len(playback.analysed.recording)
     for round_ in range(3):
         window.preferences.set_look("inset", round_ == 1)
         playback.seek(count * round_ // 4)

@@ -14,17 +14,22 @@ from polypengine.adaptation.gallery import gallery_folder, read_gallery
 from polypengine.adaptation.gate import Answers, judge
 from polypengine.adaptation.plan import ON_CPU, TRAINING
 from polypengine.adaptation.pool import Example, hold_out
-from polypengine.adaptation.sources import Label, Source, labelled_sources, recording_source
+from polypengine.adaptation.sources import (
+    CheckedFrame,
+    TrainingRecording,
+    labelled_sources,
+    recording_source,
+)
 from polypengine.adaptation.student import Student
 from polypengine.adaptation.verdict import Verdict
 from polypengine.assist.features import FeatureSource
 from polypengine.datasets import find_sets
 from polypengine.errors import UserError
 from polypengine.inference.stream import FrameStream
-from polypengine.mast.header import fingerprint, read_header
-from polypengine.mast.model_file import load_model
 from polypengine.mast.settings import MastSettings
 from polypengine.media.opening import open_recording
+from polypengine.models.header import fingerprint, read_header
+from polypengine.models.model_file import load_model
 from polypengine.progress import ignore_progress
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
 from polypengine.training.recipe import Recipe
@@ -157,9 +162,9 @@ def test_the_gate_advises_against_wrong_labels_and_a_model_that_finds_nothing(
     world, tmp_path, how, reason
 ):
     labels = {
-        index: Label(lambda load=label.load: ~load())
+        index: CheckedFrame(lambda load=label.load: ~load())
         if label.load and (how == "elsewhere" or not index)
-        else Label(None)
+        else CheckedFrame(None)
         for index, label in world.labelled.labels.items()
     }
     plan = replace(SHORT.sized(0, 30 if how == "empty" else 6), checked_rates=(1e-3, 5e-3))
@@ -184,7 +189,7 @@ def test_bad_input_names_its_cause_and_leaves_no_model(
     if fault == "few":
         source = replace(source, skip=np.arange(32) >= 5)
     elif fault == "no polyp":
-        source = replace(source, labels=dict.fromkeys(range(32), Label(None)))
+        source = replace(source, labels=dict.fromkeys(range(32), CheckedFrame(None)))
     elif fault == "nan":
         loss = Student.loss
         monkeypatch.setattr(Student, "loss", lambda *args: loss(*args) * torch.nan)
@@ -250,7 +255,9 @@ def examples(count, basis="pseudo", source="a", mask=MASK):
 
 def sources(*patients):
     recording = SimpleNamespace(times=np.arange(100) / 25, stills=False)
-    return [Source(str(n), "", recording, None, patient=p) for n, p in enumerate(patients)]
+    return [
+        TrainingRecording(str(n), "", recording, None, patient=p) for n, p in enumerate(patients)
+    ]
 
 
 def test_frames_are_held_out_by_patient_then_recording_then_block():

@@ -1,41 +1,41 @@
 import cv2
 import numpy as np
 
-from polypengine.assist.findings import group_findings
-from polypengine.assist.poor_frames import poor_stretches
-from polypengine.assist.review_queue import ReviewState, rank
-from polypengine.inference.survey import Survey
-from polypengine.media.glance import glance
+from polypengine.inference.summary import FrameSummary
+from polypengine.media.frame_stats import frame_stats
 from polypengine.media.opening import open_recording
+from polypengine.review.findings import group_findings
+from polypengine.review.poor_frames import poor_stretches
+from polypengine.review.queue import ReviewState, rank
 from polypengine.shipped import DEMO, resource
 
 TIMES = np.arange(1000) / 25
 
 
 def survey_with(*detections, stride=1):
-    survey = Survey.empty(1000)
-    survey.glances[:] = np.random.default_rng(0).integers(100, 200, survey.glances.shape)
-    survey.scores[:], survey.quality[::stride] = 0, 2
+    summary = FrameSummary.empty(1000)
+    summary.stats[:] = np.random.default_rng(0).integers(100, 200, summary.stats.shape)
+    summary.scores[:], summary.quality[::stride] = 0, 2
     for frames in detections:
-        survey.scores[frames], survey.boxes[frames] = 1, (100, 100, 200, 200)
-    survey.scores[survey.quality == 0] = np.nan
-    return survey
+        summary.scores[frames], summary.boxes[frames] = 1, (100, 100, 200, 200)
+    summary.scores[summary.quality == 0] = np.nan
+    return summary
 
 
 def test_short_gaps_are_bridged_and_flickers_dropped():
-    survey = survey_with(np.s_[100:150], np.s_[170:200], np.s_[400:403], np.s_[600:700])
-    survey.doubt[600:700], survey.doubt[650] = 0.5, 0.1
-    findings = group_findings(survey, TIMES, 0.5)
+    summary = survey_with(np.s_[100:150], np.s_[170:200], np.s_[400:403], np.s_[600:700])
+    summary.doubt[600:700], summary.doubt[650] = 0.5, 0.1
+    findings = group_findings(summary, TIMES, 0.5)
     assert [(one.first, one.last) for one in findings] == [(100, 199), (600, 699)]
     assert [round(one.confidence, 1) for one in findings] == [0.8, 0.5]
-    assert len(group_findings(survey, TIMES, 0.5, np.arange(1000) < 300)) == 1
-    assert group_findings(Survey.empty(1000), TIMES, 0.5) == []
+    assert len(group_findings(summary, TIMES, 0.5, np.arange(1000) < 300)) == 1
+    assert group_findings(FrameSummary.empty(1000), TIMES, 0.5) == []
 
 
 def test_the_best_frame_is_a_sure_and_sharp_one():
-    survey = survey_with(np.s_[100:150])
-    survey.doubt[100:140], survey.glances[141:150, 0] = 0.6, 10
-    assert group_findings(survey, TIMES, 0.5)[0].best == 140
+    summary = survey_with(np.s_[100:150])
+    summary.doubt[100:140], summary.stats[141:150, 0] = 0.6, 10
+    assert group_findings(summary, TIMES, 0.5)[0].best == 140
 
 
 def test_findings_appear_from_a_first_look():
@@ -56,21 +56,21 @@ def test_poor_stretches_are_told_from_good_ones():
         good[:1] * 40,
         good[::-1],
     ]
-    survey = Survey.empty(280)
-    survey.glances[:], survey.quality[:] = [glance(p) for part in parts for p in part], 2
-    assert poor_stretches(survey, TIMES[:280]) == [
+    summary = FrameSummary.empty(280)
+    summary.stats[:], summary.quality[:] = [frame_stats(p) for part in parts for p in part], 2
+    assert poor_stretches(summary, TIMES[:280]) == [
         ("dark", 40, 79),
         ("blurred", 120, 159),
         ("out_of_body", 160, 199),
         ("frozen", 201, 239),
     ]
-    assert poor_stretches(Survey.empty(5), TIMES[:5]) == []
+    assert poor_stretches(FrameSummary.empty(5), TIMES[:5]) == []
 
 
 def test_the_queue_leads_with_sighted_lesions_then_doubt_and_disagreement():
-    survey, state = survey_with(np.s_[100:300]), ReviewState.untouched(1000)
-    state.leading[800:810], survey.doubt[150], survey.boxes[250] = True, 0.9, (300, 300, 350, 350)
-    picks = [pick for pick in rank(survey, TIMES, 0.5, state) if not 800 < pick.frame < 810]
+    summary, state = survey_with(np.s_[100:300]), ReviewState.untouched(1000)
+    state.leading[800:810], summary.doubt[150], summary.boxes[250] = True, 0.9, (300, 300, 350, 350)
+    picks = [pick for pick in rank(summary, TIMES, 0.5, state) if not 800 < pick.frame < 810]
     assert [(pick.frame, pick.reason) for pick in picks[:3]] == [
         (800, "Marked as a lesion"),
         (150, "The model is unsure"),
@@ -80,14 +80,14 @@ def test_the_queue_leads_with_sighted_lesions_then_doubt_and_disagreement():
 
 
 def test_the_queue_changes_with_corrections_and_holds_no_duplicates():
-    survey, state = survey_with(np.s_[100:300]), ReviewState.untouched(1000)
-    survey.doubt[[150, 151, 280]], survey.glances[280] = (0.9, 0.85, 0.8), survey.glances[150]
-    assert not {151, 280} & {pick.frame for pick in rank(survey, TIMES, 0.5, state)}
+    summary, state = survey_with(np.s_[100:300]), ReviewState.untouched(1000)
+    summary.doubt[[150, 151, 280]], summary.stats[280] = (0.9, 0.85, 0.8), summary.stats[150]
+    assert not {151, 280} & {pick.frame for pick in rank(summary, TIMES, 0.5, state)}
     state.decided[150], state.carried[100:300], state.carried[200] = (
         True,
         (100, 100, 200, 200),
         (0, 0, 50, 50),
     )
-    assert rank(survey, TIMES, 0.5, state)[0][::2] == (200, "Unlike the propagated mask")
+    assert rank(summary, TIMES, 0.5, state)[0][::2] == (200, "Unlike the propagated mask")
     state.skipped[:] = True
-    assert rank(survey, TIMES, 0.5, state) == []
+    assert rank(summary, TIMES, 0.5, state) == []

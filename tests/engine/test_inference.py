@@ -4,9 +4,9 @@ import torch
 
 from polypengine.inference.segmenter import Segmenter
 from polypengine.inference.stream import FrameStream
-from polypengine.mast.model_file import load_model
 from polypengine.media.images import resize
 from polypengine.media.opening import open_recording
+from polypengine.models.model_file import load_model
 from polypengine.shipped import DEMO, MODEL, resource
 from polypengine.shipped import DEMO_POLYP_FRAME as POLYP
 

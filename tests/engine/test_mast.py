@@ -8,11 +8,11 @@ from safetensors.torch import load_file, save_file
 
 from polypengine.errors import InputError, UserError
 from polypengine.mast.attention import MixtureAttention
-from polypengine.mast.header import ModelHeader, read_header, read_metadata
 from polypengine.mast.loss import structure_loss
-from polypengine.mast.model_file import load_encoder_weights, load_model, save_model
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import ENCODERS, MastSettings
+from polypengine.models.header import ModelHeader, read_header, read_metadata
+from polypengine.models.model_file import load_encoder_weights, load_model, save_model
 from polypengine.shipped import MODEL, resource
 
 TINY = MastSettings("vit_tiny_patch16_224", 64)

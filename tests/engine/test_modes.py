@@ -11,12 +11,12 @@ from polypengine.inference.modes import open_stream
 from polypengine.inference.onnx_backend import OnnxBackend
 from polypengine.inference.segmenter import Segmenter, Shot
 from polypengine.inference.torch_backend import resized
-from polypengine.mast.header import ModelHeader, read_header
-from polypengine.mast.model_file import load_model, save_model
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import MastSettings
 from polypengine.media.images import resize
 from polypengine.media.opening import open_recording
+from polypengine.models.header import ModelHeader, read_header
+from polypengine.models.model_file import load_model, save_model
 from polypengine.shipped import DEMO, MODEL, resource
 from polypengine.shipped import DEMO_POLYP_FRAME as POLYP
 

@@ -6,8 +6,8 @@ from sklearn.metrics import roc_auc_score
 from torch.nn import functional as F
 
 from polypengine.errors import InputError
-from polypengine.mast.model_file import load_model
 from polypengine.media.opening import open_recording
+from polypengine.models.model_file import load_model
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, MODEL, resource
 from polypengine.uniam import losses
 from polypengine.uniam.dictionary import Dictionary

@@ -11,10 +11,10 @@ import pytest
 
 from polypengine.shipped import DEMO_POLYP_FRAME as POLYP
 from polypengine.shipped import MODEL, resource
-from polypstudio.jobs.cache_space import cache_bytes, clear_cache, trim_cache
-from polypstudio.jobs.model import ModelChoice
-from polypstudio.jobs.subject import open_subject
-from polypstudio.project.folders import predictions_folder
+from polypstudio.paths import predictions_folder
+from polypstudio.predictions.analysed import open_analysed
+from polypstudio.predictions.cache_limit import cache_bytes, clear_cache, trim_cache
+from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project.store import Project
 from tests.support.clips import write_demo
 from tests.support.projects import add_recording
@@ -49,27 +49,27 @@ def test_a_rerun_skips_what_is_finished_and_redoes_what_is_not(tmp_path, cli, mo
 def test_results_fill_the_cache_for_a_projects_own_field_of_view(tmp_path, cli):
     with Project.create(tmp_path / "p.polyp") as project:
         video = write_demo(tmp_path / "v.mp4", [POLYP, 0])
-        desk = add_recording(project, video, field_of_view="[180, 0, 520, 470]")
+        context = add_recording(project, video, field_of_view="[180, 0, 520, 470]")
     words = "segment", tmp_path / "p.polyp", "--out", tmp_path / "out", "--cache"
     assert cli(*words)[0] == 0
-    subject = open_subject(
-        desk.recording, desk.row.fingerprint, desk.row.field, ModelChoice(resource(MODEL))
+    analysed = open_analysed(
+        context.recording, context.row.fingerprint, context.row.field, ModelChoice(resource(MODEL))
     )
-    assert subject.cache.get(0).mask().any() and not subject.cache.get(1).coarse
+    assert analysed.cache.get(0).mask().any() and not analysed.cache.get(1).coarse
     clear_cache()
-    assert subject.cache.get(0) is None and cache_bytes() == 0
-    assert "done earlier" in cli(*words)[1] and subject.cache.get(0).mask().any()
+    assert analysed.cache.get(0) is None and cache_bytes() == 0
+    assert "done earlier" in cli(*words)[1] and analysed.cache.get(0).mask().any()
 
 
-def test_the_limit_removes_what_was_used_longest_ago_but_nothing_that_is_open(desk):
+def test_the_limit_removes_what_was_used_longest_ago_but_nothing_that_is_open(context):
     model = ModelChoice(resource(MODEL))
-    subjects = [open_subject(desk.recording, name, None, model) for name in "abcd"]
-    for subject in subjects:
-        subject.cache.folder.mkdir(parents=True)
-        (subject.cache.folder / "shard").write_bytes(bytes(1000))
+    subjects = [open_analysed(context.recording, name, None, model) for name in "abcd"]
+    for analysed in subjects:
+        analysed.cache.folder.mkdir(parents=True)
+        (analysed.cache.folder / "shard").write_bytes(bytes(1000))
         time.sleep(0.02)
-    del subjects[1:], subject
-    open_subject(desk.recording, "b", None, model)
+    del subjects[1:], analysed
+    open_analysed(context.recording, "b", None, model)
     trim_cache(2500)
     assert sorted(path.parts[-3] for path in predictions_folder().glob("*/*/shard")) == ["a", "b"]
 

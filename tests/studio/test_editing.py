@@ -23,21 +23,21 @@ from tests.support.projects import (
 MODEL = "0123456789abcdef"
 
 
-def masks(desk, index):
-    return masks_by_number(desk.project, desk.row.uuid, index)
+def masks(context, index):
+    return masks_by_number(context.project, context.row.uuid, index)
 
 
-def frame(desk, index):
-    return desk.project.frame(desk.row.uuid, index)
+def frame(context, index):
+    return context.project.frame(context.row.uuid, index)
 
 
-def test_an_edit_starts_from_the_proposal_and_records_where_it_came_from(desk):
-    draft = Draft(desk, 4, Proposal(RING, MODEL))
-    assert not draft.change("brush").swaps, "looking is not an edit"
+def test_an_edit_starts_from_the_proposal_and_records_where_it_came_from(context):
+    draft = Draft(context, 4, Proposal(RING, MODEL))
+    assert not draft.change("brush").row_changes, "looking is not an edit"
     draft.add(patch(SPOT))
-    apply(desk, draft.change("brush"))
-    assert np.array_equal(masks(desk, 4)[1], RING | SPOT)
-    row = frame(desk, 4)
+    apply(context, draft.change("brush"))
+    assert np.array_equal(masks(context, 4)[1], RING | SPOT)
+    row = frame(context, 4)
     assert (row.state, row.origin, row.model, row.reviewer, row.seconds) == (
         "corrected",
         "corrected",
@@ -47,23 +47,25 @@ def test_an_edit_starts_from_the_proposal_and_records_where_it_came_from(desk):
     )
 
 
-def test_a_blind_edit_ignores_the_proposal(desk):
-    draft = Draft(replace(desk, blind=True), 4, Proposal(RING, MODEL))
+def test_a_blind_edit_ignores_the_proposal(context):
+    draft = Draft(replace(context, blind=True), 4, Proposal(RING, MODEL))
     draft.add(patch(SPOT))
-    apply(desk, draft.change("brush"))
-    assert np.array_equal(masks(desk, 4)[1], SPOT)
-    assert (frame(desk, 4).origin, frame(desk, 4).model, frame(desk, 4).blind) == (
+    apply(context, draft.change("brush"))
+    assert np.array_equal(masks(context, 4)[1], SPOT)
+    assert (frame(context, 4).origin, frame(context, 4).model, frame(context, 4).blind) == (
         "drawn",
         "",
         True,
     )
 
 
-def test_erasing_everything_says_no_polyp_and_makes_no_lesion(desk):
-    draft = Draft(desk, 4, Proposal(RING, MODEL))
+def test_erasing_everything_says_no_polyp_and_makes_no_lesion(context):
+    draft = Draft(context, 4, Proposal(RING, MODEL))
     draft.remove_island((50, 20))
-    apply(desk, draft.change("island"))
-    assert frame(desk, 4).state == State.NO_POLYP and not desk.project.lesions(desk.row.uuid)
+    apply(context, draft.change("island"))
+    assert frame(context, 4).state == State.NO_POLYP and not context.project.lesions(
+        context.row.uuid
+    )
 
 
 def test_working_on_one_lesion_leaves_the_other_untouched(reviewed):
@@ -81,24 +83,24 @@ def test_working_on_one_lesion_leaves_the_other_untouched(reviewed):
     assert masks(reviewed, 3)[2].any() and not (masks(reviewed, 3)[2] & RING).any()
 
 
-def test_predicted_pieces_keep_the_identity_of_the_lesions_before_them(desk):
+def test_predicted_pieces_keep_the_identity_of_the_lesions_before_them(context):
     one, two = disc(40, 48, 15), disc(110, 48, 15)
     for mask in (one, two):
-        paint(desk, 0, mask, new_lesion(desk).uuid)
+        paint(context, 0, mask, new_lesion(context).uuid)
 
     def propose(index):
         return Proposal(np.roll(one | two, index, axis=1), MODEL)
 
-    apply(desk, review.approve(desk, range(30), propose))
-    assert np.array_equal(masks(desk, 29)[1], np.roll(one, 29, axis=1))
-    assert np.array_equal(masks(desk, 29)[2], np.roll(two, 29, axis=1))
-    assert (frame(desk, 0).origin, frame(desk, 29).origin) == ("drawn", "approved_in_bulk")
+    apply(context, review.approve(context, range(30), propose))
+    assert np.array_equal(masks(context, 29)[1], np.roll(one, 29, axis=1))
+    assert np.array_equal(masks(context, 29)[2], np.roll(two, 29, axis=1))
+    assert (frame(context, 0).origin, frame(context, 29).origin) == ("drawn", "approved_in_bulk")
 
 
-def test_a_polyp_much_later_or_in_another_still_is_another_lesion(desk, tmp_path):
-    slow = add_recording(desk.project, write_video(tmp_path / "slow.mp4", 60, rate=1))
+def test_a_polyp_much_later_or_in_another_still_is_another_lesion(context, tmp_path):
+    slow = add_recording(context.project, write_video(tmp_path / "slow.mp4", 60, rate=1))
     stills = add_recording(
-        desk.project,
+        context.project,
         write_images(tmp_path / "s", {f"{i}.png": numbered(i) for i in range(2)}),
         stills=True,
     )

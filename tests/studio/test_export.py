@@ -34,8 +34,8 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def exported(desk, out, **options):
-    export(desk.project, out, ExportOptions(**options))
+def exported(context, out, **options):
+    export(context.project, out, ExportOptions(**options))
     return out
 
 
@@ -161,11 +161,11 @@ def test_an_export_imports_into_a_new_project(reviewed, tmp_path, cli, kind, dei
 
 
 @pytest.mark.parametrize("kind", ["png", "coco", "hdf5", "sunseg", "yolo", "video"])
-def test_stills_of_several_sizes(desk, tmp_path, cli, kind):
+def test_stills_of_several_sizes(context, tmp_path, cli, kind):
     folder = write_images(
         tmp_path / "stills", {"=a.png": numbered(1), "b.png": numbered(2, (71, 51))}
     )
-    stills, small = add_recording(desk.project, folder), disc(20, 20, 9, (71, 51))
+    stills, small = add_recording(context.project, folder), disc(20, 20, 9, (71, 51))
     paint(stills, 0, SPOT)
     paint(stills, 1, small)
     out = exported(stills, tmp_path / "out", format=kind)

@@ -8,11 +8,11 @@ import pytest
 
 from polypengine.inference.plan import coarse_pass, fine_pass
 from polypengine.inference.prediction import Prediction
-from polypengine.inference.survey import COARSE, EXACT, Survey
+from polypengine.inference.summary import COARSE, EXACT, FrameSummary
 from polypengine.media.field_of_view import Box
 from polypstudio.jobs import player
-from polypstudio.jobs.subject import Subject
-from polypstudio.project.cache import PredictionCache, cache_path
+from polypstudio.predictions.analysed import AnalysedRecording
+from polypstudio.predictions.cache import PredictionCache, cache_path
 from tests.support.clips import number_of
 
 
@@ -88,11 +88,11 @@ def test_the_cache_is_keyed_by_recording_model_and_field_of_view():
 
 @pytest.mark.parametrize("batch", [1, 16])
 def test_analysis_goes_coarse_to_fine_and_round_detections_first(batch):
-    survey = Survey.empty(5000)
-    scores, quality = survey.scores, survey.quality
+    summary = FrameSummary.empty(5000)
+    scores, quality = summary.scores, summary.quality
     steps = []
     for step in chain(
-        coarse_pass(survey, np.arange(0, 5000, 25), 0.5, batch), fine_pass(survey, 0.5, batch)
+        coarse_pass(summary, np.arange(0, 5000, 25), 0.5, batch), fine_pass(summary, 0.5, batch)
     ):
         assert 1 <= len(step.frames) <= batch
         for frame in step.frames:
@@ -125,9 +125,9 @@ class Clock:
 
 @pytest.mark.parametrize(("speed", "decoding"), [(0.25, 0.001), (1, 0.001), (4, 0.001), (4, 0.03)])
 def test_playback_keeps_the_recordings_time_and_drops_frames_if_it_must(
-    desk, tmp_path, monkeypatch, speed, decoding
+    context, tmp_path, monkeypatch, speed, decoding
 ):
-    clock, shown, recording = Clock(), [], desk.recording
+    clock, shown, recording = Clock(), [], context.recording
     playing = player.Player(lambda frame: shown.append((frame.index, clock.now)))
     playing.stop()
     monkeypatch.setattr(player, "time", clock)
@@ -135,19 +135,24 @@ def test_playback_keeps_the_recordings_time_and_drops_frames_if_it_must(
     read = recording.read
     monkeypatch.setattr(recording, "read", lambda index: clock.wait(decoding) or read(index))
     playing._play(
-        recording, player.Request(Subject(recording, None, PredictionCache(tmp_path, 30)), 0, speed)
+        recording,
+        player.Request(AnalysedRecording(recording, None, PredictionCache(tmp_path, 30)), 0, speed),
     )
     indices, times = np.array(shown).T
     assert times == pytest.approx(indices * 0.04 / speed, abs=2 * decoding)
     assert indices[-1] == 29 and (len(indices) == 29) == (decoding < 0.04 / speed)
 
 
-def test_each_frame_comes_with_its_own_prediction_or_none(desk, tmp_path):
+def test_each_frame_comes_with_its_own_prediction_or_none(context, tmp_path):
     cache, frames = PredictionCache(tmp_path, 30), queue.Queue()
     for index in range(0, 30, 3):
         cache.put(index, prediction(index))
     playing = player.Player(frames.put)
-    playing.submit(player.Request(Subject(desk.recording, None, cache), 0, 1, reference_interval=2))
+    playing.submit(
+        player.Request(
+            AnalysedRecording(context.recording, None, cache), 0, 1, reference_interval=2
+        )
+    )
     while (shown := frames.get(timeout=30)).index < 29:
         assert (number_of(shown.picture), number_of(shown.reference)) == (
             shown.index,

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from polypengine.assist.findings import Finding
 from polypengine.errors import UserError
 from polypengine.media.opening import open_recording
+from polypengine.review.findings import Finding
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
 from polypstudio.editing import lesions, marks, review
-from polypstudio.editing.carry import carry
 from polypstudio.editing.draft import Proposal
+from polypstudio.editing.propagation import propagate_lesions
 from polypstudio.exchange.items import chosen_frames
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.rows import State
@@ -22,8 +22,8 @@ from tests.support.clips import write_images
 from tests.support.projects import RING, SPOT, apply, dump, masks_by_number, new_lesion, paint
 
 
-def exported(desk, **options):
-    return chosen_frames(desk.project, desk.row, ExportOptions(**options)).tolist()
+def exported(context, **options):
+    return chosen_frames(context.project, context.row, ExportOptions(**options)).tolist()
 
 
 def test_a_verdict_on_a_finding_checks_no_frame_and_leaves_other_lesions_alone(reviewed):
@@ -40,32 +40,32 @@ def test_a_verdict_on_a_finding_checks_no_frame_and_leaves_other_lesions_alone(r
     )
 
 
-def test_changing_a_verdict_drops_a_lesion_that_held_nothing_else(desk):
-    apply(desk, marks.accept(desk, [Finding(10, 14, 12, 1)]))
-    apply(desk, marks.reject(desk, desk.project.marks(desk.row.uuid)))
-    assert not desk.project.lesions(desk.row.uuid)
-    assert [mark.kind for mark in desk.project.marks(desk.row.uuid)] == ["rejected"]
+def test_changing_a_verdict_drops_a_lesion_that_held_nothing_else(context):
+    apply(context, marks.accept(context, [Finding(10, 14, 12, 1)]))
+    apply(context, marks.reject(context, context.project.marks(context.row.uuid)))
+    assert not context.project.lesions(context.row.uuid)
+    assert [mark.kind for mark in context.project.marks(context.row.uuid)] == ["rejected"]
 
 
-def test_a_sighted_lesion_never_counts_as_polyp_free(desk):
+def test_a_sighted_lesion_never_counts_as_polyp_free(context):
     with pytest.raises(UserError, match="first frame before"):
-        marks.sight(desk, 5, is_first=False)
-    apply(desk, review.mark(desk, range(12), State.NO_POLYP))
-    apply(desk, marks.sight(desk, 10, is_first=True)[1])
-    apply(desk, marks.sight(desk, 19, is_first=False)[1])
-    apply(desk, review.mark(desk, range(15), State.NO_POLYP))
-    apply(desk, review.approve(desk, range(30), lambda _: Proposal(RING & False, "m")))
-    assert exported(desk, predicted=True) == [*range(10), *range(20, 30)]
+        marks.sight(context, 5, is_first=False)
+    apply(context, review.mark(context, range(12), State.NO_POLYP))
+    apply(context, marks.sight(context, 10, is_first=True)[1])
+    apply(context, marks.sight(context, 19, is_first=False)[1])
+    apply(context, review.mark(context, range(15), State.NO_POLYP))
+    apply(context, review.approve(context, range(30), lambda _: Proposal(RING & False, "m")))
+    assert exported(context, predicted=True) == [*range(10), *range(20, 30)]
 
 
-def test_marks_follow_their_lesion_through_split_merge_and_delete(desk):
-    project, recording = desk.project, desk.row.uuid
-    apply(desk, marks.accept(desk, [Finding(10, 20, 12, 1)]))
-    apply(desk, lesions.split(project, project.lesions(recording)[0], 15))
+def test_marks_follow_their_lesion_through_split_merge_and_delete(context):
+    project, recording = context.project, context.row.uuid
+    apply(context, marks.accept(context, [Finding(10, 20, 12, 1)]))
+    apply(context, lesions.split(project, project.lesions(recording)[0], 15))
     assert sorted(project.spans(recording).values()) == [(10, 14, 0), (15, 20, 0)]
-    apply(desk, lesions.merge(project, *project.lesions(recording)))
+    apply(context, lesions.merge(project, *project.lesions(recording)))
     assert list(project.spans(recording).values()) == [(10, 20, 0)]
-    apply(desk, lesions.delete(project, *project.lesions(recording)))
+    apply(context, lesions.delete(project, *project.lesions(recording)))
     assert not project.marks(recording)
 
 
@@ -74,23 +74,29 @@ def test_poor_stretches_can_be_left_out_of_an_export(reviewed):
     assert (exported(reviewed), exported(reviewed, skip_poor=True)) == ([2, 3, 5], [2, 5])
 
 
-def test_propagation_stops_at_decided_frames_uses_both_ends_and_spares_other_lesions(desk):
+def test_propagation_stops_at_decided_frames_uses_both_ends_and_spares_other_lesions(context):
     def track(frames, start, end):
         asked.append((list(frames), end is not None))
         return [(index, start | RING) for index in frames]
 
-    first, second, asked = new_lesion(desk), new_lesion(desk), []
+    first, second, asked = new_lesion(context), new_lesion(context), []
     for index, mask, lesion in ((10, RING, first), (13, RING, first), (10, SPOT, second)):
-        paint(desk, index, mask, lesion.uuid)
-    apply(desk, review.mark(desk, range(7, 8), State.NO_POLYP))
+        paint(context, index, mask, lesion.uuid)
+    apply(context, review.mark(context, range(7, 8), State.NO_POLYP))
     for lesion in (first, second):
-        apply(desk, carry(replace(desk, selected=lesion.uuid), 10, (1, -1), track, "m"))
+        apply(
+            context,
+            propagate_lesions(replace(context, selected=lesion.uuid), 10, (1, -1), track, "m"),
+        )
     assert asked == [([11, 12], True), ([9, 8], False), ([11, 12], False), ([9, 8], False)]
-    masks = masks_by_number(desk.project, desk.row.uuid, 12)
+    masks = masks_by_number(context.project, context.row.uuid, 12)
     assert np.array_equal(masks[1], RING) and np.array_equal(masks[2], SPOT)
-    assert (exported(desk), exported(desk, propagated=True)) == ([7, 10, 13], list(range(7, 14)))
+    assert (exported(context), exported(context, propagated=True)) == (
+        [7, 10, 13],
+        list(range(7, 14)),
+    )
     with pytest.raises(UserError, match="corrected or approved"):
-        carry(desk, 12, (1,), track, "m")
+        propagate_lesions(context, 12, (1,), track, "m")
 
 
 def test_the_report_is_one_page_that_says_what_was_not_reviewed(reviewed, tmp_path, cli):

@@ -158,11 +158,11 @@ def test_a_damaged_mask_is_never_read_as_empty(reviewed):
         masks_by_number(reviewed.project, reviewed.row.uuid, 2)
 
 
-def test_backups_roll_and_a_damaged_project_names_the_newest(desk, tmp_path, monkeypatch):
-    path = Path(shutil.copy(desk.project.path, tmp_path / "a.polyp"))
+def test_backups_roll_and_a_damaged_project_names_the_newest(context, tmp_path, monkeypatch):
+    path = Path(shutil.copy(context.project.path, tmp_path / "a.polyp"))
     for index in range(5):
         with Project.open(path) as project:
-            paint(replace(desk, project=project), index, RING)
+            paint(replace(context, project=project), index, RING)
     for age, frames in ((1, 5), (2, 4), (3, 3)):
         with Project.open(tmp_path / f"a.polyp.backup{age}") as backup:
             assert backup.read_only and len(dump(backup)["frames"]) == frames
@@ -172,9 +172,9 @@ def test_backups_roll_and_a_damaged_project_names_the_newest(desk, tmp_path, mon
         Project.open(path)
 
     monkeypatch.setattr(store, "_BACKUP_SECONDS", 0)
-    paint(desk, 0, RING)
-    desk.project._backup.join()
-    assert database.backup_path(desk.project.path, 1).exists(), (
+    paint(context, 0, RING)
+    context.project._backup.join()
+    assert database.backup_path(context.project.path, 1).exists(), (
         "also made while the project is open"
     )
 
@@ -233,9 +233,9 @@ def test_300_recordings_keep_few_files_open(tmp_path):
             (path := tmp_path / f"{number}.mp4").write_bytes(
                 data + b"\0\0\0\x0cfree" + number.to_bytes(4)
             )
-            desk = add_recording(project, path)
-            paint(desk, 1, disc(9, 9, 5, (32, 32)))
-        apply(desk, mark(desk, range(1), State.NO_POLYP))
+            context = add_recording(project, path)
+            paint(context, 1, disc(9, 9, 5, (32, 32)))
+        apply(context, mark(context, range(1), State.NO_POLYP))
         done = export(
             project,
             tmp_path / "out",

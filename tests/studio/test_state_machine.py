@@ -23,16 +23,16 @@ FRAMES, SIZE = 6, (32, 24)
 class Machine:
     """``frames`` maps an index to (state, image of lesion numbers); ``notes`` a number to text."""
 
-    def __init__(self, desk, rng):
-        self.desk, self.rng = desk, rng
+    def __init__(self, context, rng):
+        self.context, self.rng = context, rng
         self.frames, self.notes = {}, {}
         self.start()
 
     def start(self):
-        self.project = self.desk.project
+        self.project = self.context.project
         self.project.query("PRAGMA synchronous = OFF")
         self.history, self.overview = History(self.project), Overview(self.project)
-        self.overview.follow(self.desk.row.uuid, FRAMES)
+        self.overview.follow(self.context.row.uuid, FRAMES)
         self.past, self.future = [], []
 
     def step(self):
@@ -46,7 +46,7 @@ class Machine:
             action(before[1])
             return
         change = (action if len(self.notes) >= 2 else self.add)()
-        assert bool(change and change.swaps) == (self.summary() != before[0])
+        assert bool(change and change.row_changes) == (self.summary() != before[0])
         if change and self.history.do(change, "Ann"):
             self.overview.update(change)
             self.past.append(before[1])
@@ -58,7 +58,7 @@ class Machine:
         )
 
     def pick(self, count=1):
-        return self.rng.sample(self.project.lesions(self.desk.row.uuid), count)
+        return self.rng.sample(self.project.lesions(self.context.row.uuid), count)
 
     def stretch(self):
         first = self.rng.randrange(FRAMES)
@@ -69,7 +69,7 @@ class Machine:
 
     def brush(self, erase=False):
         (lesion,), index, blob = self.pick(), self.rng.randrange(FRAMES), self.blob()
-        draft = Draft(replace(self.desk, selected=lesion.uuid), index, None)
+        draft = Draft(replace(self.context, selected=lesion.uuid), index, None)
         (draft.cut if erase else draft.add)(patch(blob))
         old = self.frames.get(index, (None, np.zeros(blob.shape, int)))[1]
         new = np.where(
@@ -86,15 +86,15 @@ class Machine:
         frames, state = self.stretch(), self.rng.choice(["no_polyp", "unusable", "approved"])
         if state != "approved":
             self.frames |= {index: (state, np.zeros(SIZE[::-1], int)) for index in frames}
-            return review.mark(self.desk, frames, State(state))
+            return review.mark(self.context, frames, State(state))
         (lesion,), blob, index = self.pick(), self.blob(), frames[0]
         change = review.approve(
-            replace(self.desk, selected=lesion.uuid), frames[:1], lambda _: Proposal(blob, "m")
+            replace(self.context, selected=lesion.uuid), frames[:1], lambda _: Proposal(blob, "m")
         )
         if index not in self.frames:
             # The lesion that the blob overlaps most in the closest frame with masks takes it.
             marked = [
-                (abs(self.desk.recording.times[i] - self.desk.recording.times[index]), i)
+                (abs(self.context.recording.times[i] - self.context.recording.times[index]), i)
                 for i, (_, image) in self.frames.items()
                 if image.any()
             ]
@@ -114,11 +114,11 @@ class Machine:
     def revert(self):
         frames = self.stretch()
         self.frames = {index: value for index, value in self.frames.items() if index not in frames}
-        return review.revert(self.desk, frames)
+        return review.revert(self.context, frames)
 
     def add(self):
         self.notes[max(self.notes, default=0) + 1] = ""
-        return lesions.add(self.project, self.desk.row.uuid)[1]
+        return lesions.add(self.project, self.context.row.uuid)[1]
 
     def note(self):
         (lesion,) = self.pick()
@@ -178,11 +178,11 @@ class Machine:
 
     def reopen(self, _):
         self.project.close()
-        self.desk = replace(self.desk, project=Project.open(self.project.path))
+        self.context = replace(self.context, project=Project.open(self.project.path))
         self.start()
 
     def check(self):
-        recording, stored = self.desk.row.uuid, {}
+        recording, stored = self.context.row.uuid, {}
         for index in range(FRAMES):
             if frame := self.project.frame(recording, index):
                 masks = masks_by_number(self.project, recording, index)
@@ -204,10 +204,10 @@ class Machine:
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_project_agrees_with_a_plain_model(tmp_path, seed):
-    desk = add_recording(
+    context = add_recording(
         Project.create(tmp_path / "a.polyp"), write_video(tmp_path / "a.mp4", FRAMES, size=SIZE)
     )
-    machine = Machine(desk, random.Random(seed))
+    machine = Machine(context, random.Random(seed))
     for _ in range(300):
         machine.step()
         machine.check()

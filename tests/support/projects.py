@@ -6,11 +6,11 @@ from polypengine.masks.shapes import Patch
 from polypengine.media.field_of_view import Box
 from polypengine.media.opening import open_recording
 from polypstudio.editing import lesions, review
+from polypstudio.editing.context import EditContext
 from polypstudio.editing.draft import Draft, Proposal
-from polypstudio.editing.frames import Desk
 from polypstudio.project import links
-from polypstudio.project.intake import row_for
-from polypstudio.project.rows import Change, State, Swap
+from polypstudio.project.opening import row_for
+from polypstudio.project.rows import Change, RowChange, State
 from tests.support.clips import disc
 
 RING = disc(50, 48, 30) & ~disc(50, 48, 12)
@@ -25,24 +25,24 @@ def patch(mask):
 def add_recording(project, path, **details):
     with open_recording(path) as recording:
         row = replace(row_for(recording, project.recordings()), **details)
-    project.apply(Change("add a recording", (Swap(None, row),)), "tester")
+    project.apply(Change("add a recording", (RowChange(None, row),)), "tester")
     links.relink(project, row.uuid, path)
-    return Desk(project, row, recording, "Dr Test")
+    return EditContext(project, row, recording, "Dr Test")
 
 
-def apply(desk, change):
-    desk.project.apply(change, desk.reviewer)
+def apply(context, change):
+    context.project.apply(change, context.reviewer)
 
 
-def paint(desk, index, mask, lesion=None):
-    draft = Draft(replace(desk, selected=lesion), index, None)
+def paint(context, index, mask, lesion=None):
+    draft = Draft(replace(context, selected=lesion), index, None)
     draft.add(patch(mask))
-    apply(desk, draft.change("brush"))
+    apply(context, draft.change("brush"))
 
 
-def new_lesion(desk):
-    lesion, change = lesions.add(desk.project, desk.row.uuid)
-    apply(desk, change)
+def new_lesion(context):
+    lesion, change = lesions.add(context.project, context.row.uuid)
+    apply(context, change)
     return lesion
 
 
@@ -51,21 +51,25 @@ def masks_by_number(project, recording, index):
     return {project.lesion(key).number: mask for key, mask in project.masks(frame).items()}
 
 
-def review_a_little(desk):
+def review_a_little(context):
     """Frame 2 has two lesions, 3 is approved, 5 has no polyp, 6 is unusable; the rest are open."""
-    first, second = new_lesion(desk), new_lesion(desk)
-    paint(desk, 2, RING, first.uuid)
-    paint(desk, 2, SPOT, second.uuid)
-    apply(desk, review.approve(desk, range(3, 4), lambda _: Proposal(RING, "0123456789abcdef")))
-    apply(desk, review.mark(desk, range(5, 6), State.NO_POLYP))
-    apply(desk, review.mark(desk, range(6, 7), State.UNUSABLE))
+    first, second = new_lesion(context), new_lesion(context)
+    paint(context, 2, RING, first.uuid)
+    paint(context, 2, SPOT, second.uuid)
+    apply(
+        context, review.approve(context, range(3, 4), lambda _: Proposal(RING, "0123456789abcdef"))
+    )
+    apply(context, review.mark(context, range(5, 6), State.NO_POLYP))
+    apply(context, review.mark(context, range(6, 7), State.UNUSABLE))
     for field, text in {
         "note": NOTE,
         "size_mm": "4,5",
         "paris": "0-Is",
         "removal": "argon",
     }.items():
-        apply(desk, lesions.edit(desk.project, desk.project.lesion(first.uuid), field, text))
+        apply(
+            context, lesions.edit(context.project, context.project.lesion(first.uuid), field, text)
+        )
 
 
 def dump(project):

@@ -11,7 +11,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, MODEL, resource
-from polypstudio.jobs.model import ModelChoice
+from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.ui.main_window import MainWindow
 from polypstudio.ui.theme import apply_theme
 
@@ -57,7 +57,7 @@ class User:
             QTest.keyClick(
                 self.window.windowHandle(), combination.key(), combination.keyboardModifiers()
             )
-            if self.playback.subject and not self.playback.playing:
+            if self.playback.analysed and not self.playback.playing:
                 self.settle()
 
     def type(self, text):
@@ -197,14 +197,14 @@ def demo_cache(tmp_path_factory):
     from polypengine.media.fingerprint import content_fingerprint
     from polypengine.media.opening import open_recording
     from polypstudio.jobs.predictor import Predictor
-    from polypstudio.jobs.subject import open_subject
+    from polypstudio.predictions.analysed import open_analysed
 
     folder = tmp_path_factory.mktemp("cached")
     model = ModelChoice(resource(MODEL), "cpu")
     with pytest.MonkeyPatch.context() as patch, open_recording(resource(DEMO)) as demo:
         patch.setenv("POLYPSTUDIO_HOME", str(folder))
-        subject = open_subject(demo, content_fingerprint(demo.path), demo.field_of_view(), model)
-        with Predictor(model, print).predicting(subject) as predict:
+        analysed = open_analysed(demo, content_fingerprint(demo.path), demo.field_of_view(), model)
+        with Predictor(model, print).predicting(analysed) as predict:
             for index in (0, *CACHED):
                 predict(index)
     return folder / "cache"

@@ -17,24 +17,24 @@ from polypengine.adaptation.gather import gather
 from polypengine.adaptation.patches import Patches, match_patches
 from polypengine.adaptation.plan import Plan
 from polypengine.adaptation.pool import POOL, Pool
-from polypengine.adaptation.sources import Source, digest
+from polypengine.adaptation.sources import TrainingRecording, digest
 from polypengine.adaptation.student import Student
 from polypengine.errors import InputError, UserError
 from polypengine.inference.segmenter import Segmenter
 from polypengine.manifest import read_json
-from polypengine.mast.header import ModelHeader, fingerprint, read_header
-from polypengine.mast.model_file import load_model, require_new_model_path, save_model
 from polypengine.mast.network import Mast
+from polypengine.models.header import ModelHeader, fingerprint, read_header
+from polypengine.models.model_file import load_model, require_new_model_path, save_model
 from polypengine.progress import OnProgress, ignore_progress
+from polypengine.training.checkpoints import RUN, checkpoint_dir, claim
 from polypengine.training.loop import Schedule, fit
-from polypengine.training.workbench import RUN, claim, workbench
 from polypengine.uniam.familiarity import Familiarity
 
 _CHECKPOINT_SECONDS = 20
 
 
 def adapt(
-    sources: Sequence[Source],
+    sources: Sequence[TrainingRecording],
     parent: Path,
     start: Path,
     out: Path,
@@ -48,7 +48,7 @@ def adapt(
     ``start`` must have a dictionary.
     """
     require_new_model_path(out)
-    work = workbench(out)
+    work = checkpoint_dir(out)
     run = {
         "parent": [str(parent.absolute()), fingerprint(parent)],
         "start": [str(start.absolute()), fingerprint(start)],
@@ -70,7 +70,7 @@ def resume(
     out: Path, device: torch.device, on_progress: OnProgress = ignore_progress
 ) -> ModelHeader:
     """Finish the run that was to write ``out``, from its own copy of the frames."""
-    work = workbench(out)
+    work = checkpoint_dir(out)
     run = read_json(work / RUN)
     for path, known in (run["parent"], run["start"]):
         read_header(Path(path))
@@ -88,7 +88,7 @@ def resume(
 def _finish(
     run: dict[str, Any], pool: Pool, out: Path, device: torch.device, on_progress: OnProgress
 ) -> ModelHeader:
-    plan, work = Plan(**run["plan"]), workbench(out)
+    plan, work = Plan(**run["plan"]), checkpoint_dir(out)
     parent, start = Path(run["parent"][0]), Path(run["start"][0])
     torch.manual_seed(plan.seed)
     network, started = load_model(start)

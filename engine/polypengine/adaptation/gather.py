@@ -12,13 +12,13 @@ from polypengine.adaptation import sampling
 from polypengine.adaptation.plan import LABELLING, SAMPLING, Plan
 from polypengine.adaptation.pool import Basis, Example, Pool, hold_out
 from polypengine.adaptation.sampling import Run, read_crop
-from polypengine.adaptation.sources import Source
+from polypengine.adaptation.sources import TrainingRecording
 from polypengine.adaptation.teacher import pseudo_labels
 from polypengine.arrays import Picture
 from polypengine.errors import InputError, UserError
 from polypengine.inference.segmenter import Segmenter
-from polypengine.mast.header import read_header
 from polypengine.media.images import resize
+from polypengine.models.header import read_header
 from polypengine.progress import OnProgress, Progress
 
 FEWEST_FRAMES, FEWEST_CHECKED = 16, 8
@@ -27,7 +27,7 @@ _LARGEST_CROP = 720
 
 
 def gather(
-    sources: Sequence[Source],
+    sources: Sequence[TrainingRecording],
     model: Path,
     plan: Plan,
     device: torch.device,

@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from polypengine.adaptation.sources import Source, digest
+from polypengine.adaptation.sources import TrainingRecording, digest
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.files import written_aside
@@ -73,7 +73,7 @@ class Pool:
             ) from None
 
 
-def hold_out(examples: Sequence[Example], sources: Sequence[Source]) -> str:
+def hold_out(examples: Sequence[Example], sources: Sequence[TrainingRecording]) -> str:
     """Set each example's role, and say in words how they were divided. Nothing is random."""
     by_key = {source.key: source for source in sources}
     set_aside = [one for one in examples if by_key[one.source].validation]
@@ -109,7 +109,7 @@ def hold_out(examples: Sequence[Example], sources: Sequence[Source]) -> str:
     return " and ".join(text for way, text in words.items() if way in ways)
 
 
-def _hold_out_the_end(examples: Sequence[Example], source: Source) -> None:
+def _hold_out_the_end(examples: Sequence[Example], source: TrainingRecording) -> None:
     strata: dict[object, list[Example]] = {}
     for one in sorted(examples, key=lambda one: one.frame):
         strata.setdefault((one.basis, bool(one.mask.any())), []).append(one)

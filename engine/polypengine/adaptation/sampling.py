@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polypengine.adaptation.plan import SAMPLING
-from polypengine.adaptation.sources import Source, digest
+from polypengine.adaptation.sources import TrainingRecording, digest
 from polypengine.arrays import Picture
-from polypengine.assist.poor_frames import poor_looks
 from polypengine.errors import InputError
 from polypengine.media.field_of_view import Box, find_field_of_view
-from polypengine.media.glance import THUMBNAIL, glance
+from polypengine.media.frame_stats import THUMBNAIL, frame_stats
 from polypengine.media.images import resize
 from polypengine.progress import OnProgress, Progress
+from polypengine.review.poor_frames import poor_looks
 
 _SOURCES, _GLANCES = 48, 3
 """At most so many recordings are looked at, with so many glances for each frame wanted."""
@@ -29,7 +29,7 @@ _MOSTLY_POOR = 0.7
 class Run(NamedTuple):
     """Frames of one source, close in time."""
 
-    source: Source
+    source: TrainingRecording
     frames: tuple[int, ...]
 
 
@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     """One of its frames."""
 
 
-def read_crop(source: Source, index: int) -> tuple[Picture, Box]:
+def read_crop(source: TrainingRecording, index: int) -> tuple[Picture, Box]:
     picture, box = source.recording.read(index), source.box
     if box is None or picture.shape[1::-1] != source.recording.size:
         box = find_field_of_view([picture])
@@ -47,34 +47,38 @@ def read_crop(source: Source, index: int) -> tuple[Picture, Box]:
 
 
 def candidates(
-    sources: Sequence[Source], frames: int, side: int, screening: bool, on_progress: OnProgress
+    sources: Sequence[TrainingRecording],
+    frames: int,
+    side: int,
+    screening: bool,
+    on_progress: OnProgress,
 ) -> list[Candidate]:
     """Up to ``frames`` runs, each as unlike those before it as can be."""
     sources = sorted(sources, key=lambda source: digest(source.key))[:_SOURCES]
-    glimpses: list[tuple[Source, tuple[int, tuple[int, ...]]]] = []
+    glimpses: list[tuple[TrainingRecording, tuple[int, tuple[int, ...]]]] = []
     # The shortest go first, and leave to the others what they cannot use of their share.
     for done, source in enumerate(sorted(sources, key=lambda s: len(s.recording) / _span(s))):
         share = max(4, (_GLANCES * frames - len(glimpses)) // (len(sources) - done))
         glimpses += [(source, pair) for pair in _glimpses(source, share)]
-    found, glances = [], []
+    found, stats = [], []
     for done, (source, (index, run)) in enumerate(glimpses):
         with suppress(InputError):
             square = resize(read_crop(source, index)[0], side, side)
             found.append(Candidate(Run(source, run), square))
-            glances.append(glance(square))
+            stats.append(frame_stats(square))
         if done + 1 == len(glimpses) or glimpses[done + 1][0] is not source:
             source.recording.close()
         on_progress(Progress(SAMPLING, done, 3 * len(glimpses)))
     if not found:
         return []
-    looks = np.stack(glances)
+    looks = np.stack(stats)
     good = np.flatnonzero(~_poor(looks) | (not screening))
     return [found[good[place]] for place in _varied(looks[good][:, THUMBNAIL], frames)]
 
 
-def _poor(glances: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    poor = np.zeros(len(glances), np.bool_)
-    for kind, flagged in poor_looks(glances).items():
+def _poor(stats: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    poor = np.zeros(len(stats), np.bool_)
+    for kind, flagged in poor_looks(stats).items():
         if kind == "dark" or flagged.mean() <= _MOSTLY_POOR:
             poor |= flagged
     return poor
@@ -119,7 +123,7 @@ def choose_runs(
     return merged
 
 
-def checked_frames(sources: Sequence[Source], most: int) -> list[Run]:
+def checked_frames(sources: Sequence[TrainingRecording], most: int) -> list[Run]:
     """Spread over time and sources. Corrections, approvals and empty frames each get a share."""
     strata: dict[tuple[bool, bool], list[tuple[int, int]]] = {}
     for number, source in enumerate(sources):
@@ -138,17 +142,17 @@ def _taken(order: Sequence[Candidate], frames: float) -> list[Candidate]:
     return list(order[: int(np.count_nonzero(before < frames))])
 
 
-def _step(source: Source) -> int:
+def _step(source: TrainingRecording) -> int:
     """A folder's images may already lie far apart."""
     recording = source.recording
     return 1 if recording.path.is_dir() else max(1, round(recording.frame_rate / _RUN_RATE))
 
 
-def _span(source: Source) -> int:
+def _span(source: TrainingRecording) -> int:
     return 1 if source.recording.stills else _RUN * _step(source)
 
 
-def _glimpses(source: Source, most: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+def _glimpses(source: TrainingRecording, most: int) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Frames to glance at, each with the run that it stands for."""
     recording, step, span = source.recording, _step(source), _span(source)
     free = np.ones(len(recording), np.bool_) if source.skip is None else ~source.skip

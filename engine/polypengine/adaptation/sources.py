@@ -17,7 +17,7 @@ from polypengine.media.images import image_size, read_image
 from polypengine.media.recording import DEFAULT_RATE, Recording
 
 
-class Label(NamedTuple):
+class CheckedFrame(NamedTuple):
     load: Callable[[], Mask] | None
     """None for a frame with no polyp."""
     approved: bool = False
@@ -25,14 +25,14 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class TrainingRecording:
     key: str
     """Names the content."""
     name: str
     recording: Recording
     box: Box | None
     """The field of view; None for stills."""
-    labels: Mapping[int, Label] = field(default_factory=dict)
+    labels: Mapping[int, CheckedFrame] = field(default_factory=dict)
     skip: Mask | None = None
     """Frames that must get no pseudo-label."""
     patient: str = ""
@@ -45,11 +45,13 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def recording_source(recording: Recording, name: str) -> Source:
-    return Source(content_fingerprint(recording.path), name, recording, recording.field_of_view())
+def recording_source(recording: Recording, name: str) -> TrainingRecording:
+    return TrainingRecording(
+        content_fingerprint(recording.path), name, recording, recording.field_of_view()
+    )
 
 
-def labelled_sources(sets: Sequence[LabelledSet]) -> list[Source]:
+def labelled_sources(sets: Sequence[LabelledSet]) -> list[TrainingRecording]:
     """Each clip is a source, and each set's stills are one. Held-out splits are left out."""
     groups: list[tuple[str, Sequence[Sample], bool]] = []
     for one in (one.for_training() for one in sets):
@@ -61,11 +63,11 @@ def labelled_sources(sets: Sequence[LabelledSet]) -> list[Source]:
     for name, samples, unrelated in groups:
         recording = _Samples(samples, unrelated)
         labels = {
-            index: Label(partial(_mask, sample) if read_mask(sample.mask).any() else None)
+            index: CheckedFrame(partial(_mask, sample) if read_mask(sample.mask).any() else None)
             for index, sample in enumerate(samples)
         }
         key = digest([content_fingerprint(sample.image) for sample in samples])
-        sources.append(Source(key, name, recording, recording.field_of_view(), labels))
+        sources.append(TrainingRecording(key, name, recording, recording.field_of_view(), labels))
     return sources
 
 

@@ -20,8 +20,8 @@ from polypengine.mast.network import Mast
 from polypengine.progress import OnProgress
 from polypengine.training import augment
 from polypengine.training.augment import Pose, View
-from polypengine.training.frozen import Shelf, frozen_states, stacked
-from polypengine.training.objectives import finishing_loss
+from polypengine.training.frozen import FeatureCache, frozen_states, stacked
+from polypengine.training.objectives import refinement_loss
 from polypengine.uniam import losses
 from polypengine.uniam.dictionary import Dictionary
 from polypengine.uniam.views import unit
@@ -67,7 +67,7 @@ class Student:
                 "every polyp that was found is held out for the comparison, or looks unfamiliar; "
                 "add another recording that shows one, or outline one in a few frames"
             )
-        self._shelf = Shelf(folder, len(self._turns))
+        self._features = FeatureCache(folder, len(self._turns))
         self.checked_share = float(np.mean([examples[number].real for number, _ in self._turns]))
         self.critic = losses.make_critic(encoder.channels[-1]).to(encoder.mean.device)
         self.terms: dict[str, float] = {}
@@ -93,11 +93,11 @@ class Student:
             kept = [state[0] for state in states(picture[None])] if states else []
             return [torch.tensor([number]), origins, picture, mask, *kept]
 
-        self._shelf.fill(make, ENCODING, on_progress)
+        self._features.fill(make, ENCODING, on_progress)
 
     def batches(self, steps: range) -> Iterator[list[Tensor]]:
         for step in steps:
-            rows = self._shelf.draw(step, self._plan.batch_size, self._plan.seed)
+            rows = self._features.draw(step, self._plan.batch_size, self._plan.seed)
             yield stacked(
                 [[*self._marks(int(n), origins, rest[1]), *rest] for n, origins, *rest in rows]
             )
@@ -121,8 +121,8 @@ class Student:
         )
         terms = {"segmentation": structure_loss(outputs, small, weights * trust)}
         if network.finish is not None:
-            maps = network.finish_tokens(taps), levels[0], outputs[-1]
-            terms["segmentation"] += finishing_loss(network.finish, *maps, pictures, masks, trust)
+            maps = network.refinement_tokens(taps), levels[0], outputs[-1]
+            terms["segmentation"] += refinement_loss(network.finish, *maps, pictures, masks, trust)
         if self._uniam is not None:
             flat = (part.flatten() for part in (common, polyp, classes, sureness))
             terms |= self._alignment(taps[-1].flatten(2).mT.flatten(0, 1), *flat)

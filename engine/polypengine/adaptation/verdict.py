@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
-from polypengine.mast.header import ModelHeader
+from polypengine.models.header import ModelHeader
 
 ENOUGH = 4
 """Fewer frames than this are no evidence."""

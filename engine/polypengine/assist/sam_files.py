@@ -5,7 +5,7 @@ from pathlib import Path
 
 from polypengine.errors import InputError, UserError, describe
 from polypengine.manifest import read_json
-from polypengine.mast.header import read_metadata
+from polypengine.models.header import read_metadata
 
 REPOSITORY = "facebook/sam2.1-hiera-tiny"
 MEGABYTES = 156

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from polypengine.arrays import Picture
-from polypengine.assist.findings import group_findings
 from polypengine.datasets import Clip, LabelledSet
 from polypengine.errors import UserError
 from polypengine.inference.plan import coarse_pass
 from polypengine.inference.segmenter import Segmenter
 from polypengine.inference.stream import FrameStream
-from polypengine.inference.survey import Survey
+from polypengine.inference.summary import FrameSummary
 from polypengine.masks.files import read_mask
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import read_image, resize
 from polypengine.progress import OnProgress, Progress
+from polypengine.review.findings import group_findings
 
 _RATE, _HELD, _SIZE = 25, 8, (480, 432)
 """The sets keep only some of their videos' frames, so each is held for a third of a second."""
@@ -44,7 +44,7 @@ def evaluate_findings(
             joined += [(clip, index, field) for index in range(len(clip.samples))]
             polyp_of += [number if read_mask(sample.mask).any() else -1 for sample in clip.samples]
     polyps = np.repeat(polyp_of, _HELD)
-    times, survey = np.arange(len(polyps)) / _RATE, Survey.empty(len(polyps))
+    times, summary = np.arange(len(polyps)) / _RATE, FrameSummary.empty(len(polyps))
 
     def read(frame: int) -> Picture:
         clip, index, field = joined[frame // _HELD]
@@ -52,18 +52,18 @@ def evaluate_findings(
 
     def tally() -> tuple[int, int, int]:
         """Polyps found, findings, and those findings that hold no polyp."""
-        findings = group_findings(survey, times, cutoff)
-        hits = np.where(survey.scores > cutoff, polyps, -1)
+        findings = group_findings(summary, times, cutoff)
+        hits = np.where(summary.scores > cutoff, polyps, -1)
         held = [set(hits[one.first : one.last + 1].tolist()) - {-1} for one in findings]
         return len(set().union(*held)), len(held), held.count(set())
 
     stream, cutoff = FrameStream(segmenter, read, Box(0, 0, *_SIZE)), segmenter.header.cutoff
     total, useful, began = len(set(polyp_of) - {-1}), None, time.perf_counter()
-    for step in coarse_pass(survey, np.arange(0, len(times), _HELD), cutoff, segmenter.batch_size):
+    for step in coarse_pass(summary, np.arange(0, len(times), _HELD), cutoff, segmenter.batch_size):
         analyses = stream.analyse_many(step.frames, coarse=True)
         for index, analysis in zip(step.frames, analyses, strict=True):
-            survey.record(index, analysis.prediction)
-        done = int(np.count_nonzero(survey.quality))
+            summary.record(index, analysis.prediction)
+        done = int(np.count_nonzero(summary.quality))
         if useful is None and tally()[0] >= 0.8 * total:
             useful = time.perf_counter() - began
         on_progress(Progress("Coarse pass", done, max(done, len(joined))))

@@ -14,7 +14,6 @@ from polypengine.arrays import Mask
 from polypengine.assist.clicks import ClickSession
 from polypengine.assist.features import FeatureSource
 from polypengine.assist.propagation import open_stretch, propagate
-from polypengine.assist.review_queue import ReviewState, rank
 from polypengine.assist.sam import Sam
 from polypengine.datasets import Clip, LabelledSet
 from polypengine.evaluation.assisted import CLICKS
@@ -22,9 +21,10 @@ from polypengine.evaluation.clicker import Answer, clicking, sam_alone
 from polypengine.evaluation.overlap import dice
 from polypengine.evaluation.segmentation import clip_stream
 from polypengine.inference.segmenter import Segmenter
-from polypengine.inference.survey import Survey
+from polypengine.inference.summary import FrameSummary
 from polypengine.masks.shapes import bounds
 from polypengine.progress import OnProgress, Progress
+from polypengine.review.queue import ReviewState, rank
 
 GOAL = 0.9
 _RATE = 25
@@ -44,13 +44,16 @@ class _Work:
         self, clip: Clip, segmenter: Segmenter, sam: Sam | None, tick: Callable[[], None]
     ) -> None:
         count, stream = len(clip.samples), clip_stream(clip, segmenter)
-        self.source, self.survey = FeatureSource(stream, sam, keep=count), Survey.empty(count)
+        self.source, self.summary = (
+            FeatureSource(stream, sam, keep=count),
+            FrameSummary.empty(count),
+        )
         self.truths = [sample.load()[1] for sample in clip.samples]
         self.times, self._cutoff = np.arange(count) / _RATE, segmenter.header.cutoff
         self._predicted = []
         for index in range(count):
             prediction = stream.analyse(index).prediction
-            self.survey.record(index, prediction)
+            self.summary.record(index, prediction)
             self._predicted.append(prediction.mask(self._cutoff))
             tick()
         self.reset()
@@ -67,7 +70,7 @@ class _Work:
         return self._scores
 
     def best(self) -> tuple[float, int]:
-        picks = rank(self.survey, self.times, self._cutoff, self.state, 1)
+        picks = rank(self.summary, self.times, self._cutoff, self.state, 1)
         return (picks[0].priority, picks[0].frame) if picks else (-1, -1)
 
     def visit(self, index: int) -> int:

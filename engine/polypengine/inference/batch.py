@@ -27,7 +27,7 @@ _WRITERS, _WAITING = 4, 64
 
 
 @dataclass(frozen=True)
-class Segmented:
+class SegmentedRecording:
     frames: int
     frames_with_polyp: int
 
@@ -43,7 +43,7 @@ def segment_recording(
     mode: Mode = "standard",
     on_prediction: Callable[[int, Prediction], None] | None = None,
     on_progress: OnProgress = ignore_progress,
-) -> Segmented:
+) -> SegmentedRecording:
     """Write ``masks/`` and any ``overlay.mp4``; then ``frames.csv``, which marks it finished.
 
     Decoding, the model and writing overlap.
@@ -90,7 +90,7 @@ def segment_recording(
             if on_prediction is not None:
                 on_prediction(index, prediction)
             on_progress(Progress(out.name, index + 1, len(recording)))
-    return Segmented(len(recording), with_polyp)
+    return SegmentedRecording(len(recording), with_polyp)
 
 
 def _in_order(futures: Iterable[Future[_Result]]) -> Iterator[_Result]:

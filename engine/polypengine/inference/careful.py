@@ -37,7 +37,7 @@ _VOTE = 0.5
 
 
 @dataclass(frozen=True)
-class Look:
+class AugmentedResult:
     """A frame after its extra passes, before its neighbours have spoken."""
 
     analysis: Analysis
@@ -58,7 +58,7 @@ class CarefulStream(FrameStream):
     ) -> None:
         super().__init__(segmenter, read, field, size)
         self._count = count
-        self._looks: OrderedDict[int, Look] = OrderedDict()
+        self._looks: OrderedDict[int, AugmentedResult] = OrderedDict()
 
     def analyse_many(self, frames: Sequence[int], *, coarse: bool = False) -> list[Analysis]:
         if coarse and self._field is not None:
@@ -80,7 +80,7 @@ class CarefulStream(FrameStream):
             results.append(replace(look.analysis, prediction=prediction))
         return results
 
-    def _looks_at(self, wanted: list[int], needed: Sequence[int]) -> dict[int, Look]:
+    def _looks_at(self, wanted: list[int], needed: Sequence[int]) -> dict[int, AugmentedResult]:
         missing, size = [i for i in wanted if i not in self._looks], 2 * self._segmenter.batch_size
         for first in range(0, len(missing), size):
             batch = missing[first : first + size]
@@ -104,7 +104,7 @@ class CarefulStream(FrameStream):
 
 def look_again(
     segmenter: Segmenter, analyses: Sequence[Analysis], crops: Sequence[Picture]
-) -> list[Look]:
+) -> list[AugmentedResult]:
     """Add an upside-down view wherever there is a candidate, and a close-up of a small one."""
     logits = [_bounded(analysis.output.logits) for analysis in analyses]
     presences = [[_presence(analysis.output)] for analysis in analyses]
@@ -134,11 +134,13 @@ def look_again(
         tokens = analysis.output.tokens.to(segmenter.device).flatten(0, 1)
         # A polyp that one view shows plainly is not voted away by a view that misses it.
         presence = float(np.mean(votes) + max(votes)) / 2
-        looks.append(Look(analysis, one, presence, F.normalize(tokens - tokens.mean(0))))
+        looks.append(AugmentedResult(analysis, one, presence, F.normalize(tokens - tokens.mean(0))))
     return looks
 
 
-def with_neighbours(look: Look, others: Sequence[Look]) -> tuple[Floats, float]:
+def with_neighbours(
+    look: AugmentedResult, others: Sequence[AugmentedResult]
+) -> tuple[Floats, float]:
     """Logits and presence after each patch has heard its likest patches in the other frames.
 
     Neighbours shift the logits patch by patch, so the frame keeps its own edges.
@@ -160,7 +162,7 @@ def with_neighbours(look: Look, others: Sequence[Look]) -> tuple[Floats, float]:
     return look.logits + cv2.resize(shifts, look.logits.shape), presence / voices
 
 
-def _by_patch(look: Look) -> Tensor:
+def _by_patch(look: AugmentedResult) -> Tensor:
     logits = torch.from_numpy(look.logits).to(look.tokens.device)
     return F.adaptive_avg_pool2d(logits[None], round(len(look.tokens) ** 0.5)).flatten()
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from polypengine.arrays import Picture
 from polypengine.files import written_aside
-from polypengine.inference.passes import Head, Neck, Output, joined_tokens
+from polypengine.inference.passes import HeadPass, NeckPass, Output, joined_tokens
 from polypengine.mast.int8 import Graph, convertible, int8_states, largest_weight
 from polypengine.mast.network import Mast
 from polypengine.media.images import resize
@@ -43,11 +43,11 @@ class OnnxBackend:
         square = torch.zeros(1, side, side, 3, dtype=torch.uint8)
         with torch.no_grad():
             states = [torch.zeros_like(encoder.backbone.pos_embed) for _ in encoder.tapped]
-            maps = Neck(network)(*states)
+            maps = NeckPass(network)(*states)
             graphs = [
                 int8_states(encoder, encoder.tapped),
-                _exported(Neck(network), states),
-                _exported(Head(network), [square, maps[-1].clone(), *maps]),
+                _exported(NeckPass(network), states),
+                _exported(HeadPass(network), [square, maps[-1].clone(), *maps]),
             ]
         if folder is not None:
             with suppress(OSError):  # it will be converted again next time

@@ -21,7 +21,7 @@ class Output(NamedTuple):
     plain: Tensor
     """(h, w): the decoder's logits."""
     logits: Tensor
-    """The final logits, which are finer in a model with `Finish`."""
+    """The final logits, which are finer in a model with `RefinementHead`."""
     presence: Tensor
     attention: Tensor
     """(3, N, N): the blocks of `Attention`; N is 0 with attention off."""
@@ -40,7 +40,7 @@ class Backend(Protocol):
         """Each crop's reference is an earlier `Output.deep`, or the crop at that place."""
 
 
-class Neck(nn.Module):
+class NeckPass(nn.Module):
     """From a plain ViT's three states to its three taps and three levels."""
 
     def __init__(self, network: Mast) -> None:
@@ -52,7 +52,7 @@ class Neck(nn.Module):
         return *taps, *self.network.neck(taps)
 
 
-class Head(nn.Module):
+class HeadPass(nn.Module):
     """From squares, the references' deep levels, taps and levels to the middle of `Output`."""
 
     def __init__(self, network: Mast) -> None:
@@ -62,7 +62,7 @@ class Head(nn.Module):
     def forward(self, squares: Tensor, others: Tensor, *maps: Tensor) -> tuple[Tensor, ...]:
         taps, levels = list(maps[:3]), list(maps[3:])
         outputs, blocks = self.network.decode(levels, others)
-        logits, presence = self.network.finished(outputs[-1], taps, levels[0], squares)
+        logits, presence = self.network.refine(outputs[-1], taps, levels[0], squares)
         attention = torch.stack(blocks, 1) if blocks else logits.new_zeros(len(logits), 3, 0, 0)
         return outputs[-1][:, 0], logits[:, 0], presence, attention
 

@@ -69,7 +69,7 @@ class Prediction:
     field: Box
     size: tuple[int, int]
     """The frame's (width, height)."""
-    glance: NDArray[np.uint8]
+    frame_stats: NDArray[np.uint8]
     """How the picture looks; see `media.glance`."""
     coarse: bool = False
     """Whether the frame stood in for its own reference, to save time."""

@@ -21,10 +21,10 @@ from polypengine.inference.passes import Backend, Output
 from polypengine.inference.prediction import HEAT_STEP, PatchAttention, Prediction, quantised
 from polypengine.inference.torch_backend import TorchBackend
 from polypengine.mast.attention import Attention
-from polypengine.mast.header import fingerprint, read_header
-from polypengine.mast.model_file import load_model
 from polypengine.media.field_of_view import Box
-from polypengine.media.glance import glance
+from polypengine.media.frame_stats import frame_stats
+from polypengine.models.header import fingerprint, read_header
+from polypengine.models.model_file import load_model
 
 _log = logging.getLogger(__name__)
 _FAINTEST_POLYP = 0.25
@@ -178,7 +178,7 @@ def _analysis(shot: Shot, output: Output, own: Reference, other: Reference) -> A
         attention = PatchAttention(*(block.view([patches] * 4).numpy() for block in rows))
     logits = quantised(output.logits.numpy(), float(output.presence))
     size = shot.picture.shape[1], shot.picture.shape[0]
-    prediction = Prediction(logits, heat, shot.field, size, glance(output.square.numpy()))
+    prediction = Prediction(logits, heat, shot.field, size, frame_stats(output.square.numpy()))
     tokens = None if output.tokens is None else output.tokens.numpy()
     return Analysis(prediction, own, attention, tokens, output)
 

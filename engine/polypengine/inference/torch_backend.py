@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polypengine.arrays import Picture
-from polypengine.inference.passes import Head, Output, joined_tokens
+from polypengine.inference.passes import HeadPass, Output, joined_tokens
 from polypengine.mast.network import Mast
 from polypengine.mast.texture import CHANNELS
 from polypengine.media.images import resize
@@ -21,7 +21,7 @@ class TorchBackend:
     """For one thread at a time, because a CUDA graph has one set of buffers."""
 
     def __init__(self, network: Mast, device: torch.device, *, half: bool = False) -> None:
-        self._network, self._head, self._device = network.to(device), Head(network), device
+        self._network, self._head, self._device = network.to(device), HeadPass(network), device
         self._half = half
         self._side = network.settings.input_size
         self._no_reference = torch.zeros(CHANNELS, *[self._side // network.encoder.stride] * 2)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from polypengine.mast.attention import Attention, MixtureAttention
 from polypengine.mast.decoder import Decoder
 from polypengine.mast.encoder import Encoder
-from polypengine.mast.finish import Finish
+from polypengine.mast.refinement import RefinementHead
 from polypengine.mast.settings import MastSettings
 from polypengine.mast.texture import Neck
 
@@ -40,7 +40,7 @@ class Mast(nn.Module):
             side = settings.input_size // self.encoder.stride
             self.attention = MixtureAttention(side, settings.mutual_weight)
         self.decoder = Decoder()
-        self.finish = Finish(self.encoder.channels[1]) if settings.finish else None
+        self.finish = RefinementHead(self.encoder.channels[1]) if settings.finish else None
 
     def encoders(self) -> list[Encoder]:
         return [self.encoder, *filter(None, [self.reference_encoder])]
@@ -79,15 +79,15 @@ class Mast(nn.Module):
             deep, blocks = self.attention(deep, other)
         return self.decoder(fine, middle, deep), blocks
 
-    def finish_tokens(self, taps: list[Tensor]) -> Tensor:
-        """What `Finish` takes from the encoder."""
+    def refinement_tokens(self, taps: list[Tensor]) -> Tensor:
+        """What `RefinementHead` takes from the encoder."""
         return taps[0] + taps[2] if self.encoder.is_plain else taps[1]
 
-    def finished(
+    def refine(
         self, logits: Tensor, taps: list[Tensor], fine: Tensor, pictures: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The final logits, and each frame's presence logit: without `Finish`, its highest."""
+        """The final logits and the presence logit, which is the highest one if not refined."""
         if self.finish is None:
             return logits, logits.amax((1, 2, 3))
-        finer, presence = self.finish(self.finish_tokens(taps), fine, logits, pictures)
+        finer, presence = self.finish(self.refinement_tokens(taps), fine, logits, pictures)
         return finer, presence

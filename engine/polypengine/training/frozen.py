@@ -39,7 +39,7 @@ def stacked(rows: Sequence[Sequence[Tensor]]) -> list[Tensor]:
     return [torch.stack(parts) for parts in zip(*rows, strict=True)]
 
 
-class Shelf:
+class FeatureCache:
     """Numbered rows of tensors in a folder, so that memory stays small and a resumed run reuses
     them. Floats are kept in float16."""
 

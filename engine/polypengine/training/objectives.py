@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
 
-from polypengine.mast.finish import Finish
 from polypengine.mast.loss import halved, structure_loss
 from polypengine.mast.network import Mast
+from polypengine.mast.refinement import RefinementHead
 from polypengine.progress import OnProgress
 from polypengine.training import ranks
-from polypengine.training.frozen import Shelf, frozen_states, stacked
+from polypengine.training.frozen import FeatureCache, frozen_states, stacked
 from polypengine.training.pairs import Pairs
 
 _MISS_COST = 6.0
@@ -51,7 +51,7 @@ class FrozenEncoder:
     """Trains everything after the encoder, on its features for a fixed number of pairs."""
 
     def __init__(self, folder: Path, count: int, batch_size: int, seed: int) -> None:
-        self._shelf, self._batch_size, self._seed = Shelf(folder, count), batch_size, seed
+        self._features, self._batch_size, self._seed = FeatureCache(folder, count), batch_size, seed
 
     def fill(self, network: Mast, pairs: Pairs, on_progress: OnProgress) -> None:
         encoder = network.encoder.eval()
@@ -60,12 +60,12 @@ class FrozenEncoder:
             pictures, masks = pairs[number]
             return [*encoder(pictures.to(encoder.mean.device)), masks]
 
-        self._shelf.fill(encode, "Encoding pairs", on_progress)
+        self._features.fill(encode, "Encoding pairs", on_progress)
 
     def batches(self, steps: range) -> Iterator[list[Tensor]]:
         for step in steps:
             rng, rows = default_rng([self._seed, 2, step]), []
-            for row in self._shelf.draw(step, self._batch_size, self._seed):
+            for row in self._features.draw(step, self._batch_size, self._seed):
                 # Flipping the features stands in for encoding a flipped picture.
                 flips = [axis for axis in (-1, -2) if rng.random() < 0.5]
                 rows.append([part.flip(flips) for part in row])
@@ -77,11 +77,11 @@ class FrozenEncoder:
         return structure_loss(network.from_taps(taps), masks / 255)
 
 
-class Finishing:
-    """Trains `Finish` alone, on what the rest of the model makes of hard views."""
+class RefinementTraining:
+    """Trains `RefinementHead` alone, on what the rest of the model makes of hard views."""
 
     def __init__(self, folder: Path, count: int, batch_size: int, seed: int) -> None:
-        self._shelf, self._batch_size, self._seed = Shelf(folder, count), batch_size, seed
+        self._features, self._batch_size, self._seed = FeatureCache(folder, count), batch_size, seed
 
     def fill(self, network: Mast, pairs: Pairs, on_progress: OnProgress) -> None:
         encoder = network.eval().encoder
@@ -93,22 +93,22 @@ class Finishing:
             taps = [encoder.as_tap(state) for state in states(batch)] if states else encoder(batch)
             levels = network.neck(taps)
             logits = network.decode(levels, levels[-1])[0][-1]
-            return [network.finish_tokens(taps)[0], levels[0][0], logits[0], picture, mask]
+            return [network.refinement_tokens(taps)[0], levels[0][0], logits[0], picture, mask]
 
-        self._shelf.fill(run, "Encoding hard views", on_progress)
+        self._features.fill(run, "Encoding hard views", on_progress)
 
     def batches(self, steps: range) -> Iterator[list[Tensor]]:
-        return (stacked(self._shelf.draw(step, self._batch_size, self._seed)) for step in steps)
+        return (stacked(self._features.draw(step, self._batch_size, self._seed)) for step in steps)
 
     def loss(self, network: Mast, batch: list[Tensor]) -> Tensor:
         assert network.finish is not None
         *maps, pictures, masks = batch
         tokens, fine, logits = (one.float() for one in maps)
-        return finishing_loss(network.finish, tokens, fine, logits, pictures, masks)
+        return refinement_loss(network.finish, tokens, fine, logits, pictures, masks)
 
 
-def finishing_loss(
-    finish: Finish,
+def refinement_loss(
+    finish: RefinementHead,
     tokens: Tensor,
     fine: Tensor,
     logits: Tensor,

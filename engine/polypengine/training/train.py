@@ -12,26 +12,26 @@ import torch
 
 from polypengine.datasets import LabelledSet
 from polypengine.errors import UserError, describe
-from polypengine.mast.header import ModelHeader, fingerprint, read_header, read_metadata
-from polypengine.mast.model_file import (
+from polypengine.mast.network import Mast
+from polypengine.mast.settings import MastSettings
+from polypengine.models.header import ModelHeader, fingerprint, read_header, read_metadata
+from polypengine.models.model_file import (
     load_encoder_weights,
     load_model,
     require_new_model_path,
     save_model,
 )
-from polypengine.mast.network import Mast
-from polypengine.mast.settings import MastSettings
 from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypengine.training import ranks
+from polypengine.training.checkpoints import checkpoint_dir, claim
 from polypengine.training.loop import Objective, Schedule, fit
-from polypengine.training.objectives import EndToEnd, Finishing, FrozenEncoder
+from polypengine.training.objectives import EndToEnd, FrozenEncoder, RefinementTraining
 from polypengine.training.pairs import Pairs
 from polypengine.training.recipe import Recipe
 from polypengine.training.source import build_dictionary
-from polypengine.training.workbench import claim, workbench
 
 _DROP_PATH = 0.1
-_FINISH_VIEWS, _FINISH_STEPS, _FINISH_RATE = 4000, 1200, 2e-3
+_FINISH_VIEWS, _FINISH_STEPS, _REFINEMENT_RATE = 4000, 1200, 2e-3
 _DICTIONARY_FRAMES = 400
 """Each of these is lower in a short run."""
 
@@ -51,7 +51,7 @@ def train(
     """Write a new model to ``out``. The same call after an interruption carries on.
 
     ``start`` gives the encoder's first weights: a file, timm's download, or none. To ``extend``
-    is to keep all of MAST from that file, and make only `Finish` and the dictionary.
+    is to keep all of MAST from that file, and make only `RefinementHead` and the dictionary.
     """
     require_new_model_path(out)
     sets = [one.for_training() for one in sets]
@@ -75,7 +75,7 @@ def train(
         "data": _check_data(sets, on_progress),
         **({"extends": read_header(Path(start)).record} if extend else {}),
     }
-    work = workbench(out)
+    work = checkpoint_dir(out)
     claim(work, {**record, "settings": asdict(settings)})
 
     pairs, drawn = Pairs(sets, settings, recipe.seed), recipe.steps * recipe.batch_size
@@ -87,11 +87,13 @@ def train(
         fit(network, objective, schedule, work / "state.pt", on_progress)
     if settings.finish:
         views = min(_FINISH_VIEWS, drawn)
-        finishing = Finishing(work / "hard", views, 2 * recipe.batch_size, recipe.seed)
-        finishing.fill(network, pairs, on_progress)
+        refinement = RefinementTraining(work / "hard", views, 2 * recipe.batch_size, recipe.seed)
+        refinement.fill(network, pairs, on_progress)
         steps = min(_FINISH_STEPS, recipe.steps)
-        schedule = Schedule(steps, _FINISH_RATE, 0, recipe.seed, checkpoint_seconds, ("finish.",))
-        fit(network, finishing, schedule, work / "finish.pt", on_progress)
+        schedule = Schedule(
+            steps, _REFINEMENT_RATE, 0, recipe.seed, checkpoint_seconds, ("finish.",)
+        )
+        fit(network, refinement, schedule, work / "finish.pt", on_progress)
 
     record |= {"device": device.type, "torch": str(torch.__version__)}
     header = ModelHeader(settings, parent=parent, record=record)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from polypengine.errors import InputError
 from polypengine.mast.encoder import Encoder
-from polypengine.mast.header import DICTIONARY
+from polypengine.models.header import DICTIONARY
 from polypengine.uniam.matching import class_means, cluster, commonness, residuals
 from polypengine.uniam.views import Views, unit
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polypengine.arrays import Floats, Picture
-from polypengine.mast.model_file import load_model
 from polypengine.media.images import resize
+from polypengine.models.model_file import load_model
 from polypengine.uniam.dictionary import Dictionary
 from polypengine.uniam.views import Views, viewer
 

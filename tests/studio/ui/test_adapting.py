@@ -11,7 +11,7 @@ from polypengine.adaptation.plan import TRAINING
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR
 from polypengine.shipped import MODEL, resource
 from polypstudio.jobs.adaptation import interrupted
-from polypstudio.project.folders import models_folder
+from polypstudio.paths import models_folder
 from tests.benchmarks import shifts
 from tests.support.clips import write_demo, write_images
 from tests.support.projects import dump
@@ -40,7 +40,7 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     user.until(lambda: job.ended or (job.progress and job.progress.stage == TRAINING), 200)
     job.process.kill()
     user.until(dialog.buttons["Resume"].isVisible)
-    assert "stopped without a word" in dialog.problem.text() and not job.order.out.exists()
+    assert "stopped without a word" in dialog.problem.text() and not job.request.out.exists()
     dialog.buttons["Resume"].click()
     dialog.buttons["Go on reviewing"].click()
     user.activate()
@@ -61,8 +61,8 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     assert dialog.verdict.figures.topLevelItemCount() >= 3
     dialog.buttons["Switch to the new model"].click()
     user.until(lambda: user.playback.shown and user.playback.shown.prediction)
-    assert user.playback.model.path == job.order.out and user.playback.index == 2
-    assert user.window.preferences.store.value("model") == str(job.order.out)
+    assert user.playback.model.path == job.request.out and user.playback.index == 2
+    assert user.window.preferences.store.value("model") == str(job.request.out)
 
     user.window.commands["models"].trigger()
     models = QApplication.activeModalWidget()

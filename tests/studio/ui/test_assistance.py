@@ -6,9 +6,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from polypengine.evaluation.overlap import dice
-from polypengine.inference.survey import EXACT
+from polypengine.inference.summary import EXACT
 from polypengine.masks.shapes import bounds
-from polypstudio.jobs.backlog import Backlog
+from polypstudio.jobs.analysis_queue import AnalysisQueue
 from polypstudio.project.rows import State
 from polypstudio.ui.dialogs import ProgressDialog
 from tests.support.clips import write_video
@@ -66,7 +66,7 @@ def test_propagation_is_one_undo_step_between_decided_frames_and_can_be_cancelle
     demo.press("Ctrl+P")
     states = [demo.frame(POLYP + i).state for i in range(-2, 4)]
     assert states == ["unusable", "propagated", "corrected", "propagated", "propagated", "approved"]
-    assert dice(demo.mask(POLYP + 1), demo.playback.subject.cache.get(POLYP + 1).mask()) > 0.93
+    assert dice(demo.mask(POLYP + 1), demo.playback.analysed.cache.get(POLYP + 1).mask()) > 0.93
     demo.activate()
     demo.press("Ctrl+Z")
     assert dump(demo.space.project) == before
@@ -95,15 +95,15 @@ def test_propagating_straight_after_an_approval_starts_from_the_approved_frame(d
 @pytest.fixture
 def three_findings(demo, tmp_path):
     """A longer recording, with the demo's real predictions put in its cache."""
-    found, clear = (demo.playback.subject.cache.get(index) for index in (POLYP, 0))
+    found, clear = (demo.playback.analysed.cache.get(index) for index in (POLYP, 0))
     demo.open(
         write_video(
             tmp_path / "long.mp4", 450, size=(720, 480), options={"preset": "ultrafast", "g": "25"}
         )
     )
     for index in range(0, 450, 8):
-        demo.playback.subject.cache.put(index, found if 50 <= index % 150 < 90 else clear)
-    demo.playback.analysed.emit()
+        demo.playback.analysed.cache.put(index, found if 50 <= index % 150 < 90 else clear)
+    demo.playback.result_arrived.emit()
     demo.until(lambda: demo.window.findings.gallery.count() == 3)
     return demo
 
@@ -180,8 +180,10 @@ def test_analyse_all_goes_coarse_first_and_carries_on_after_a_restart(
     path = user.space.project.path
     user.quit()
 
-    turns, real = [], Backlog.turns
-    monkeypatch.setattr(Backlog, "turns", lambda self: (turns.append(t) or t for t in real(self)))
+    turns, real = [], AnalysisQueue.turns
+    monkeypatch.setattr(
+        AnalysisQueue, "turns", lambda self: (turns.append(t) or t for t in real(self))
+    )
     user = launch()
     user.open(path)
     user.playback.analyser.start()
@@ -194,7 +196,7 @@ def test_analyse_all_goes_coarse_first_and_carries_on_after_a_restart(
         (3, False),
         (4, False),
     ]
-    assert all((subject.cache.quality == EXACT).all() for subject, _ in turns)
+    assert all((analysed.cache.quality == EXACT).all() for analysed, _ in turns)
     assert not user.window.commands["analyse_all"].isChecked()
 
 

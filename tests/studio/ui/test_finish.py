@@ -18,8 +18,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.project.folders import log_file, predictions_folder
-from polypstudio.project.log import start_log
+from polypstudio.log import start_log
+from polypstudio.paths import log_file, predictions_folder
 from polypstudio.ui.app import report_error
 from tests.support.window import POLYP
 

@@ -51,7 +51,7 @@ def test_one_key_gives_a_verdict_and_moves_on(demo):
 def test_what_nobody_has_seen_cannot_be_approved(demo):
     demo.press("H", "Return")
     assert demo.frame() is None and demo.window.preferences.look.visible
-    cache = demo.playback.subject.cache
+    cache = demo.playback.analysed.cache
     cache.put(90, replace(demo.playback.shown.prediction, coarse=True))
     for index in (90, 91):
         demo.go(index)

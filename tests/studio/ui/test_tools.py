@@ -211,10 +211,10 @@ def test_the_field_of_view_can_be_adjusted_and_undone(demo):
     demo.window.commands["field"].trigger()
     demo.drag((found.x, 200), (230, 220))
     demo.settle()
-    assert tuple(demo.playback.subject.field) == pytest.approx((230, 0, 490, 480), abs=1)
+    assert tuple(demo.playback.analysed.field) == pytest.approx((230, 0, 490, 480), abs=1)
     assert demo.playback.shown.prediction is None, "the old field's predictions no longer apply"
     demo.press("Ctrl+Z")
-    assert demo.playback.subject.field == found and demo.playback.shown.prediction is not None
+    assert demo.playback.analysed.field == found and demo.playback.shown.prediction is not None
 
 
 def test_areas_to_hide_are_drawn_and_removed(demo):

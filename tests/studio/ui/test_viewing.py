@@ -11,7 +11,7 @@ from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QFileDialog
 
-from polypengine.inference.survey import EXACT
+from polypengine.inference.summary import EXACT
 from polypengine.masks.drawing import MASK_COLOUR
 from polypengine.media.opening import open_recording
 from polypengine.media.recording import Recording
@@ -39,7 +39,7 @@ def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, t
     user.open(video)
     assert user.canvas.scene().caption == "Not analysed yet" and not outline(user).any()
     user.playback.analyser.start()
-    cache = user.playback.subject.cache
+    cache = user.playback.analysed.cache
     user.until(
         lambda: (
             (cache.quality == EXACT).all() and "All frames" in user.window.status.analysis.text()
@@ -49,7 +49,7 @@ def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, t
     for index in (2, 3):
         user.go(index)
         expected = segmenter.analyse(
-            pictures[index], user.playback.subject.field, None
+            pictures[index], user.playback.analysed.field, None
         ).prediction.mask()
         edge, drawn = expected & thickened(~expected, 1), outline(user)
         assert expected.sum() > 10_000 and thickened(drawn, 3)[edge].mean() > 0.95
@@ -79,7 +79,7 @@ def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, t
 def test_a_late_result_is_not_drawn_on_the_frame_that_came_next(demo):
     from polypstudio.jobs.analyser import Analysed
 
-    late = Analysed(demo.playback.subject, POLYP, demo.playback.shown.prediction, None)
+    late = Analysed(demo.playback.analysed, POLYP, demo.playback.shown.prediction, None)
     demo.go(100)
     demo.playback._result_ready.emit(late)
     demo.settle()
@@ -115,9 +115,9 @@ def test_the_three_heatmaps_the_inset_and_the_patch_under_the_cursor(demo):
     demo.click(controls["inset"])
     demo.until(lambda: demo.playback.shown.reference is not None)
     assert np.array_equal(
-        demo.playback.shown.reference, demo.playback.subject.recording.read(POLYP - 2)
+        demo.playback.shown.reference, demo.playback.analysed.recording.read(POLYP - 2)
     )
-    demo.playback.subject.recording.close()
+    demo.playback.analysed.recording.close()
     assert (demo.screen() != before)[-100:-20, -100:-20].mean() > 0.9
 
     demo.click(controls["follow_cursor"])

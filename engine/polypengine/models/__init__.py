@@ -1,0 +1,1 @@
+"""The model file: its header, and saving and loading its weights."""

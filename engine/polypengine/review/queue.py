@@ -1,0 +1,127 @@
+"""Ranks the frames that are most worth a person's look."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polypengine.arrays import Floats, Mask
+from polypengine.inference.summary import FrameSummary
+from polypengine.media.frame_stats import THUMBNAIL
+
+_NEAR_SECONDS = 0.4
+"""A look at one frame largely settles those within about this time."""
+_DUPLICATE = 2.0
+"""Thumbnails that differ by less than this many grey levels on average show the same view."""
+_CANDIDATES = 3000
+_UNFAMILIAR = (0.15, 0.3)
+"""Nineteen in twenty training frames have fewer unknown patches than the first share."""
+
+
+class Suggestion(NamedTuple):
+    frame: int
+    priority: float
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class ReviewState:
+    """What people have done to each frame of a recording."""
+
+    decided: Mask
+    skipped: Mask
+    """Poor stretches and rejected findings."""
+    leading: Mask
+    """Where a person said that there is a lesion, and it has no mask yet."""
+    carried: Floats
+    """(n, 4): the propagated mask's left, top, right and bottom; NaN where there is none."""
+    unknown: Floats
+    """The share of patches that UniAM takes for unknown; NaN where it has not looked."""
+
+    @classmethod
+    def untouched(cls, count: int) -> Self:
+        decided, skipped, leading = np.zeros((3, count), np.bool_)
+        return cls(
+            decided,
+            skipped,
+            leading,
+            np.full((count, 4), np.nan, np.float32),
+            np.full(count, np.nan, np.float32),
+        )
+
+
+def rank(
+    summary: FrameSummary,
+    times: NDArray[np.float64],
+    cutoff: float,
+    state: ReviewState,
+    count: int = 20,
+) -> list[Suggestion]:
+    known, carried = np.flatnonzero(summary.quality), ~np.isnan(state.carried[:, 0])
+    detected = summary.scores > cutoff
+    unlike = np.zeros(len(times))
+    if len(known) > 1:
+        steps = _difference(summary.boxes[known[:-1]], summary.boxes[known[1:]])
+        unlike[known] = (np.r_[steps[0], steps] + np.r_[steps, steps[-1]]) / 2
+    against = _difference(summary.boxes, np.nan_to_num(state.carried)) * (summary.quality > 0)
+    reasons = {
+        "Marked as a lesion": 10.0 * state.leading,
+        "The model is unsure": summary.doubt * ~carried,
+        "Unlike its neighbours": 0.5 * unlike * ~carried,
+        "Unlike the propagated mask": (0.05 + 0.7 * against) * carried,
+        "Unfamiliar content": 0.8 * unfamiliarity(state.unknown),
+        "A view not yet checked": 0.35 * (detected & ~carried),
+    }
+    worth = (
+        np.sum(list(reasons.values()), axis=0) * ~state.decided * (state.leading | ~state.skipped)
+    )
+    checked = np.flatnonzero(state.decided)
+    if len(checked):
+        after = np.searchsorted(checked, np.arange(len(times))).clip(max=len(checked) - 1)
+        sides = checked[[after, (after - 1).clip(min=0)]]
+        worth *= _novelty(abs(times[sides] - times).min(axis=0))
+        for side in sides:
+            worth *= state.leading | ~_same_view(summary, np.arange(len(times)), side)
+
+    frames = np.argsort(-worth, kind="stable")[:_CANDIDATES]
+    frames = frames[worth[frames] > 0]
+    worth = worth[frames]
+    picks: list[Suggestion] = []
+    while len(picks) < count and len(frames) and worth.max() > 0.01:
+        pick = int(frames[worth.argmax()])
+        picks.append(
+            Suggestion(pick, float(worth.max()), max(reasons, key=lambda why: reasons[why][pick]))
+        )
+        worth = (
+            worth
+            * _novelty(abs(times[frames] - times[pick]))
+            * ~_same_view(summary, frames, np.array([pick]))
+        )
+    return picks
+
+
+def unfamiliarity(unknown: Floats) -> Floats:
+    """From shares of unknown patches to 0 for an ordinary frame, and 1 for a foreign one."""
+    return np.interp(np.nan_to_num(unknown), _UNFAMILIAR, (0, 1)).astype(np.float32)
+
+
+def _novelty(seconds: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(1 - np.exp(-seconds / _NEAR_SECONDS))
+
+
+def _same_view(summary: FrameSummary, frames: NDArray[np.int64], others: NDArray[np.int64]) -> Mask:
+    one, other = (summary.stats[f][:, THUMBNAIL].astype(np.int16) for f in (frames, others))
+    known = (summary.quality[frames] > 0) & (summary.quality[others] > 0)
+    return np.asarray(known & (abs(one - other).mean(axis=1) < _DUPLICATE))
+
+
+def _difference(one: Floats, other: Floats) -> NDArray[np.float64]:
+    """1 - IoU for boxes (n, 4); 0 where both are empty."""
+    common = (
+        (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2]))
+        .clip(min=0)
+        .prod(axis=1)
+    )
+    union = sum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (one, other)) - common
+    return np.asarray((union - common) / np.maximum(union, 1), np.float64)

@@ -1,0 +1,31 @@
+"""The folder beside a model-to-be, in which an interrupted run finds its checkpoints."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from polypengine.errors import InputError
+from polypengine.files import written_aside
+
+RUN = "run.json"
+
+
+def checkpoint_dir(out: Path) -> Path:
+    return out.with_name(f"{out.name}.checkpoint")
+
+
+def claim(work: Path, run: dict[str, Any]) -> None:
+    """Make the folder, or check that the one there belongs to this very run."""
+    note = work / RUN
+    text = json.dumps(run, indent=1, sort_keys=True).encode()
+    if note.exists():
+        if note.read_bytes() != text:
+            raise InputError(
+                work, "left by a run with other data or settings; delete it or rename the model"
+            )
+        return
+    if work.exists() and any(not path.name.startswith(".") for path in work.iterdir()):
+        raise InputError(work, "training needs this folder for its checkpoints, but it is in use")
+    work.mkdir(parents=True, exist_ok=True)
+    with written_aside(note) as scratch:
+        scratch.write_bytes(text)

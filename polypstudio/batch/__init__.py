@@ -1,0 +1,1 @@
+"""Segmenting whole archives, on this computer or on a Ray cluster."""

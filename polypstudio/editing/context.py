@@ -1,0 +1,68 @@
+"""What all commands on frames share: who is working where, and replacing a frame's rows."""
+
+import getpass
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from polypengine.masks.packing import PackedMask
+from polypengine.media.recording import Recording
+from polypstudio.project.record import COLOURS
+from polypstudio.project.rows import (
+    FrameRow,
+    Lesion,
+    MaskRow,
+    Origin,
+    RecordingRow,
+    RowChange,
+    State,
+)
+from polypstudio.project.store import Project
+
+
+def login_name() -> str:
+    """The reviewer, until the user gives a name."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # an account with no name, as in some containers
+        return ""
+
+
+@dataclass(frozen=True)
+class EditContext:
+    """One person at work on one recording."""
+
+    project: Project
+    row: RecordingRow
+    recording: Recording
+    reviewer: str
+    blind: bool = False
+    selected: str | None = None
+    """The lesion that the user has chosen, if any."""
+
+    def frame_row(self, index: int, state: State, origin: Origin, model: str = "") -> FrameRow:
+        seconds, size = float(self.recording.times[index]), self.recording.frame_size(index)
+        return FrameRow(
+            self.row.uuid, index, seconds, *size, state, origin, self.reviewer, model, self.blind
+        )
+
+    def mask_rows(
+        self, index: int, masks: Mapping[str, PackedMask], origin: Origin
+    ) -> list[MaskRow]:
+        return [
+            MaskRow(self.row.uuid, index, lesion, origin, self.reviewer, *packed)
+            for lesion, packed in masks.items()
+            if packed.area
+        ]
+
+    def replace_frame(
+        self, index: int, frame: FrameRow | None, masks: Iterable[MaskRow] = ()
+    ) -> list[RowChange]:
+        return self.project.frame_changes(self.row.uuid, index, frame, masks)
+
+
+def new_lesion(project: Project, recording: str, unsaved: int = 0) -> Lesion:
+    """The recording's next lesion, after ``unsaved`` others that the same change adds."""
+    highest = project.query("SELECT MAX(number) FROM lesions WHERE recording = ?", recording)[0][0]
+    number = (highest or 0) + unsaved + 1
+    return Lesion(str(uuid.uuid4()), recording, number, COLOURS[(number - 1) % len(COLOURS)])

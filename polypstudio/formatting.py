@@ -1,0 +1,18 @@
+"""Wording that the window and reports share."""
+
+RESEARCH_NOTICE = "For research use. Not a medical device, and not for diagnosis."
+
+
+def clock(seconds: float, decimals: int = 0) -> str:
+    minutes, rest = divmod(round(seconds, decimals), 60)
+    return f"{int(minutes)}:{rest:0{decimals + 3 if decimals else 2}.{decimals}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def minutes(seconds: float) -> str:
+    """A rough length of time."""
+    count = max(1, round(seconds / 60))
+    return f"{count / 60:.1f} hours" if count >= 90 else counted(count, "minute")

@@ -1,0 +1,43 @@
+"""A recording under one model and one field of view."""
+
+import os
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from polypengine.media.field_of_view import Box
+from polypengine.media.recording import Recording
+from polypstudio.predictions.cache import PredictionCache, cache_path
+from polypstudio.predictions.model_choice import ModelChoice
+
+
+@dataclass(frozen=True, eq=False)
+class AnalysedRecording:
+    recording: Recording
+    field: Box | None
+    cache: PredictionCache
+
+
+_caches: WeakValueDictionary[Path, PredictionCache] = WeakValueDictionary()
+_opening = threading.Lock()
+
+
+def open_analysed(
+    recording: Recording, fingerprint: str, field: Box | None, model: ModelChoice
+) -> AnalysedRecording:
+    """Read the recording's cached predictions from disk."""
+    folder = cache_path(fingerprint, model.fingerprint, field)
+    with _opening:  # one object for each folder, so that every job sees the others' results at once
+        cache = _caches.get(folder) or _caches.setdefault(
+            folder, PredictionCache(folder, len(recording))
+        )
+    with suppress(OSError):
+        os.utime(folder)  # for the size limit, which removes what was used longest ago
+    return AnalysedRecording(recording, field, cache)
+
+
+def open_caches() -> dict[Path, PredictionCache]:
+    with _opening:
+        return dict(_caches)

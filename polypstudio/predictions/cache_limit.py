@@ -1,0 +1,59 @@
+"""The cache as a whole: its size, its limit, clearing it, and filling it from elsewhere."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from polypengine.errors import InputError
+from polypengine.files import written_aside
+from polypstudio.paths import cache_folder, conversions_folder, predictions_folder
+from polypstudio.predictions.analysed import open_caches
+
+PREDICTIONS = "predictions"
+"""In a recording's results, the folder that holds its part of a cache."""
+
+
+def cache_bytes(folder: Path | None = None) -> int:
+    total = 0
+    for path in (folder or cache_folder()).rglob("*"):
+        with suppress(OSError):  # another job may have renamed it
+            total += path.stat().st_size if path.is_file() else 0
+    return total
+
+
+def trim_cache(limit: int) -> None:
+    """Remove what was used longest ago, down to ``limit`` bytes. What is open stays."""
+    entries = {}
+    for folder in (*predictions_folder().glob("*/*"), *conversions_folder().glob("*")):
+        with suppress(OSError):
+            entries[folder] = folder.stat().st_mtime
+    excess, in_use = cache_bytes() - limit, open_caches()
+    for folder in sorted(entries.keys() - in_use.keys(), key=entries.__getitem__):
+        if excess <= 0:
+            break
+        excess -= cache_bytes(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def import_predictions(results: Path) -> int:
+    """Take in what `polypstudio segment --cache` left there. Returns how many recordings."""
+    found = [*results.glob(f"{PREDICTIONS}/*/*"), *results.glob(f"*/{PREDICTIONS}/*/*")]
+    if not found:
+        raise InputError(results, "no predictions here; polypstudio segment --cache writes them")
+    for folder in found:
+        target = predictions_folder() / folder.parent.name / folder.name
+        target.mkdir(parents=True, exist_ok=True)
+        for shard in folder.glob("[!.]*.h5"):
+            if not (target / shard.name).exists():
+                with written_aside(target / shard.name) as scratch:
+                    shutil.copyfile(shard, scratch)
+    for cache in open_caches().values():
+        cache.rescan()
+    return len(found)
+
+
+def clear_cache() -> None:
+    for cache in open_caches().values():
+        cache.forget()
+    for folder in (predictions_folder(), conversions_folder(), cache_folder() / "indexes"):
+        shutil.rmtree(folder, ignore_errors=True)
