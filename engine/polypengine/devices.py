@@ -1,12 +1,23 @@
 """Which device to compute on, and why a GPU that is present cannot be used."""
 
+import gc
+import math
 import re
 import shutil
 import subprocess
+import threading
+from contextlib import suppress
 
 import torch
+from torch.nn import functional as F
 
 from polypengine.errors import UserError, describe
+
+GRAPH_CAPTURE = threading.Lock()
+"""Held while a CUDA graph is captured. torch allows one capture at a time in a process, and
+emptying its memory cache from another thread can spoil that one."""
+_PROBE_SUM = 8**3 * 22**2
+"""What the sum in `cuda_problem` comes to."""
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -27,11 +38,22 @@ def cuda_problem(name: str = "cuda") -> str | None:
     if not torch.cuda.is_available():
         return f"torch finds no GPU with a driver for CUDA {torch.version.cuda}"
     try:
-        # A card that the build has no kernels for is listed, and fails only when used.
-        torch.ones(1, device=name).add(1).item()
+        # A card that the build has no kernels for is listed, and fails only when used. torch's
+        # own kernels, cuDNN's convolutions and cuBLAS's products can each fail alone.
+        ones = torch.ones(1, 8, 8, 8, device=name)
+        planes = F.conv2d(ones, ones[:, :, :3, :3].repeat(8, 1, 1, 1), padding=1)
+        total = (planes.flatten(0, 2) @ ones[0, 0]).sum().item()
     except RuntimeError as error:
         return describe(error)
-    return None
+    return None if math.isclose(total, _PROBE_SUM, rel_tol=0.01) else "it computes wrong results"
+
+
+def release_gpu_memory() -> None:
+    """Give the driver back the memory of tensors that are no longer used."""
+    if torch.cuda.is_initialized():
+        gc.collect()
+        with GRAPH_CAPTURE, suppress(RuntimeError):  # after a fatal error, every call fails
+            torch.cuda.empty_cache()
 
 
 def cpu_has(*features: str) -> bool:

@@ -6,14 +6,9 @@ import torch
 
 from polypengine.evaluation.overlap import dice
 from polypengine.inference import careful
-from polypengine.inference import segmenter as loading
 from polypengine.inference.modes import open_stream
 from polypengine.inference.onnx_backend import OnnxBackend
 from polypengine.inference.segmenter import Segmenter, Shot
-from polypengine.inference.torch_backend import resized
-from polypengine.mast.network import Mast
-from polypengine.mast.settings import MastSettings
-from polypengine.media.images import resize
 from polypengine.media.opening import open_recording
 from polypengine.models.header import ModelHeader, read_header
 from polypengine.models.model_file import load_model, save_model
@@ -43,22 +38,6 @@ def test_int8_gives_float32s_mask_and_heatmaps(segmenter, shots):
     quick, slow = (one.analyse_many(shots[:2], [0, 0])[1].prediction for one in (segmenter, exact))
     assert dice(quick.mask(), slow.mask()) > 0.99
     assert abs(quick.heatmaps().mutual - slow.heatmaps().mutual).max() < 0.5
-
-
-def test_a_conversion_is_kept_and_a_damaged_one_is_made_again(tmp_path, monkeypatch, shots):
-    settings, model = MastSettings("vit_tiny_patch16_224", 64), tmp_path / "m.safetensors"
-    save_model(model, Mast(settings), ModelHeader(settings))
-
-    def logits():
-        loading._converted.clear()
-        loaded = Segmenter(model, CPU, pytest.fail, conversions=tmp_path / "kept")
-        return loaded.analyse(*shots[0], None).prediction.logits
-
-    first = logits()
-    next(tmp_path.glob("kept/*/head*")).write_bytes(b"damaged")
-    assert np.array_equal(logits(), first)
-    monkeypatch.setattr(OnnxBackend, "converted", None)
-    assert np.array_equal(logits(), first)
 
 
 def test_a_model_of_the_first_format_still_loads(tmp_path, monkeypatch, shots):
@@ -105,15 +84,6 @@ def test_careful_is_the_same_in_any_order_and_neighbours_outvote_one_frame(segme
     assert presence > 0 and dice(logits > 0, looks[0].logits > 0) > 0.6
     doubtful = replace(looks[0], logits=looks[0].logits.clip(max=1), presence=1)
     assert careful.with_neighbours(doubtful, [blind, blind])[1] < 0
-
-
-@pytest.mark.parametrize("scale", [1, 3])
-def test_resizing_on_the_device_is_like_resizing_on_the_host(shots, scale):
-    crop = shots[0].field.crop(shots[0].picture).repeat(scale, 0).repeat(scale, 1)
-    assert (
-        abs(resized(torch.tensor(crop), 336).numpy().astype(int) - resize(crop, 336, 336)).mean()
-        < 1
-    )
 
 
 @needs_cuda

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
+from zipfile import ZipFile
 
 import torch
 from torch import Tensor, nn
@@ -19,13 +20,13 @@ from polypengine.mast.int8 import Graph, convertible, int8_states, largest_weigh
 from polypengine.mast.network import Mast
 from polypengine.media.images import resize
 
-_VERSION = 1
+_VERSION = 2
 _GRAPHS = ("encoder", "neck", "head")
 _exporting = threading.Lock()
 
 
 class OnnxBackend:
-    """It holds no state, so threads may share it.
+    """A model converted to three ONNX graphs. It holds no state, so threads may share it.
 
     A batch runs one frame on each core, which is faster than spreading each frame over all.
     """
@@ -51,18 +52,16 @@ class OnnxBackend:
             ]
         if folder is not None:
             with suppress(OSError):  # it will be converted again next time
-                folder.mkdir(parents=True, exist_ok=True)
-                for name, graph in zip(_GRAPHS, graphs, strict=True):
-                    with written_aside(_file(folder, name)) as scratch:
-                        scratch.write_bytes(graph)
+                _save(folder, graphs)
         return cls(graphs, side)
 
     @classmethod
     def kept(cls, folder: Path, side: int) -> Self | None:
-        """An earlier conversion, if a whole one is there."""
+        """An earlier conversion, if one is there and its checksums hold."""
         try:
-            return cls([_file(folder, name).read_bytes() for name in _GRAPHS], side)
-        except Exception:  # ONNX Runtime's errors for a damaged graph have no base class
+            with ZipFile(_file(folder)) as archive:
+                return cls([archive.read(name) for name in _GRAPHS], side)
+        except Exception:  # the errors for a damaged archive or graph have no base class
             return None
 
     @property
@@ -92,8 +91,18 @@ class OnnxBackend:
             return list(spread(decode, encoded, others))
 
 
-def _file(folder: Path, name: str) -> Path:
-    return folder / f"{name}-{_VERSION}-{largest_weight()}.onnx"
+def _file(folder: Path) -> Path:
+    return folder / f"graphs-{_VERSION}-{largest_weight()}.zip"
+
+
+def _save(folder: Path, graphs: Sequence[bytes]) -> None:
+    """A graph with damaged weights still runs, so they go into an archive, which has checksums."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with written_aside(_file(folder)) as scratch, ZipFile(scratch, "w") as archive:
+        for name, graph in zip(_GRAPHS, graphs, strict=True):
+            archive.writestr(name, graph)
+    for unchecked in folder.glob("*.onnx"):  # version 1
+        unchecked.unlink()
 
 
 def _exported(module: nn.Module, inputs: Sequence[Tensor]) -> bytes:

@@ -2,19 +2,19 @@
 
 import logging
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 from torch.nn import functional as F
 
 from polypengine.arrays import Floats, Picture
+from polypengine.devices import release_gpu_memory
 from polypengine.errors import describe
 from polypengine.inference.onnx_backend import OnnxBackend
 from polypengine.inference.passes import Backend, Output
@@ -29,21 +29,27 @@ from polypengine.models.model_file import load_model
 _log = logging.getLogger(__name__)
 _FAINTEST_POLYP = 0.25
 """A polyp that covers less of one patch than this gets a dimmer heatmap."""
-_converted: OrderedDict[str, OnnxBackend] = OrderedDict()
+_converted: LRUCache[str, OnnxBackend] = LRUCache(maxsize=2)
 """The last two models, so that analysis, clicks and export share one copy."""
 _converting = threading.Lock()
 
 
-class Shot(NamedTuple):
-    """A frame, and the part of it to look at."""
+class FrameInput(NamedTuple):
+    """A frame to analyse, and its field of view."""
 
     picture: Picture
     field: Box
 
 
+Shot = FrameInput
+
+
 @dataclass(frozen=True)
 class Reference:
-    """What a later frame needs of this one. It lives on the CPU, so it outlasts a GPU failure."""
+    """The features that let a frame serve as a later frame's reference.
+
+    They are kept on the CPU, so they outlast a GPU failure.
+    """
 
     deep: Tensor
     """(1, 32, n, n)."""
@@ -53,6 +59,8 @@ class Reference:
 
 @dataclass(frozen=True)
 class Analysis:
+    """One frame's prediction, with the features and raw outputs behind it, all on the CPU."""
+
     prediction: Prediction
     reference: Reference
     attention: PatchAttention | None
@@ -62,6 +70,12 @@ class Analysis:
 
 
 class Segmenter:
+    """A loaded model that segments frames. Any number of threads may share it.
+
+    If the GPU fails, it reports that once, releases the GPU's memory, and repeats the batch on
+    the CPU, where it stays. `device` is where it runs now.
+    """
+
     def __init__(
         self,
         model: Path,
@@ -78,14 +92,21 @@ class Segmenter:
         self._model, self._on_notice = model, on_notice
         self._float32, self._conversions = float32, conversions
         self.device, self.header = device, read_header(model)
+        self._using_gpu = threading.Lock()
         try:
-            self._backend = self._load()
+            self._backend = self._load(device)
+            return
         except RuntimeError as error:
-            self._fall_back(error)
+            if device.type == "cpu":
+                raise
+            notice = _failure_notice(error)
+        self._move_to_cpu()
+        self._on_notice(notice)
 
     @property
     def device_name(self) -> str:
-        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
+        device = self.device
+        return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
 
     @property
     def batch_size(self) -> int:
@@ -95,18 +116,22 @@ class Segmenter:
         self, picture: Picture, field: Box, reference: Reference | None, *, tokens: bool = False
     ) -> Analysis:
         """Encode and decode one frame. With no ``reference``, the frame is its own."""
-        return self.analyse_many([Shot(picture, field)], [reference or 0], tokens=tokens)[0]
+        return self.analyse_many([FrameInput(picture, field)], [reference or 0], tokens=tokens)[0]
 
     def analyse_many(
-        self, shots: Sequence[Shot], references: Sequence[Reference | int], *, tokens: bool = False
+        self,
+        frames: Sequence[FrameInput],
+        references: Sequence[Reference | int],
+        *,
+        tokens: bool = False,
     ) -> list[Analysis]:
-        """One batch. A reference that is a number is the shot at that place."""
+        """One batch. A reference that is a number is the frame at that place."""
         others = [one if isinstance(one, int) else one.deep[0] for one in references]
-        outputs = self._run([field.crop(picture) for picture, field in shots], others, tokens)
+        outputs = self._run([field.crop(picture) for picture, field in frames], others, tokens)
         own = [self._reference(output) for output in outputs]
         return [
-            _analysis(shot, output, mine, own[other] if isinstance(other, int) else other)
-            for shot, output, mine, other in zip(shots, outputs, own, references, strict=True)
+            _analysis(frame, output, mine, own[other] if isinstance(other, int) else other)
+            for frame, output, mine, other in zip(frames, outputs, own, references, strict=True)
         ]
 
     def alone(self, crops: Sequence[Picture]) -> list[Output]:
@@ -118,23 +143,30 @@ class Segmenter:
     def _run(
         self, crops: Sequence[Picture], others: Sequence[Tensor | int], tokens: bool
     ) -> list[Output]:
-        try:
-            return self._backend.run(crops, others, tokens)
-        except RuntimeError as error:
-            self._fall_back(error)
-            return self._backend.run(crops, others, tokens)
+        notice = None
+        with self._using_gpu:
+            if self.device.type != "cpu":
+                try:
+                    return self._backend.run(crops, others, tokens)
+                except RuntimeError as error:
+                    notice = _failure_notice(error)
+                # Only now is the traceback gone, which held the GPU's tensors.
+                self._move_to_cpu()
+        if notice:
+            self._on_notice(notice)
+        return self._backend.run(crops, others, tokens)
 
-    def _load(self) -> Backend:
-        if self.device.type == "cpu" and not self._float32 and (backend := self._int8()):
+    def _load(self, device: torch.device) -> Backend:
+        if device.type == "cpu" and not self._float32 and (backend := self._int8()):
             return backend
-        half = self.device.type == "cuda" and not self._float32
-        return TorchBackend(load_model(self._model)[0], self.device, half=half)
+        half = device.type == "cuda" and not self._float32
+        return TorchBackend(load_model(self._model)[0], device, half=half)
 
     def _int8(self) -> OnnxBackend | None:
         key = fingerprint(self._model)
         folder = self._conversions and self._conversions / key
         with _converting:
-            backend = _converted.pop(key, None)
+            backend = _converted.get(key)
             if backend is None and folder:
                 backend = OnnxBackend.kept(folder, self.header.settings.input_size)
             if backend is None:
@@ -145,21 +177,13 @@ class Segmenter:
                     self._on_notice(f"The model runs slowly, unconverted. ({describe(error)})")
             if backend is not None:
                 _converted[key] = backend
-            if len(_converted) > 2:
-                _converted.popitem(last=False)
         return backend
 
-    def _fall_back(self, error: RuntimeError) -> None:
-        if self.device.type == "cpu":
-            raise error
-        what = "ran out of memory" if isinstance(error, torch.OutOfMemoryError) else "failed"
-        self._on_notice(f"The GPU {what}, so analysis goes on with the CPU. ({describe(error)})")
-        # After a CUDA error, weights cannot be copied back from the card.
-        self.device = torch.device("cpu")
-        self._backend = self._load()
-        if torch.cuda.is_initialized():
-            with suppress(RuntimeError):
-                torch.cuda.empty_cache()
+    def _move_to_cpu(self) -> None:
+        # The file is read again, because after a CUDA error nothing can be copied from the card.
+        cpu = torch.device("cpu")
+        self._backend, self.device = self._load(cpu), cpu
+        release_gpu_memory()
 
     def _reference(self, output: Output) -> Reference:
         probability = output.plain.clamp(max=output.presence)[None].sigmoid()
@@ -168,7 +192,12 @@ class Segmenter:
         return Reference(output.deep[None].clone(), polyp.flatten())
 
 
-def _analysis(shot: Shot, output: Output, own: Reference, other: Reference) -> Analysis:
+def _failure_notice(error: RuntimeError) -> str:
+    what = "ran out of memory" if isinstance(error, torch.OutOfMemoryError) else "failed"
+    return f"The GPU {what}, so analysis goes on with the CPU. ({describe(error)})"
+
+
+def _analysis(frame: FrameInput, output: Output, own: Reference, other: Reference) -> Analysis:
     heat, attention, patches = np.zeros((3, 0, 0), np.uint8), None, output.deep.shape[-1]
     if output.attention.numel():
         blocks = Attention(*(output.attention * patches**2))
@@ -177,8 +206,8 @@ def _analysis(shot: Shot, output: Output, own: Reference, other: Reference) -> A
         rows = (blocks.within, blocks.inward, blocks.outward)
         attention = PatchAttention(*(block.view([patches] * 4).numpy() for block in rows))
     logits = quantised(output.logits.numpy(), float(output.presence))
-    size = shot.picture.shape[1], shot.picture.shape[0]
-    prediction = Prediction(logits, heat, shot.field, size, frame_stats(output.square.numpy()))
+    size = frame.picture.shape[1], frame.picture.shape[0]
+    prediction = Prediction(logits, heat, frame.field, size, frame_stats(output.square.numpy()))
     tokens = None if output.tokens is None else output.tokens.numpy()
     return Analysis(prediction, own, attention, tokens, output)
 
