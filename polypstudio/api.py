@@ -13,7 +13,6 @@ from polypengine.media import opening
 from polypengine.media.recording import Recording
 from polypengine.shipped import MODEL, resource
 from polypstudio.paths import conversions_folder
-from polypstudio.project.rows import FrameRow
 from polypstudio.project.store import Project
 
 __all__ = ["Model", "Segmented", "StoredFrame", "UserError", "open_recording", "read_project"]
@@ -75,6 +74,6 @@ def read_project(path: str | os.PathLike[str]) -> Iterator[StoredFrame]:
     with Project.open(Path(path), read_only=True) as opened, opened.snapshot() as project:
         for row in project.recordings():
             numbers = {lesion.uuid: lesion.number for lesion in project.lesions(row.uuid)}
-            for frame in project.select(FrameRow, "recording = ? ORDER BY frame", row.uuid):
+            for frame in project.frames(row.uuid):
                 masks = {numbers[key]: mask for key, mask in project.masks(frame).items()}
                 yield StoredFrame(row.name, frame.frame, frame.seconds, str(frame.state), masks)

@@ -49,7 +49,7 @@ def run(args: Namespace) -> int:
     from polypstudio.exchange.importing import import_change, plan_import
     from polypstudio.project import links
     from polypstudio.project.names import unique_name
-    from polypstudio.project.opening import open_indexed, row_for
+    from polypstudio.project.opening import open_indexed, open_project_recording, row_for
     from polypstudio.project.rows import Change, RowChange
     from polypstudio.project.store import Project
 
@@ -66,7 +66,7 @@ def run(args: Namespace) -> int:
         found = row_for(recording, known)
         before = found if found in known else None
         if project and before:
-            links.check_alignment(project, before, recording)
+            open_project_recording(project, before, known=recording)
         row = replace(
             found,
             name=unique_name(args.name or found.name, (r.name for r in known if r != found)),

@@ -22,8 +22,7 @@ def run(args: Namespace) -> int:
     from polypstudio.exchange.report import render_report
     from polypstudio.predictions.analysed import open_analysed
     from polypstudio.predictions.model_choice import ModelChoice
-    from polypstudio.project import links
-    from polypstudio.project.opening import open_indexed
+    from polypstudio.project.opening import open_project_recording
     from polypstudio.project.store import Project
 
     require_unused_folder(args.out)
@@ -32,11 +31,9 @@ def run(args: Namespace) -> int:
         Project.open(args.project, read_only=True) as project,
         common.progress_bars() as on_progress,
     ):
-        for row in project.recordings():
-            with open_indexed(
-                links.locate(links.link(project, row)), on_progress, stills=bool(row.stills)
-            ) as recording:
-                links.check_alignment(project, row, recording)
+        for stored in project.recordings():
+            row, recording = open_project_recording(project, stored, on_progress)
+            with recording:
                 summary = open_analysed(recording, row.fingerprint, row.field, model).cache.summary
                 pages[args.out / f"{row.name}.html"] = render_report(
                     project, row, recording, summary, model.title, model.header.cutoff

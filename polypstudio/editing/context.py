@@ -63,6 +63,5 @@ class EditContext:
 
 def new_lesion(project: Project, recording: str, unsaved: int = 0) -> Lesion:
     """The recording's next lesion, after ``unsaved`` others that the same change adds."""
-    highest = project.query("SELECT MAX(number) FROM lesions WHERE recording = ?", recording)[0][0]
-    number = (highest or 0) + unsaved + 1
+    number = project.highest_lesion_number(recording) + unsaved + 1
     return Lesion(str(uuid.uuid4()), recording, number, COLOURS[(number - 1) % len(COLOURS)])

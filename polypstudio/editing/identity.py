@@ -68,14 +68,8 @@ class Identities:
         context, times = self._desk, self._desk.recording.times
         if context.row.stills:
             return np.inf, {}
-        around = context.project.query(
-            "SELECT MAX(frame) FROM masks WHERE recording = ?1 AND frame < ?2 UNION ALL "
-            "SELECT MIN(frame) FROM masks WHERE recording = ?1 AND frame > ?2",
-            context.row.uuid,
-            index,
-        )
         frames = [self._unsaved[0]] if self._unsaved else []
-        frames += [frame for (frame,) in around if frame is not None]
+        frames += context.project.masked_neighbours(context.row.uuid, index)
         gap, closest = min(((abs(times[f] - times[index]), f) for f in frames), default=(np.inf, 0))
         if gap > SAME_LESION_SECONDS or context.recording.frame_size(
             closest

@@ -47,16 +47,9 @@ def edit(project: Project, lesion: Lesion, field: str, text: str) -> Change:
     return Change("edit the lesion's record", tuple(row_changes), lesion.recording)
 
 
-def _masks(project: Project, lesion: Lesion, frames: range | None = None) -> list[MaskRow]:
-    first, stop = (0, 1 << 62) if frames is None else (frames.start, frames.stop)
-    return project.select(
-        MaskRow, "lesion = ? AND frame >= ? AND frame < ? ORDER BY frame", lesion.uuid, first, stop
-    )
-
-
 def _moved(project: Project, rows: list[MaskRow], target: Lesion) -> list[RowChange]:
     """Give these masks to ``target``, joining them to any that it has in the same frames."""
-    own = {row.frame: row for row in _masks(project, target)}
+    own = {row.frame: row for row in project.lesion_masks(target.uuid)}
     row_changes = []
     for row in rows:
         moved = replace(row, lesion=target.uuid)
@@ -68,11 +61,11 @@ def _moved(project: Project, rows: list[MaskRow], target: Lesion) -> list[RowCha
 
 
 def _marks(project: Project, lesion: Lesion) -> list[Mark]:
-    return project.select(Mark, "lesion = ?", lesion.uuid)
+    return [mark for mark in project.marks(lesion.recording) if mark.lesion == lesion.uuid]
 
 
 def reassign(project: Project, lesion: Lesion, target: Lesion, frames: range) -> Change:
-    rows = _masks(project, lesion, frames)
+    rows = project.lesion_masks(lesion.uuid, frames)
     if not rows:
         raise UserError(f"{lesion.name} has no stored mask there")
     return Change("reassign", tuple(_moved(project, rows, target)), lesion.recording, rows[0].frame)
@@ -80,7 +73,7 @@ def reassign(project: Project, lesion: Lesion, target: Lesion, frames: range) ->
 
 def split(project: Project, lesion: Lesion, index: int) -> Change:
     """From frame ``index`` on, it is another lesion, with an empty record."""
-    rows = _masks(project, lesion)
+    rows = project.lesion_masks(lesion.uuid)
     later = [row for row in rows if row.frame >= index]
     first, last, _ = project.spans(lesion.recording).get(lesion.uuid, (0, 0, 0))
     if not first < index <= last:
@@ -119,7 +112,7 @@ def merge(project: Project, lesion: Lesion, target: Lesion) -> Change:
         if field != "note" and ours and theirs and ours != theirs:
             notes.append(f"{lesion.name} had {label}: {theirs}")
     values["note"] = "\n".join(filter(None, notes))
-    row_changes = _moved(project, _masks(project, lesion), target)
+    row_changes = _moved(project, project.lesion_masks(lesion.uuid), target)
     row_changes += [
         RowChange(mark, replace(mark, lesion=target.uuid)) for mark in _marks(project, lesion)
     ]
@@ -133,7 +126,7 @@ def delete(project: Project, lesion: Lesion) -> Change:
         RowChange(lesion, None),
         *(RowChange(mark, None) for mark in _marks(project, lesion)),
     ]
-    for row in _masks(project, lesion):
+    for row in project.lesion_masks(lesion.uuid):
         row_changes.append(RowChange(row, None))
         if len(project.mask_rows(row.recording, row.frame)) == 1:
             row_changes.append(RowChange(project.frame(row.recording, row.frame), None))

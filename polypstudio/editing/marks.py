@@ -6,20 +6,18 @@ from dataclasses import replace
 
 from polypengine.errors import UserError
 from polypengine.review.findings import Finding
-from polypengine.review.poor_frames import POOR_KINDS, Stretch
+from polypengine.review.poor_frames import Stretch
 from polypstudio.editing.context import EditContext, new_lesion
+from polypstudio.project.policy import FramePolicy
 from polypstudio.project.rows import (
     ACCEPTED,
     LANDMARKS,
     REJECTED,
     SIGHTED,
     Change,
-    FrameRow,
     Lesion,
     Mark,
-    Origin,
     RowChange,
-    State,
 )
 from polypstudio.project.store import Project
 
@@ -67,13 +65,8 @@ def accept(
     """As views of ``lesion``; or else of the one whose masks they hold, or of a new one."""
     made = []
     if lesion is None:
-        sql = "SELECT lesion FROM masks WHERE recording = ? AND frame BETWEEN ? AND ? "
-        sql += "ORDER BY area DESC LIMIT 1"
-        drawn = [
-            row[0]
-            for item in items
-            for row in context.project.query(sql, context.row.uuid, item.first, item.last)
-        ]
+        largest = (context.project.largest_lesion(context.row.uuid, i.first, i.last) for i in items)
+        drawn = [key for key in largest if key]
         made = [] if drawn else [new_lesion(context.project, context.row.uuid)]
         lesion = drawn[0] if drawn else made[0].uuid
     row_changes = (
@@ -116,12 +109,9 @@ def sight(context: EditContext, index: int, *, is_first: bool) -> tuple[str, Cha
         first, last = (index, old.last) if is_first else (old.first, index)
         mark = replace(old, first=first, last=last, best=(first + last) // 2)
     row_changes += [RowChange(old, mark)] * (old != mark)
-    # A sweeping "no polyp" gives way to someone who has now seen one there.
-    where = "recording = ? AND frame BETWEEN ? AND ? AND state = ? AND origin = ?"
-    values = context.row.uuid, mark.first, mark.last, State.NO_POLYP, Origin.APPROVED_IN_BULK
-    row_changes += [
-        RowChange(frame, None) for frame in context.project.select(FrameRow, where, *values)
-    ]
+    policy = FramePolicy.of(context.project, context.row)
+    within = context.project.frames(context.row.uuid, range(mark.first, mark.last + 1))
+    row_changes += [RowChange(f, None) for f in within if policy.reverts_when_lesion_marked(f)]
     assert mark.lesion is not None
     return mark.lesion, Change(
         "mark a lesion's frames", tuple(row_changes), context.row.uuid, index
@@ -146,7 +136,7 @@ def set_landmark(context: EditContext, kind: str, index: int) -> Change:
 
 
 def mark_poor(context: EditContext, stretches: Iterable[Stretch]) -> Change:
-    covered = context.project.marked(context.row, *POOR_KINDS)
+    covered = FramePolicy.of(context.project, context.row).poor
     new = [
         _mark(context, kind, first, last, first)
         for kind, first, last in stretches

@@ -8,7 +8,8 @@ from polypengine.assist.propagation import open_stretch
 from polypengine.errors import UserError
 from polypengine.masks.packing import pack, unpack
 from polypstudio.editing.context import EditContext
-from polypstudio.project.rows import DECIDED, Change, MaskRow, Origin, State
+from polypstudio.project.policy import FramePolicy
+from polypstudio.project.rows import Change, MaskRow, Origin, State
 
 Track: TypeAlias = Callable[[range, Mask, Mask | None], Iterable[tuple[int, Mask | None]]]
 """From frames and the masks at their two ends to each frame's mask, as `propagate` does."""
@@ -28,13 +29,13 @@ def propagate_lesions(
     """
     project, recording = context.project, context.row.uuid
     source = project.frame(recording, index)
-    given = project.masks(source) if source and source.state.decided else {}
+    given = project.masks(source) if source and source.state.checked else {}
     given = {lesion: mask for lesion, mask in given.items() if context.selected in (None, lesion)}
     if not given or source is None:
         raise UserError("Propagation starts from a mask that you have corrected or approved.")
     if context.row.stills:
         raise UserError("These are unrelated stills, so there is nothing to propagate to.")
-    decided = project.in_states(context.row, *DECIDED)
+    decided = FramePolicy.of(project, context.row).checked
     if within is not None:
         decided[: within.start] = decided[within.stop :] = True
 
@@ -42,7 +43,7 @@ def propagate_lesions(
     for step in steps:
         frames = open_stretch(decided, index, step)
         far = project.frame(recording, frames.stop)
-        ends = project.masks(far) if far and far.state.decided and far.size == source.size else {}
+        ends = project.masks(far) if far and far.state.checked and far.size == source.size else {}
         for lesion, start in given.items():
             for frame, mask in track(frames, start, ends.get(lesion)):
                 if frame not in rows:

@@ -9,12 +9,7 @@ from polypengine.media.field_of_view import MIN_SIDE, Box
 from polypstudio.project.names import unique_name
 from polypstudio.project.rows import (
     Change,
-    FrameRow,
-    Lesion,
-    Mark,
-    MaskRow,
     RecordingRow,
-    Row,
     RowChange,
 )
 from polypstudio.project.store import Project
@@ -45,7 +40,5 @@ def set_hidden_areas(row: RecordingRow, areas: Sequence[Box]) -> Change:
 
 
 def remove(project: Project, row: RecordingRow) -> Change:
-    rows: list[Row] = [row]
-    for kind in (Lesion, FrameRow, MaskRow, Mark):
-        rows += project.select(kind, "recording = ?", row.uuid)
+    rows = [row, *project.rows_of(row.uuid)]
     return Change("remove a recording", tuple(RowChange(one, None) for one in rows), row.uuid)

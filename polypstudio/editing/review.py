@@ -7,7 +7,8 @@ from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypstudio.editing.context import EditContext
 from polypstudio.editing.draft import Proposal
 from polypstudio.editing.identity import Identities
-from polypstudio.project.rows import REJECTED, SIGHTED, Change, Origin, RowChange, State
+from polypstudio.project.policy import FramePolicy
+from polypstudio.project.rows import SIGHTED, Change, Origin, RowChange, State
 
 
 def _origin(frames: range) -> Origin:
@@ -24,13 +25,14 @@ def approve(
 
     So do those where a person sighted a lesion and the model shows none.
     """
-    sighted, rejected = (context.project.marked(context.row, kind) for kind in (SIGHTED, REJECTED))
+    policy = FramePolicy.of(context.project, context.row)
+    sighted, rejected = policy.marked(SIGHTED), policy.rejected
     origin, identities = _origin(frames), Identities(context)
     row_changes: list[RowChange] = []
     for done, index in enumerate(frames):
         on_progress(Progress("Approving frames", done, len(frames)))
         stored = context.project.frame(context.row.uuid, index)
-        if stored is not None and stored.state.decided:
+        if stored is not None and stored.state.checked:
             continue
         if stored is None:
             proposal = propose(index)
@@ -61,7 +63,7 @@ def mark(
 
     "No polyp" on a stretch also passes over frames where a person sighted a lesion.
     """
-    spared = context.project.marked(context.row, SIGHTED) & (
+    spared = FramePolicy.of(context.project, context.row).marked(SIGHTED) & (
         state == State.NO_POLYP and len(frames) > 1
     )
     row_changes: list[RowChange] = []

@@ -15,7 +15,7 @@ from polypstudio.exchange.items import Predictions, Writer, chosen_frames, descr
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.exchange.tables import tables
 from polypstudio.project import links
-from polypstudio.project.opening import open_indexed
+from polypstudio.project.opening import open_project_recording
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 
@@ -58,10 +58,7 @@ def export(
         done, total = 0, sum(counts.values())
         with _staged(out) as root, tables(root, options) as table, _writer(root, options) as write:
             for row, path in paths.items():
-                with open_indexed(
-                    path, stills=bool(row.stills), on_progress=on_progress
-                ) as recording:
-                    links.check_alignment(project, row, recording)
+                with open_project_recording(project, row, on_progress, known=path)[1] as recording:
                     part = describe_part(project, row, recording, options.deidentify)
                     table.add_recording(project, row, part)
                     with closing(

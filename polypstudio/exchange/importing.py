@@ -100,7 +100,7 @@ def _read(plan: ImportPlan, project: Project | None, entry: Entry, index: int) -
         packed[label] = pack(mask & ~union)
         union |= mask
     stored = project.frame(plan.row.uuid, index) if project else None
-    if project and stored and stored.state.decided:
+    if project and stored and stored.state.checked:
         kept = np.any([np.zeros_like(union), *project.masks(stored).values()], axis=0)
         if stored.state != State.UNUSABLE and np.array_equal(kept, union):
             plan.unchanged += 1

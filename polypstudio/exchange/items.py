@@ -13,10 +13,10 @@ from polypengine.errors import InputError
 from polypengine.masks.drawing import MASK_COLOUR, Colour
 from polypengine.media.field_of_view import Box, find_field_of_view
 from polypengine.media.recording import Recording
-from polypengine.review.poor_frames import POOR_KINDS
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.names import pseudonym
-from polypstudio.project.rows import REJECTED, SIGHTED, RecordingRow, State
+from polypstudio.project.policy import FramePolicy
+from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 
 PREDICTED = "predicted"
@@ -79,14 +79,9 @@ class Writer(Protocol):
 
 
 def chosen_frames(project: Project, row: RecordingRow, options: ExportOptions) -> NDArray[np.int64]:
-    wanted = [State.APPROVED, State.CORRECTED, State.NO_POLYP]
-    wanted += [State.PROPAGATED] * options.propagated
-    chosen = project.in_states(row, *wanted)
-    if options.predicted:
-        # Not where a person has overruled the model, by rejecting a finding or sighting a lesion.
-        chosen |= project.in_states(row, State.UNREVIEWED) & ~project.marked(row, REJECTED, SIGHTED)
-    if options.skip_poor:
-        chosen &= ~project.marked(row, *POOR_KINDS)
+    chosen = FramePolicy.of(project, row).exported(
+        propagated=options.propagated, predicted=options.predicted, poor=not options.skip_poor
+    )
     return np.flatnonzero(chosen)[:: options.every]
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-from collections import Counter
 from importlib.resources import files
 from typing import Any
 
@@ -14,11 +13,11 @@ from polypengine.inference.summary import EXACT, FrameSummary
 from polypengine.masks.drawing import draw_mask
 from polypengine.media.recording import Recording
 from polypengine.review.findings import group_findings
-from polypengine.review.poor_frames import POOR_KINDS
 from polypstudio import __version__
 from polypstudio.exchange.items import blanked
 from polypstudio.formatting import RESEARCH_NOTICE, clock
-from polypstudio.project.progress import settled_frames, withdrawal_seconds
+from polypstudio.project.policy import FramePolicy
+from polypstudio.project.progress import withdrawal_seconds
 from polypstudio.project.record import LABELS
 from polypstudio.project.rows import ACCEPTED, REJECTED, Lesion, RecordingRow, State
 from polypstudio.project.store import Project
@@ -34,29 +33,13 @@ def render_report(
 ) -> str:
     """``summary`` is what ``model`` has analysed so far."""
     times, count = recording.times, row.frame_count
-    states = Counter(
-        dict(
-            project.query(
-                "SELECT state, COUNT(*) FROM frames WHERE recording = ? GROUP BY state", row.uuid
-            )
-        )
-    )
-    states[State.UNREVIEWED] = count - states.total()
-    sql = "SELECT DISTINCT {0} FROM {1} WHERE recording = ? AND {0} != ''"
-    reviewers = {
-        name
-        for table in ("frames", "marks")
-        for (name,) in project.query(sql.format("reviewer", table), row.uuid)
-    }
-    earlier = [
-        used
-        for (used,) in project.query(sql.format("model", "frames"), row.uuid)
-        if used not in model
-    ]
-    withdrawal = withdrawal_seconds(project, row.uuid, times)
-    waiting = group_findings(
-        summary, times, cutoff, settled_frames(project, row, times), stills=bool(row.stills)
-    )
+    policy = FramePolicy.of(project, row)
+    states = {state: np.count_nonzero(policy.in_states(state)) for state in State}
+    reviewers = project.reviewers(row.uuid)
+    earlier = [used for used in project.models_used(row.uuid) if used not in model]
+    withdrawal, stills = withdrawal_seconds(policy.marks, times), bool(row.stills)
+    settled = policy.settled(times, stills=stills)
+    waiting = group_findings(summary, times, cutoff, settled, stills=stills)
     about = {
         "Patient code": row.patient,
         "Length": f"{clock(times[-1])} ({count:,} frames)",
@@ -76,7 +59,7 @@ def render_report(
         "Findings rejected": len(project.marks(row.uuid, REJECTED)),
         "Findings not reviewed": ", ".join(clock(times[one.first]) for one in waiting) or "none",
         **{f"Frames: {state.label.lower()}": f"{states[state]:,}" for state in State},
-        "Frames marked as poor": f"{np.count_nonzero(project.marked(row, *POOR_KINDS)):,}",
+        "Frames marked as poor": f"{np.count_nonzero(policy.poor):,}",
     }
     template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     lesions = [_lesion(project, row, recording, lesion) for lesion in project.lesions(row.uuid)]
@@ -89,12 +72,7 @@ def render_report(
 def _lesion(
     project: Project, row: RecordingRow, recording: Recording, lesion: Lesion
 ) -> dict[str, Any]:
-    checked = project.query(
-        "SELECT frame FROM masks JOIN frames USING (recording, frame) "
-        "WHERE lesion = ? AND state != ? ORDER BY area",
-        lesion.uuid,
-        State.PROPAGATED,
-    )
+    checked = project.checked_frames_by_area(lesion.uuid)
     span = project.spans(row.uuid).get(lesion.uuid)
     facts = {
         "Seen": f"{clock(recording.times[span[0]], 1)} to {clock(recording.times[span[1]], 1)}"
@@ -107,7 +85,7 @@ def _lesion(
         return {"name": lesion.name, "facts": facts}
     marks = [mark for mark in project.marks(row.uuid) if mark.lesion == lesion.uuid]
     # A close view, but not the closest, which is often against the lens.
-    index = checked[len(checked) * 3 // 4][0] if checked else marks[0].best if marks else span[0]
+    index = checked[len(checked) * 3 // 4] if checked else marks[0].best if marks else span[0]
     picture = blanked(recording.read(index), row)
     if checked and (frame := project.frame(row.uuid, index)):
         draw_mask(

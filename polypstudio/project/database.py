@@ -14,8 +14,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from polypengine.errors import InputError, describe
 from polypengine.files import require_file, written_aside
+from polypstudio.project.migrations import current_format, stored_format
 
-FORMAT = 1
 SUFFIX = ".polyp"
 _APPLICATION_ID = int.from_bytes(b"POLY")
 _BACKUPS = 3
@@ -30,16 +30,17 @@ class NotSavedError(InputError):
 
 def is_project_path(path: Path) -> bool:
     """Whether the name is that of a project or of one of its backups."""
-    return re.search(r"\.polyp(\.backup\d)?$", path.name, re.IGNORECASE) is not None
+    return re.search(r"\.polyp(\.backup(\d|-format\d+))?$", path.name, re.IGNORECASE) is not None
 
 
-def connect(path: Path) -> sqlite3.Connection:
+def connect(path: Path | str) -> sqlite3.Connection:
     """Connect to a file that exists. Threads may share the connection."""
     connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
     try:
         # EXTRA also syncs the folder after the journal goes, so a commit outlasts a power cut.
         connection.execute("PRAGMA synchronous = EXTRA")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA temp_store = MEMORY")  # nothing goes to a temporary folder
     except sqlite3.Error:
         connection.close()
         raise
@@ -54,7 +55,7 @@ def create(path: Path) -> None:
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.executescript(schema)
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        connection.execute(f"PRAGMA user_version = {FORMAT}")
+        connection.execute(f"PRAGMA user_version = {current_format()}")
         identity = {"uuid": str(uuid.uuid4()), "pseudonym_key": secrets.token_hex(32)}
         connection.executemany("INSERT INTO settings VALUES (?, ?)", identity.items())
         connection.commit()
@@ -70,9 +71,9 @@ def open_checked(path: Path) -> sqlite3.Connection:
             connection = on_failure.enter_context(closing(connect(path)))
             if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                 raise InputError(path, "not a PolypStudio project")
-            version = connection.execute("PRAGMA user_version").fetchone()[0]
-            if version > FORMAT:
-                cause = f"it has format {version}, and this version reads up to {FORMAT}"
+            version = stored_format(connection)
+            if version > current_format():
+                cause = f"it has format {version}, and this version reads up to {current_format()}"
                 raise InputError(path, f"the project needs a newer PolypStudio: {cause}")
             page = connection.execute("PRAGMA page_size").fetchone()[0]
             verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
@@ -133,6 +134,17 @@ def copy(source: sqlite3.Connection, path: Path) -> None:
     with written_aside(path) as scratch, closing(sqlite3.connect(scratch)) as target:
         target.execute("PRAGMA journal_mode = OFF")
         source.backup(target, pages=512, sleep=0.01)
+
+
+def copy_in_memory(source: sqlite3.Connection) -> sqlite3.Connection:
+    target = connect(":memory:")
+    source.backup(target, pages=512, sleep=0.01)
+    return target
+
+
+def upgrade_backup_path(path: Path, old_format: int) -> Path:
+    """Where a project is kept as it was before an upgrade. Rolling backups never replace it."""
+    return path.with_name(f"{path.name}.backup-format{old_format}")
 
 
 def backup_path(path: Path, age: int) -> Path:

@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 from polypengine.errors import InputError
 from polypengine.media.fingerprint import content_fingerprint, content_size
-from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 
 _NEARBY_ENTRIES = 5000
-_TIME_TOLERANCE = 0.002
 
 
 class MissingRecordingError(InputError):
@@ -119,24 +117,3 @@ def _matches(rows: Sequence[RecordingRow], path: Path) -> RecordingRow | None:
             fingerprint = content_fingerprint(path)
             return next((row for row in alike if row.fingerprint == fingerprint), None)
     return None
-
-
-def check_alignment(project: Project, row: RecordingRow, recording: Recording) -> None:
-    """Refuse a recording that now decodes differently: its masks would be misplaced."""
-    cause = None
-    if recording.size != (row.width, row.height):
-        width, height = recording.size
-        cause = f"its frames were {row.width}x{row.height}, and are now {width}x{height}"
-    elif len(recording) != row.frame_count:
-        cause = f"it had {row.frame_count} frames, and now has {len(recording)}"
-    else:
-        for index, seconds in project.query(
-            "SELECT frame, seconds FROM frames WHERE recording = ?", row.uuid
-        ):
-            if abs((now := recording.times[index]) - seconds) > _TIME_TOLERANCE:
-                cause = f"frame {index} was at {seconds:.3f} s, and is now at {now:.3f} s"
-                break
-    if cause:
-        raise InputError(
-            recording.path, f"this no longer decodes as when its masks were made: {cause}"
-        )

@@ -1,4 +1,4 @@
-"""Opens a recording for a project, and describes one that is about to join it."""
+"""The one way to open a project's recording, and the row for one that is about to join it."""
 
 import json
 import os
@@ -6,16 +6,72 @@ import uuid
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from polypengine.arrays import Picture
+from polypengine.errors import InputError
 from polypengine.media.fingerprint import content_fingerprint, content_size
 from polypengine.media.opening import open_recording
 from polypengine.media.recording import Recording
-from polypengine.progress import OnProgress
+from polypengine.progress import OnProgress, ignore_progress
 from polypengine.shipped import DEMO, resource
 from polypstudio.paths import cache_folder
+from polypstudio.project import links
 from polypstudio.project.names import unique_name
 from polypstudio.project.rows import RecordingRow
+from polypstudio.project.store import Project
+
+_TIME_TOLERANCE_SECONDS = 0.002
+
+
+class ProjectRecording(NamedTuple):
+    """A recording that has been found and checked, with its row, which has its field of view."""
+
+    row: RecordingRow
+    recording: Recording
+
+
+def open_project_recording(
+    project: Project,
+    row: RecordingRow,
+    on_progress: OnProgress = ignore_progress,
+    *,
+    known: Path | Recording | None = None,
+    on_first_picture: Callable[[Picture], None] | None = None,
+) -> ProjectRecording:
+    """Find the recording's file, open it, and check that its masks still fit its frames.
+
+    ``known`` is a place to try first, or the recording if it is open already. It is returned
+    closed, and opens its file again when it is read.
+    """
+    if isinstance(known, Recording):
+        recording = known
+    else:
+        link = links.link(project, row)
+        path = links.locate(
+            link._replace(places=(*filter(None, [known]), *link.places)), on_progress
+        )
+        recording = open_indexed(
+            path, on_progress, stills=bool(row.stills), on_first_picture=on_first_picture
+        )
+    recording.close()
+    if cause := _misalignment(project, row, recording):
+        raise InputError(
+            recording.path, f"this no longer decodes as when its masks were made: {cause}"
+        )
+    return ProjectRecording(row, recording)
+
+
+def _misalignment(project: Project, row: RecordingRow, recording: Recording) -> str | None:
+    if recording.size != (row.width, row.height):
+        width, height = recording.size
+        return f"its frames were {row.width}x{row.height}, and are now {width}x{height}"
+    if len(recording) != row.frame_count:
+        return f"it had {row.frame_count} frames, and now has {len(recording)}"
+    for index, seconds in project.frame_times(row.uuid):
+        if abs((now := recording.times[index]) - seconds) > _TIME_TOLERANCE_SECONDS:
+            return f"frame {index} was at {seconds:.3f} s, and is now at {now:.3f} s"
+    return None
 
 
 def open_indexed(

@@ -39,7 +39,7 @@ class Overview:
         for row_change in change.row_changes:
             for row, exists in zip(row_change, (False, True), strict=True):
                 if isinstance(row, FrameRow):
-                    self.decided[row.recording] += row.state.decided * (1 if exists else -1)
+                    self.decided[row.recording] += row.state.checked * (1 if exists else -1)
                     if row.recording == self._recording:
                         self.states[row.frame] = CODES[row.state] if exists else 0
                 elif isinstance(row, MaskRow) and row.recording == self._recording:

@@ -8,8 +8,12 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from polypengine.masks.packing import PackedMask
 from polypengine.media.field_of_view import Box
 
+_LARGE_CHANGE_ROWS = 2000
+
 
 class State(StrEnum):
+    """What is known of a frame. The values are stored in projects and written in exports."""
+
     UNREVIEWED = "unreviewed"
     """Never stored: a frame with no row has this state."""
     APPROVED = "approved"
@@ -19,8 +23,8 @@ class State(StrEnum):
     UNUSABLE = "unusable"
 
     @property
-    def decided(self) -> bool:
-        """Whether a person has settled the frame."""
+    def checked(self) -> bool:
+        """Whether a person has given the frame its label."""
         return self not in (State.UNREVIEWED, State.PROPAGATED)
 
     @property
@@ -28,10 +32,14 @@ class State(StrEnum):
         return self.replace("_", " ").capitalize()
 
 
-DECIDED = tuple(state for state in State if state.decided)
+CHECKED = tuple(state for state in State if state.checked)
+STATE_CODES = {state: code for code, state in enumerate(State)}
+"""A small number for each state, for arrays in memory. The numbers are never stored."""
 
 
 class Origin(StrEnum):
+    """How a frame or a mask came by its label."""
+
     DRAWN = "drawn"
     CORRECTED = "corrected"
     APPROVED_SINGLY = "approved_singly"
@@ -51,6 +59,8 @@ LANDMARKS = ("caecum", "exit")
 
 @dataclass(frozen=True, slots=True)
 class RecordingRow:
+    """One recording of a project: its name, what its file holds, and whose it is."""
+
     TABLE: ClassVar = "recordings"
     KEY: ClassVar = ("uuid",)
 
@@ -80,6 +90,8 @@ class RecordingRow:
 
 @dataclass(frozen=True, slots=True)
 class Lesion:
+    """One polyp in one recording, with its clinical record."""
+
     TABLE: ClassVar = "lesions"
     KEY: ClassVar = ("uuid",)
 
@@ -114,6 +126,8 @@ class Lesion:
 
 @dataclass(frozen=True, slots=True)
 class FrameRow:
+    """A frame that is not unreviewed: its state, and who or what gave it that state."""
+
     TABLE: ClassVar = "frames"
     KEY: ClassVar = ("recording", "frame")
 
@@ -140,6 +154,8 @@ class FrameRow:
 
 @dataclass(frozen=True, slots=True)
 class MaskRow:
+    """One lesion's mask in one frame, packed."""
+
     TABLE: ClassVar = "masks"
     KEY: ClassVar = ("recording", "frame", "lesion")
 
@@ -209,10 +225,16 @@ class Change:
     """One edit: one transaction, one undo step and one audit row."""
 
     tool: str
+    """What the audit table and the Undo entry call it. No logic may depend on this text."""
     row_changes: tuple[RowChange, ...]
     recording: str | None = None
     frame: int | None = None
     """Where the user is taken to see it undone."""
+
+    @property
+    def is_large(self) -> bool:
+        """Whether saving it takes long enough to be felt."""
+        return len(self.row_changes) > _LARGE_CHANGE_ROWS
 
     def touches(self, kind: type[Row]) -> bool:
         return any(

@@ -9,10 +9,9 @@ from polypengine.adaptation.sources import CheckedFrame, TrainingRecording
 from polypengine.arrays import Mask
 from polypengine.errors import UserError, describe
 from polypengine.progress import OnProgress
-from polypengine.review.poor_frames import POOR_KINDS
-from polypstudio.project import links
-from polypstudio.project.opening import open_indexed
-from polypstudio.project.rows import ACCEPTED, REJECTED, SIGHTED, FrameRow, RecordingRow, State
+from polypstudio.project.opening import open_project_recording
+from polypstudio.project.policy import FramePolicy
+from polypstudio.project.rows import FrameRow, RecordingRow, State
 from polypstudio.project.store import Project
 
 
@@ -24,19 +23,15 @@ def usable_recordings(project: Project) -> list[RecordingRow]:
 
 
 def labels(project: Project, row: RecordingRow) -> dict[int, CheckedFrame]:
-    """A rejected finding counts as no polyp. A propagated mask is nobody's judgement."""
-    rejected = project.marked(row, REJECTED) & ~project.marked(row, ACCEPTED, SIGHTED)
-    rejected &= project.in_states(row, State.UNREVIEWED)
-    found = dict.fromkeys(np.flatnonzero(rejected).tolist(), CheckedFrame(None))
-    sql = "SELECT DISTINCT frame FROM masks WHERE recording = ?"
-    masked = {frame for (frame,) in project.query(sql, row.uuid)}
-    for frame in project.select(FrameRow, "recording = ?", row.uuid):
-        if frame.state.decided and frame.state != State.UNUSABLE:
-            load = partial(_union, project, frame) if frame.frame in masked else None
+    """The frames that the frame policy lets a model learn from."""
+    policy = FramePolicy.of(project, row)
+    found = dict.fromkeys(np.flatnonzero(policy.teaches_no_polyp).tolist(), CheckedFrame(None))
+    masked = policy.teaches_mask
+    for frame in project.frames(row.uuid):
+        if masked[frame.frame]:
             # An imported mask may be approved too, but no model of ours drew it.
-            found[frame.frame] = CheckedFrame(
-                load, frame.state == State.APPROVED and bool(frame.model)
-            )
+            by_model = frame.state == State.APPROVED and bool(frame.model)
+            found[frame.frame] = CheckedFrame(partial(_union, project, frame), by_model)
     return found
 
 
@@ -48,9 +43,7 @@ def project_sources(
     set_aside = {row.patient for row in rows if row.split == "validation"} - {""}
     for row in rows:
         try:
-            path = links.locate(links.link(project, row))
-            with open_indexed(path, on_progress, stills=bool(row.stills)) as recording:
-                links.check_alignment(project, row, recording)
+            row, recording = open_project_recording(project, row, on_progress)
         except (UserError, OSError) as error:
             on_notice(f"Left out: {describe(error)}")
             continue
@@ -61,7 +54,7 @@ def project_sources(
                 recording,
                 row.field,
                 labels(project, row),
-                project.marked(row, *POOR_KINDS) | project.in_states(row, State.UNUSABLE),
+                FramePolicy.of(project, row).unusable,
                 row.patient,
                 row.split == "validation" or row.patient in set_aside,
             )

@@ -69,7 +69,7 @@ class Assistance(QObject):
         return (
             last is not None
             and (last.tool, last.recording, last.frame) == ("approve", context.row.uuid, index - 1)
-            and not (here and here.state.decided)
+            and not (here and here.state.checked)
         )
 
     def toggle_analyse_all(self) -> None:

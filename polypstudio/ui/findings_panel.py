@@ -104,7 +104,9 @@ class FindingsPanel(QTabWidget):
                 QListWidgetItem(f"{clock(times[frame], 1)}  {reason}", self.queue).setData(
                     Qt.ItemDataRole.UserRole, frame
                 )
-            if (seconds := withdrawal_seconds(space.project, space.row.uuid, times)) is not None:
+            if (
+                seconds := withdrawal_seconds(space.project.marks(space.row.uuid), times)
+            ) is not None:
                 note = f"Withdrawal time {clock(seconds)}"
             elif not cards:
                 note = "Hidden in blind mode." if space.blind else "None in what has been analysed."

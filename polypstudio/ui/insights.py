@@ -10,13 +10,14 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from polypengine.arrays import Mask
 from polypengine.progress import OnProgress
 from polypengine.review.findings import Finding, group_findings
-from polypengine.review.poor_frames import POOR_KINDS, Stretch, poor_stretches
+from polypengine.review.poor_frames import Stretch, poor_stretches
 from polypengine.review.queue import Suggestion, rank
 from polypstudio.jobs.task import Task
 from polypstudio.jobs.unfamiliar import Unfamiliar
 from polypstudio.predictions.analysed import AnalysedRecording
-from polypstudio.project.progress import review_state, settled_frames
-from polypstudio.project.rows import ACCEPTED, SIGHTED, RecordingRow
+from polypstudio.project.policy import FramePolicy
+from polypstudio.project.progress import review_state
+from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 from polypstudio.ui.dialogs import reporting, run_task
 from polypstudio.ui.workspace import Workspace
@@ -41,17 +42,14 @@ def _work_out(
     _: OnProgress,
 ) -> Insight:
     summary, times, stills = analysed.cache.summary, analysed.recording.times, bool(row.stills)
-    state, poor = review_state(project, row), [] if stills else poor_stretches(summary, times)
-    skippable = project.marked(row, *POOR_KINDS)
+    policy, poor = FramePolicy.of(project, row), [] if stills else poor_stretches(summary, times)
+    detected = np.zeros(len(times), np.bool_)
     for stretch in poor:
-        skippable[stretch.first : stretch.last + 1] = True
-    skippable &= ~project.marked(row, SIGHTED, ACCEPTED)
-    state.skipped[skippable] = True
-    if unfamiliar is not None and unfamiliar.analysed is analysed:
-        state.unknown[:] = unfamiliar.shares()
-    findings = group_findings(
-        summary, times, cutoff, settled_frames(project, row, times), stills=stills
-    )
+        detected[stretch.first : stretch.last + 1] = True
+    unknown = unfamiliar.shares() if unfamiliar and unfamiliar.analysed is analysed else None
+    state = review_state(policy, project.propagated_boxes(row), detected, unknown)
+    skippable, settled = policy.skippable(detected), policy.settled(times, stills=stills)
+    findings = group_findings(summary, times, cutoff, settled, stills=stills)
     # Stills are not near one another in time, whatever their order.
     queue = rank(summary, 60.0 * np.arange(len(times)) if stills else times, cutoff, state)
     return Insight(tuple(findings), tuple(poor), tuple(queue), skippable)

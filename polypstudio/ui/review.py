@@ -144,7 +144,7 @@ class Review(QObject):
             context.project.frame(context.row.uuid, shown.index),
             self._proposal(shown.prediction, shown.index),
         )
-        if not self.workspace.preferences.look.visible and not (stored and stored.state.decided):
+        if not self.workspace.preferences.look.visible and not (stored and stored.state.checked):
             self.workspace.preferences.set_look("visible", True)
             self.hint.emit("The mask was hidden. Look at it, then approve")
         elif stored is None and context.blind:
@@ -188,7 +188,7 @@ class Review(QObject):
 
     def jump(self, state: State, step: int) -> None:
         assert self.workspace.overview is not None
-        states = {state} if state.decided else {State.UNREVIEWED, State.PROPAGATED}
+        states = {state} if state.checked else {State.UNREVIEWED, State.PROPAGATED}
         found = self.workspace.overview.find(states, self.playback.index, step)
         if found is None:
             self.hint.emit(

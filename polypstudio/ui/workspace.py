@@ -16,7 +16,7 @@ from polypstudio.predictions.analysed import AnalysedRecording, open_analysed
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project import links
 from polypstudio.project.database import SUFFIX, NotSavedError
-from polypstudio.project.opening import open_indexed
+from polypstudio.project.opening import open_project_recording
 from polypstudio.project.overview import Overview
 from polypstudio.project.rows import Change, RecordingRow
 from polypstudio.project.store import Project
@@ -80,18 +80,13 @@ class Workspace(QObject):
         self.wanted = row
         self._show(None, None)
         link = links.link(project, row)
-        hinted = link._replace(places=(*filter(None, [self.found.get(row.uuid)]), *link.places))
         index = links.position(project, row.uuid) if index is None else index
 
         def work(on_progress: OnProgress) -> AnalysedRecording:
-            recording = opened or open_indexed(
-                links.locate(hinted, on_progress),
-                stills=bool(row.stills),
-                on_first_picture=self.preview.emit,
-                on_progress=on_progress,
+            known = opened or self.found.get(row.uuid)
+            _, recording = open_project_recording(
+                project, row, on_progress, known=known, on_first_picture=self.preview.emit
             )
-            recording.close()
-            links.check_alignment(project, row, recording)
             return open_analysed(recording, row.fingerprint, row.field, self.playback.model)
 
         try:

@@ -16,6 +16,7 @@ from polypstudio.exchange.options import ExportOptions
 from polypstudio.project import automatic, database, links, store
 from polypstudio.project.database import NotSavedError
 from polypstudio.project.names import safe_name, unique_name
+from polypstudio.project.opening import open_project_recording
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
 from tests.support.clips import disc, write_video
@@ -139,7 +140,7 @@ def test_an_edit_to_a_file_that_was_deleted_is_not_taken_for_saved(reviewed, tmp
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: data[:-100], "damaged"),
         (lambda data: data[:8192] + bytes(20480) + data[28672:], "damaged"),
-        (lambda data: data[:60] + (2).to_bytes(4) + data[64:], "needs a newer PolypStudio"),
+        (lambda data: data[:60] + (99).to_bytes(4) + data[64:], "needs a newer PolypStudio"),
         (lambda data: data[:68] + bytes(4) + data[72:], "not a PolypStudio project"),
     ],
 )
@@ -197,10 +198,10 @@ def test_a_moved_project_or_recording_relinks_by_content(reviewed, tmp_path):
 
 
 def test_a_recording_that_decodes_differently_is_refused(reviewed):
-    links.check_alignment(reviewed.project, reviewed.row, reviewed.recording)
+    open_project_recording(reviewed.project, reviewed.row)
     reviewed.project.write("UPDATE frames SET seconds = seconds + 0.04 WHERE frame = 3")
     with pytest.raises(InputError, match=r"frame 3 was at 0\.160 s, and is now at 0\.120 s"):
-        links.check_alignment(reviewed.project, reviewed.row, reviewed.recording)
+        open_project_recording(reviewed.project, reviewed.row)
 
 
 def test_a_bare_recording_leads_to_its_project_even_after_save_as(tmp_path):
