@@ -296,7 +296,7 @@ def test_random_damage_gives_a_picture_or_a_clear_error(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["open_gop.avi", "uneven.mkv"])
 def test_a_kept_index_spares_the_scan_and_a_damaged_one_is_made_again(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("polypengine.media.video_index._WORTH_KEEPING", 0)
+    monkeypatch.setattr("polypengine.media.video_index._FEWEST_PACKETS", 0)
     path, scans, scan = write_video(tmp_path / name, **CLIPS[name]), [], video.scan
     monkeypatch.setattr(video, "scan", lambda *args: scans.append(1) or scan(*args))
     for damage, expected_scans in ((False, 1), (False, 1), (True, 2), (False, 2)):

@@ -4,17 +4,15 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-import numpy as np
-
-from polypengine.arrays import Mask, Picture
+from polypengine.arrays import Mask
 from polypengine.datasets import LabelledSet, Sample
 from polypengine.masks.files import read_mask
 from polypengine.media.field_of_view import Box
 from polypengine.media.fingerprint import content_fingerprint
-from polypengine.media.images import image_size, read_image
-from polypengine.media.recording import DEFAULT_RATE, Recording
+from polypengine.media.folder import ImageFiles
+from polypengine.media.recording import Recording
 
 
 class CheckedFrame(NamedTuple):
@@ -61,28 +59,16 @@ def labelled_sources(sets: Sequence[LabelledSet]) -> list[TrainingRecording]:
             groups.append((one.name, stills, True))
     sources = []
     for name, samples, unrelated in groups:
-        recording = _Samples(samples, unrelated)
+        images = [sample.image for sample in samples]
+        recording = ImageFiles(images[0].parent, images, stills=unrelated)
         labels = {
             index: CheckedFrame(partial(_mask, sample) if read_mask(sample.mask).any() else None)
             for index, sample in enumerate(samples)
         }
-        key = digest([content_fingerprint(sample.image) for sample in samples])
+        key = digest([content_fingerprint(image) for image in images])
         sources.append(TrainingRecording(key, name, recording, recording.field_of_view(), labels))
     return sources
 
 
 def _mask(sample: Sample) -> Mask:
     return sample.load()[1]
-
-
-class _Samples(Recording):
-    def __init__(self, samples: Sequence[Sample], stills: bool) -> None:
-        self._samples, self.stills = samples, stills
-        self.path, self.size = samples[0].image.parent, image_size(samples[0].image)
-        self.times = np.arange(len(samples)) / DEFAULT_RATE
-
-    def reader(self) -> Self:
-        return self
-
-    def _read(self, index: int) -> Picture:
-        return read_image(self._samples[index].image)

@@ -15,6 +15,7 @@ from pydicom.uid import MPEGTransferSyntaxes
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError, describe
+from polypengine.media.changes import WatchedVideo
 from polypengine.media.images import require_usable_size
 from polypengine.media.recording import DEFAULT_RATE, MAX_FRAMES, Recording
 
@@ -23,8 +24,9 @@ _ITEM = b"\xfe\xff\x00\xe0"
 _IMAGE_GROUP = 0x0028
 
 
-def open_dicom(path: Path, video: Callable[..., Recording]) -> Recording:
+def open_dicom(watched: WatchedVideo, video: Callable[..., Recording]) -> Recording:
     """``video`` makes the file's `Video`, given its ``embedded`` and ``rate``."""
+    path = watched.path
     with path.open("rb") as file:
         try:
             header = pydicom.dcmread(file, stop_before_pixels=True)
@@ -35,7 +37,7 @@ def open_dicom(path: Path, video: Callable[..., Recording]) -> Recording:
         except Exception as error:  # pydicom raises many kinds on a damaged header
             raise InputError(path, f"the DICOM header is damaged ({describe(error)})") from None
         if not is_video:
-            return _Frames(path, header.group_dataset(_IMAGE_GROUP), count, rate or DEFAULT_RATE)
+            return _Frames(watched, header.group_dataset(_IMAGE_GROUP), count, rate or DEFAULT_RATE)
         spans = _fragments(file, path.stat().st_size)
     if not spans:
         raise InputError(path, "the DICOM file holds no video")
@@ -58,7 +60,7 @@ def _fragments(file: io.BufferedReader, size: int) -> list[tuple[int, int]]:
 
 
 class _Joined(io.RawIOBase):
-    """Stretches of a file, read as one."""
+    """Byte ranges of a file, read as one stream."""
 
     def __init__(self, path: Path, spans: list[tuple[int, int]]) -> None:
         self._path, self._spans, self._position = path, spans, 0
@@ -89,19 +91,23 @@ class _Joined(io.RawIOBase):
 class _Frames(Recording):
     """Separately stored frames, uncompressed or JPEG."""
 
-    def __init__(self, path: Path, image: pydicom.Dataset, count: int, rate: float) -> None:
+    def __init__(self, file: WatchedVideo, image: pydicom.Dataset, count: int, rate: float) -> None:
+        path = file.path
         if not image.get("Rows") or not image.get("Columns"):
             raise InputError(path, "the DICOM file holds no picture")
         if not 1 <= count <= MAX_FRAMES:
             raise InputError(path, f"{count:,} frames is outside the limits of 1 to {MAX_FRAMES:,}")
         require_usable_size(path, image.Columns, image.Rows)
-        self.path, self._image = path, image
+        self.path, self._image, self._file = path, image, file
         self.size = image.Columns, image.Rows
         self.times = np.arange(count) / rate
-        self._read(0)
+        self.read(0)
 
     def reader(self) -> Self:
         return self
+
+    def _require_unchanged(self, index: int | None) -> None:
+        self._file.require_unchanged()
 
     def _read(self, index: int) -> Picture:
         try:

@@ -8,7 +8,10 @@ from pathlib import Path
 
 from polypengine.media.images import list_images
 
-_BLOCK, _BLOCKS, _IMAGES = 1 << 16, 32, 256
+_BLOCK_BYTES = 1 << 16
+_BLOCKS_PER_FILE = 32
+_BLOCKS_PER_IMAGE = 3
+_IMAGES_PER_FOLDER = 256
 
 
 def content_size(path: Path) -> int:
@@ -18,24 +21,31 @@ def content_size(path: Path) -> int:
 
 def content_fingerprint(path: Path) -> str:
     if not path.is_dir():
-        return _of_file(path, _BLOCKS)
+        return prefix_fingerprint(path, path.stat().st_size)
     files = list_images(path)
     digest = hashlib.sha256(repr([file.stat().st_size for file in files]).encode())
     # Uncompressed images all have one size, so their content has to count as well.
-    for file in files[:: len(files) // _IMAGES + 1]:
-        digest.update(_of_file(file, 3).encode())
+    for file in files[:: len(files) // _IMAGES_PER_FOLDER + 1]:
+        digest.update(_hash_blocks(file, file.stat().st_size, _BLOCKS_PER_IMAGE).encode())
     return digest.hexdigest()[:32]
 
 
-def _of_file(path: Path, blocks: int) -> str:
+def prefix_fingerprint(path: Path, size: int) -> str:
+    """The fingerprint that a file which has only grown had when it was ``size`` bytes long.
+
+    For a file that is shorter than ``size``, the result is no file's fingerprint.
+    """
+    return _hash_blocks(path, size, _BLOCKS_PER_FILE)
+
+
+def _hash_blocks(path: Path, size: int, blocks: int) -> str:
     """A hash of the size and of blocks spread through the file, or of all of a small file."""
-    size = path.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:
-        if size <= _BLOCK * blocks:
-            digest.update(file.read())
+        if size <= _BLOCK_BYTES * blocks:
+            digest.update(file.read(size))
         else:
             for number in range(blocks):
-                file.seek((size - _BLOCK) * number // (blocks - 1))
-                digest.update(file.read(_BLOCK))
+                file.seek((size - _BLOCK_BYTES) * number // (blocks - 1))
+                digest.update(file.read(_BLOCK_BYTES))
     return digest.hexdigest()[:32]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from polypengine.arrays import Picture
 from polypengine.files import require_file
+from polypengine.media.changes import WatchedVideo
 from polypengine.media.folder import ImageFolder
 from polypengine.media.images import IMAGE_SUFFIXES
 from polypengine.media.recording import Recording
@@ -30,6 +31,7 @@ def open_recording(
     require_file(path)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return ImageFolder(path, stills=True)
+    watched = WatchedVideo(path)
     with path.open("rb") as file:
         is_dicom = file.read(132)[128:] == b"DICM"
     # Imported here, so that folders of images need neither PyAV nor pydicom.
@@ -37,7 +39,7 @@ def open_recording(
 
     video = partial(
         Video,
-        path,
+        watched,
         index_folder=index_folder,
         on_first_picture=on_first_picture,
         on_progress=on_progress,
@@ -45,5 +47,5 @@ def open_recording(
     if is_dicom:
         from polypengine.media.dicom import open_dicom
 
-        return open_dicom(path, video)
+        return open_dicom(watched, video)
     return video()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
+from polypengine.media.changes import RecordingChangedError
 from polypengine.media.field_of_view import SAMPLES, Box, find_field_of_view
 
 DEFAULT_RATE = 25.0
@@ -16,7 +17,10 @@ MAX_FRAMES = 5_000_000
 
 
 class Recording(ABC):
-    """One reader, for one thread. `reader` makes another without scanning the file again."""
+    """A video or a set of images, whose frames are read by index.
+
+    One instance serves one thread. `reader` makes another without scanning the file again.
+    """
 
     path: Path
     size: tuple[int, int]
@@ -46,10 +50,26 @@ class Recording(ABC):
         """The picture that decoding from the start gives at ``index``."""
         if not 0 <= index < len(self):
             raise InputError(self.path, f"there is no frame {index}; the last is {len(self) - 1}")
+        self.require_unchanged(index)
         try:
             return self._read(index)
         except OSError as error:  # as when its drive is unplugged
             raise InputError(self.path, error.strerror or "the file cannot be read") from None
+        finally:
+            # A change during the read replaces both its picture and any error that it caused.
+            self.require_unchanged(index)
+
+    def require_unchanged(self, index: int | None = None) -> None:
+        """Raise `RecordingChangedError` if the file is not what was opened.
+
+        In a folder, ``index`` limits the check to that frame's image. A file that was only touched,
+        or a video that has only grown, has not changed.
+        """
+        try:
+            self._require_unchanged(index)
+        except RecordingChangedError:
+            self.close()  # drops whatever was decoded from the new content
+            raise
 
     def frame_name(self, index: int) -> str:
         """The stem under which a frame's results are written."""
@@ -86,11 +106,14 @@ class Recording(ABC):
     @abstractmethod
     def _read(self, index: int) -> Picture: ...
 
+    @abstractmethod
+    def _require_unchanged(self, index: int | None) -> None: ...
+
     def _sample(self, index: int) -> Picture | None:
         try:
             picture = self.read(index)
-        except InputError:
-            if index == 0:
+        except InputError as error:
+            if index == 0 or isinstance(error, RecordingChangedError):
                 raise
             return None  # reported when someone asks for this frame
         return picture if picture.shape[1::-1] == self.size else None

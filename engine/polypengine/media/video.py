@@ -1,7 +1,6 @@
 """Video with exact random access."""
 
 import copy
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import takewhile
@@ -14,10 +13,12 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
+from cachetools import FIFOCache
 from numpy.typing import NDArray
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
+from polypengine.media.changes import WatchedVideo
 from polypengine.media.frame_order import FrameOrder, decode, find_order
 from polypengine.media.images import require_usable_size
 from polypengine.media.packets import PacketReader, PacketTable, scan, video_stream
@@ -33,9 +34,11 @@ _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90
 
 
 class Video(Recording):
+    """A video file that FFmpeg decodes, with a cache of the frames decoded last."""
+
     def __init__(
         self,
-        path: Path,
+        file: WatchedVideo,
         *,
         embedded: Callable[[], BinaryIO] | None = None,
         rate: float | None = None,
@@ -44,7 +47,7 @@ class Video(Recording):
         on_progress: OnProgress = ignore_progress,
     ) -> None:
         """``embedded`` opens a video inside the file, whose own header may give a ``rate``."""
-        self.path, self._embedded = path, embedded
+        self.path, self._file, self._embedded = file.path, file, embedded
         self._converter = VideoReformatter()
         with self._open() as container:
             stream = self._checked_stream(container)
@@ -52,11 +55,14 @@ class Video(Recording):
             first = self._measure(container, stream)
         if on_first_picture is not None:
             on_first_picture(first)
-        kept = index_path(index_folder, path) if index_folder else None
-        index = load_index(kept) if kept else None
+        cached = index_path(index_folder, file.fingerprint) if index_folder else None
+        index = load_index(cached) if cached else None
         self._table, self._order = index or self._scan(rate, on_progress)
-        if kept and not index:
-            save_index(kept, self._table, self._order)
+        file.require_unchanged()
+        if self.path.stat().st_size > file.size:  # the scan may have read the new part too
+            self._file = WatchedVideo(self.path)
+        elif cached and not index:
+            save_index(cached, self._table, self._order)
         self._packets = PacketReader(self._open, self._table)
         self.close()
         self.times = self._order.times
@@ -84,9 +90,12 @@ class Video(Recording):
 
     def close(self) -> None:
         self._frames: Iterator[tuple[int, av.VideoFrame]] | None = None
-        self._recent: OrderedDict[int, av.VideoFrame] = OrderedDict()
+        self._recent: FIFOCache[int, av.VideoFrame] = FIFOCache(self._capacity)
         self._position = -1
         self._packets.close()
+
+    def _require_unchanged(self, index: int | None) -> None:
+        self._file.require_unchanged()
 
     def _scan(self, rate: float, on_progress: OnProgress) -> tuple[PacketTable, FrameOrder]:
         with self._open() as container:
@@ -162,7 +171,9 @@ class Video(Recording):
             if self._advance(index):
                 return
             if entry == 0:
-                raise InputError(self.path, f"frame {index} cannot be read; has the file changed?")
+                raise InputError(
+                    self.path, f"frame {index} cannot be decoded; the video is damaged"
+                )
             entry, back = max(0, entry - back), 2 * back
 
     def _advance(self, index: int) -> bool:
@@ -173,18 +184,12 @@ class Video(Recording):
                 continue
             if found > index and previous is None:
                 break
-            self._remember(found, frame)
+            self._recent[found] = frame
             self._position = found
             if found >= index:
                 if previous is not None and found > index:
-                    self._remember(index, previous)
+                    self._recent[index] = previous
                 return True
             previous = frame
         self._frames, self._position = None, -1
         return False
-
-    def _remember(self, index: int, frame: av.VideoFrame) -> None:
-        self._recent[index] = frame
-        self._recent.move_to_end(index)
-        if len(self._recent) > self._capacity:
-            self._recent.popitem(last=False)

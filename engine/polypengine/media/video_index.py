@@ -11,23 +11,22 @@ import av
 import numpy as np
 
 from polypengine.files import written_aside
-from polypengine.media.fingerprint import content_fingerprint
 from polypengine.media.frame_order import FrameOrder
 from polypengine.media.packets import PacketTable
 
 _VERSION = 1
-_WORTH_KEEPING = 2000
+_FEWEST_PACKETS = 2000
 """Packets. A shorter video is scanned as fast as its index is read."""
 
 
-def index_path(folder: Path, video: Path) -> Path:
+def index_path(folder: Path, fingerprint: str) -> Path:
     """Another FFmpeg may split packets differently, and another Python hash them differently."""
     versions = f"{_VERSION}-{av.__version__}-{sys.version_info.minor}"
-    return folder / f"{content_fingerprint(video)}-{versions}.npz"
+    return folder / f"{fingerprint}-{versions}.npz"
 
 
 def save_index(path: Path, table: PacketTable, order: FrameOrder) -> None:
-    if len(table) < _WORTH_KEEPING:
+    if len(table) < _FEWEST_PACKETS:
         return
     arrays = {f"table.{name}": value for name, value in vars(table).items()}
     arrays["table.landmarks"] = np.array(list(table.landmarks.items()), np.int64)
