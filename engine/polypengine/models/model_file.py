@@ -4,12 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 
 from polypengine.errors import InputError, UserError
 from polypengine.files import written_aside
 from polypengine.mast.network import Mast
-from polypengine.models.header import DICTIONARY, ModelHeader, is_model_file, read_header
+from polypengine.models.header import (
+    DICTIONARY,
+    ModelHeader,
+    is_model_file,
+    read_header,
+    verify,
+    with_checksum,
+)
 
 _HALF_MAX = torch.finfo(torch.float16).max
 
@@ -34,7 +41,12 @@ def save_model(
         tensors[name] = (tensor.half() if halve else tensor).cpu().contiguous()
     path.parent.mkdir(parents=True, exist_ok=True)
     with written_aside(path) as scratch:
-        scratch.write_bytes(save(tensors, header.to_metadata()))
+        scratch.write_bytes(with_checksum(header, lambda metadata: save(tensors, metadata)))
+
+
+def load_tensors(path: Path) -> dict[str, torch.Tensor]:
+    """Python opens the file, because safetensors refuses a name that is not UTF-8."""
+    return load(path.read_bytes())
 
 
 def load_model(path: Path) -> tuple[Mast, ModelHeader]:
@@ -44,17 +56,18 @@ def load_model(path: Path) -> tuple[Mast, ModelHeader]:
         network = Mast(header.settings)
     except UserError as error:
         raise InputError(path, str(error)) from None
-    weights = {k: v for k, v in load_file(path).items() if not k.startswith(DICTIONARY)}
+    weights = {k: v for k, v in load_tensors(path).items() if not k.startswith(DICTIONARY)}
     _load(path, network, weights)
+    verify(path)
     return network.eval(), header
 
 
 def load_encoder_weights(path: Path, network: Mast) -> None:
     """Fill the network's encoders from a model file, or from a timm model's bare weights."""
     whole_model = is_model_file(path)
-    weights = load_file(path)
+    weights = load_tensors(path)
     if whole_model:
-        read_header(path)
+        verify(path)
         prefix = "encoder.backbone."
         weights = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
     for encoder in network.encoders():

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from polypengine.errors import InputError
 from polypengine.mast.encoder import Encoder
 from polypengine.models.header import DICTIONARY
+from polypengine.models.model_file import load_tensors
 from polypengine.uniam.matching import class_means, cluster, commonness, residuals
 from polypengine.uniam.views import Views, unit
 
@@ -103,7 +103,7 @@ class Dictionary:
         """The dictionary in a model file, whose encoder is ``encoder``."""
         stored = {
             name.removeprefix(DICTIONARY): tensor.float() if tensor.is_floating_point() else tensor
-            for name, tensor in load_file(path).items()
+            for name, tensor in load_tensors(path).items()
             if name.startswith(DICTIONARY)
         }
         if stored.keys() != {field.name for field in fields(cls)}:
