@@ -9,7 +9,7 @@ from polypengine.errors import UserError
 from polypengine.mast.settings import ENCODERS, MastSettings
 from polypengine.progress import ignore_progress
 from polypengine.shipped import MODEL, resource
-from polypengine.training.recipe import FROZEN, FULL, Recipe
+from polypengine.training.recipe import FROZEN, FULL, TUNING, Recipe, Tuning
 from polypstudio.cli.common import add_device_option, add_json_option, progress_bars, report
 
 
@@ -77,11 +77,27 @@ def configure(parser: ArgumentParser) -> None:
     run.add_argument("--seed", type=int, default=0)
     run.add_argument("--checkpoint-seconds", type=float, default=60, metavar="S")
 
+    tuning = parser.add_argument_group("tuning a trained model")
+    tuning.add_argument(
+        "--tune-blocks",
+        type=int,
+        metavar="N",
+        help="keep all of --init's model, and train its last N encoder blocks and what follows "
+        f"them on hard views (defaults: {TUNING.steps} steps of {TUNING.batch_size} views, "
+        f"head rate {TUNING.head_rate}, encoder rate {TUNING.encoder_rate})",
+    )
+    tuning.add_argument(
+        "--hard-views",
+        type=int,
+        metavar="N",
+        help=f"views to draw from, up to 2 MB of disk each (default: {Tuning.views})",
+    )
+
 
 def run(args: Namespace) -> int:
     from polypengine.datasets import find_sets
 
-    sets = find_sets(args.sets)
+    sets, tuning = find_sets(args.sets), _tuning(args)
     encoder = ENCODERS.get(args.encoder, args.encoder)
     is_shipped_kind = encoder == MastSettings().encoder
     settings = MastSettings(
@@ -115,17 +131,32 @@ def run(args: Namespace) -> int:
             checkpoint_seconds=args.checkpoint_seconds,
             on_progress=on_progress if leads else ignore_progress,
             extend=args.extend,
+            tuning=tuning,
         )
     if leads:
         report(args, {"model": str(args.out), **asdict(header)}, f"Wrote {args.out}")
     return 0
 
 
+def _tuning(args: Namespace) -> Tuning | None:
+    if args.tune_blocks is None:
+        if args.hard_views is not None:
+            raise UserError("--hard-views needs --tune-blocks")
+        return None
+    if args.frozen or args.extend or args.cached_pairs is not None:
+        raise UserError(
+            "--tune-blocks cannot be combined with --frozen, --extend or --cached-pairs"
+        )
+    return Tuning(args.tune_blocks, Tuning.views if args.hard_views is None else args.hard_views)
+
+
 def _recipe(args: Namespace, on_cpu: bool) -> Recipe:
+    given = {k: v for k in asdict(FULL) if (v := getattr(args, k)) is not None}
+    if args.tune_blocks is not None:
+        return replace(TUNING, **given)
     frozen = args.frozen
     if frozen is None:
         frozen = on_cpu if args.encoder_rate is None else args.encoder_rate == 0
-    given = {k: v for k in asdict(FULL) if (v := getattr(args, k)) is not None}
     recipe = replace(FROZEN if frozen else FULL, **given)
     if frozen != recipe.frozen:
         raise UserError("--encoder-rate must be 0 for a frozen encoder, and above 0 otherwise")

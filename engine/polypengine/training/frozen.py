@@ -72,6 +72,12 @@ class FeatureCache:
         row = np.load(self._shard(number), mmap_mode="r")[number % _ROWS_PER_SHARD]
         return [torch.tensor(part) for part in row]
 
+    def column(self, place: int) -> Tensor:
+        """One of the tensors of every row, stacked. The others are not read."""
+        firsts = range(0, self.count, _ROWS_PER_SHARD)
+        shards = (np.load(self._shard(first), mmap_mode="r") for first in firsts)
+        return torch.cat([torch.tensor(one[one.dtype.names[place]].copy()) for one in shards])
+
     def draw(self, step: int, size: int, seed: int) -> list[list[Tensor]]:
         """This process's share of a step's rows. Each epoch takes every row once."""
         rows = []

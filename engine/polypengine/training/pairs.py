@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 import torch
-from numpy.random import default_rng
+from numpy.random import Generator, default_rng
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -16,6 +16,16 @@ from polypengine.media.field_of_view import Box
 from polypengine.media.images import resize
 from polypengine.training import augment
 from polypengine.training.augment import Pose, View
+from polypengine.training.distractors import DISTRACTORS
+
+_DRAWS = 32
+"""How many frames are tried in search of one with a polyp, or without."""
+_PASTED_SHARE = 0.3
+"""The share of tuning views into which something is pasted."""
+_DECOY_SHARE = 0.35
+"""The share of pastes that are plain wall, so that a seam does not give a polyp away."""
+_DISTRACTOR_SHARE = 0.17
+"""The share of tuning views that get each kind of distractor."""
 
 
 class Pairs(Dataset[tuple[Tensor, Tensor]]):
@@ -73,20 +83,46 @@ class Pairs(Dataset[tuple[Tensor, Tensor]]):
         view = self._view(clip, index)
         near = kind in ("near", "beside") and augment.close_up(view, rng, on_polyp=kind == "near")
         view = near or Pose.random(rng).apply(view)
-        view = augment.degrade(augment.recolour(view, rng), rng)
-        if rng.random() < 0.6:
-            view = augment.another_scope(view, rng)
-        if rng.random() < 0.15:
-            view = augment.smear(view, rng)
-        if rng.random() < 0.15:
-            view = augment.paste_graphics(view, rng)
+        view = _degraded(view, rng, other_scope_share=0.6)
         mask = (255 * view.mask).round().astype(np.uint8)
         return torch.tensor(view.picture), torch.tensor(mask[None])
+
+    def tuning_view(self, number: int) -> View:
+        """A view that may hold a small pasted polyp, an instrument, stool or bubbles.
+
+        Distractors are drawn whether or not it shows a polyp, so that they say nothing of that.
+        """
+        rng = default_rng([self._seed, 6, number])
+        kind = rng.choice(["plain", "empty", "near", "beside"], p=[0.36, 0.3, 0.1, 0.24])
+        view = self._random_view(rng, with_polyp=kind != "empty")
+        near = kind in ("near", "beside") and augment.close_up(view, rng, on_polyp=kind == "near")
+        view = near or Pose.random(rng).apply(view)
+        if rng.random() < _PASTED_SHARE:
+            donor = self._random_view(rng, with_polyp=True)
+            if rng.random() < _DECOY_SHARE:
+                wall = View(self._random_view(rng, with_polyp=False).picture, donor.mask)
+                pasted = augment.paste_small_polyp(View(view.picture, 0 * view.mask), wall, rng)
+                if not (pasted.mask * view.mask).any():
+                    view = View(pasted.picture, view.mask)
+            else:
+                view = augment.paste_small_polyp(view, donor, rng)
+        for draw in DISTRACTORS:
+            if rng.random() < _DISTRACTOR_SHARE:
+                view = draw(view, rng)
+        return _degraded(view, rng, other_scope_share=0.45)
 
     def plain_view(self, number: int) -> View:
         """A frame as it is, drawn at random."""
         order = default_rng([self._seed, 5]).permutation(len(self._frames))
         return self._view(*self._frames[order[number % len(order)]])
+
+    def _random_view(self, rng: Generator, *, with_polyp: bool) -> View:
+        """A frame with a polyp or without, or any frame if the sets have few of that kind."""
+        for _ in range(_DRAWS):
+            clip, index = self._frames[rng.integers(len(self._frames))]
+            if read_mask(clip.samples[index].mask).any() == with_polyp:
+                break
+        return self._view(clip, index)
 
     def _view(self, clip: Clip, index: int) -> View:
         if clip.samples[0] not in self._fields:
@@ -97,3 +133,15 @@ class Pairs(Dataset[tuple[Tensor, Tensor]]):
             field.crop(mask).astype(np.float32), (side, side), interpolation=cv2.INTER_AREA
         )
         return View(resize(field.crop(picture), side, side), soft.astype(np.float32))
+
+
+def _degraded(view: View, rng: Generator, other_scope_share: float) -> View:
+    """The view in other colours, and sometimes noisy, blurred or partly under graphics."""
+    view = augment.degrade(augment.recolour(view, rng), rng)
+    if rng.random() < other_scope_share:
+        view = augment.another_scope(view, rng)
+    if rng.random() < 0.15:
+        view = augment.smear(view, rng)
+    if rng.random() < 0.15:
+        view = augment.paste_graphics(view, rng)
+    return view

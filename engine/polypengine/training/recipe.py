@@ -27,5 +27,20 @@ class Recipe:
         return self.encoder_rate == 0
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """Further training of a whole model on hard views, with most of its encoder frozen."""
+
+    blocks: int
+    """How many of the encoder's last blocks learn."""
+    views: int = 2400
+    """How many views are drawn, scored and cached."""
+
+    def __post_init__(self) -> None:
+        if min(self.blocks, self.views) < 1:
+            raise UserError("tuned blocks and hard views must each be at least 1")
+
+
 FULL = Recipe(steps=4200, batch_size=16, head_rate=1e-3, encoder_rate=7e-5)
 FROZEN = Recipe(steps=1200, batch_size=8, head_rate=2e-3, encoder_rate=0)
+TUNING = Recipe(steps=400, batch_size=8, head_rate=2e-4, encoder_rate=5e-5)

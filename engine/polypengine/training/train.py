@@ -11,7 +11,7 @@ from typing import Literal
 import torch
 
 from polypengine.datasets import LabelledSet
-from polypengine.errors import UserError, describe
+from polypengine.errors import InputError, UserError, describe
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import MastSettings
 from polypengine.models.header import ModelHeader, fingerprint, read_header, read_metadata
@@ -27,8 +27,9 @@ from polypengine.training.checkpoints import checkpoint_dir, claim
 from polypengine.training.loop import Objective, Schedule, fit
 from polypengine.training.objectives import EndToEnd, FrozenEncoder, RefinementTraining
 from polypengine.training.pairs import Pairs
-from polypengine.training.recipe import Recipe
+from polypengine.training.recipe import Recipe, Tuning
 from polypengine.training.source import build_dictionary
+from polypengine.training.tuning import HardViewTuning
 
 _DROP_PATH = 0.1
 _FINISH_VIEWS, _FINISH_STEPS, _REFINEMENT_RATE = 4000, 1200, 2e-3
@@ -47,13 +48,17 @@ def train(
     checkpoint_seconds: float = 60,
     on_progress: OnProgress = ignore_progress,
     extend: bool = False,
+    tuning: Tuning | None = None,
 ) -> ModelHeader:
     """Write a new model to ``out``. The same call after an interruption carries on.
 
     ``start`` gives the encoder's first weights: a file, timm's download, or none. To ``extend``
     is to keep all of MAST from that file, and make only `RefinementHead` and the dictionary.
+    With ``tuning``, the whole model in that file is trained further, and keeps its own settings.
     """
     require_new_model_path(out)
+    if tuning and (extend or recipe.frozen):
+        raise UserError("tuning needs an encoder rate above 0, and cannot also extend a model")
     sets = [one.for_training() for one in sets]
     if not any(sets):
         raise UserError(
@@ -62,7 +67,10 @@ def train(
     if recipe.batch_size % ranks.size():
         raise UserError(f"{ranks.size()} processes cannot share a batch of {recipe.batch_size}")
     torch.manual_seed(recipe.seed)
-    if extend:
+    if tuning:
+        network = _tunable(start, tuning)
+        settings = network.settings
+    elif extend:
         network, settings = _extended(start, settings.finish)
     else:
         network = _build(settings, start, 0 if recipe.frozen else _DROP_PATH)
@@ -73,8 +81,11 @@ def train(
         "start": parent or start,
         "sets": {one.name: len(one) for one in sets},
         "data": _check_data(sets, on_progress),
-        **({"extends": read_header(Path(start)).record} if extend else {}),
     }
+    if extend or tuning:
+        record["extends"] = read_header(Path(start)).record
+    if tuning:
+        record["tuning"] = asdict(tuning)
     work = checkpoint_dir(out)
     claim(work, {**record, "settings": asdict(settings)})
 
@@ -82,10 +93,14 @@ def train(
     schedule = Schedule(
         recipe.steps, recipe.head_rate, recipe.encoder_rate, recipe.seed, checkpoint_seconds
     )
-    if not extend:
+    if tuning:
+        hard = HardViewTuning(work / "mined", network, tuning, recipe)
+        hard.fill(pairs, on_progress)
+        fit(network, hard, replace(schedule, only=hard.learners()), work / "state.pt", on_progress)
+    elif not extend:
         objective = _objective(network, pairs, recipe, work, on_progress)
         fit(network, objective, schedule, work / "state.pt", on_progress)
-    if settings.finish:
+    if settings.finish and not tuning:
         views = min(_FINISH_VIEWS, drawn)
         refinement = RefinementTraining(work / "hard", views, 2 * recipe.batch_size, recipe.seed)
         refinement.fill(network, pairs, on_progress)
@@ -119,6 +134,18 @@ def _objective(
     cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     workers = min(12, cores - 1) if network.encoder.mean.is_cuda else 0
     return EndToEnd(pairs, recipe.batch_size, max(0, workers))
+
+
+def _tunable(start: Path | str, tuning: Tuning) -> Mast:
+    if not isinstance(start, Path):
+        raise UserError("only a model file can be tuned")
+    network = load_model(start)[0]
+    if not (network.encoder.is_plain and network.settings.shared_weights):
+        raise InputError(start, "only a model with one shared, plain ViT encoder can be tuned")
+    most = network.encoder.tapped[-1]
+    if tuning.blocks > most:
+        raise InputError(start, f"at most {most} of this encoder's blocks can be tuned")
+    return network
 
 
 def _extended(start: Path | str, finish: bool) -> tuple[Mast, MastSettings]:
