@@ -1,4 +1,4 @@
-"""Train MAST on labelled sets. After an interruption, the same command carries on."""
+"""Train MAST on labelled sets. After an interruption, the same command resumes."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import asdict, replace
@@ -48,12 +48,12 @@ def configure(parser: ArgumentParser) -> None:
         "--finish",
         action=BooleanOptionalAction,
         default=True,
-        help="add the finer last stage and the polyp-present score",
+        help="add the refinement head, for finer edges and the presence score",
     )
     model.add_argument(
         "--extend",
         action="store_true",
-        help="keep all of --init's MAST, and make only the finish and the UniAM dictionary",
+        help="keep --init's MAST, and make only the refinement head and the UniAM dictionary",
     )
 
     run = parser.add_argument_group("the run (defaults: full / frozen)")

@@ -22,7 +22,10 @@ class Attention(NamedTuple):
 
 
 class MixtureAttention(nn.Module):
-    """The algorithm is symmetric, so this computes one frame's half: swap the two for the other."""
+    """Mixes a frame's self-attention with its attention to another frame.
+
+    The algorithm is symmetric, so this computes one frame's half. Swap the inputs for the other.
+    """
 
     def __init__(self, side: int, mutual_weight: float) -> None:
         super().__init__()

@@ -44,7 +44,7 @@ class NeighbourConnection(nn.Module):
 
 
 class GroupReversal(nn.Module):
-    """A residual block that sees the guide once after each group of channels."""
+    """A residual block that inserts the guide map after each group of feature channels."""
 
     def __init__(self, groups: int) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class GroupReversal(nn.Module):
 
 
 class ReversalStage(nn.Module):
-    """Looks at what the map so far leaves out, and corrects it."""
+    """Reverse attention: predicts a correction to the logits, guided by their background."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -77,6 +77,8 @@ class ReversalStage(nn.Module):
 
 
 class Decoder(nn.Module):
+    """Turns the three levels into a coarse logit map and three refinements of it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.coarse = NeighbourConnection()

@@ -31,6 +31,6 @@ def structure_loss(outputs: list[Tensor], masks: Tensor, weights: Tensor | None 
 
 
 def halved(masks: Tensor) -> tuple[Tensor, Tensor]:
-    """uint8 masks (B, 1, S, S) at half the size, where the loss is cheaper; and their weights."""
+    """uint8 masks (B, 1, S, S) to half-size masks in 0..1 and their edge weights, for speed."""
     small = F.avg_pool2d(masks / 255, 2)
     return small, edge_weights(small, _WINDOW // 2)

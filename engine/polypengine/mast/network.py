@@ -26,6 +26,8 @@ class Encoded(NamedTuple):
 
 
 class Mast(nn.Module):
+    """The whole network. Training calls `forward`; inference `encode`, `decode` and `refine`."""
+
     def __init__(self, settings: MastSettings, *, pretrained: bool = False, drop_path: float = 0):
         super().__init__()
         self.settings = settings
@@ -40,6 +42,7 @@ class Mast(nn.Module):
             side = settings.input_size // self.encoder.stride
             self.attention = MixtureAttention(side, settings.mutual_weight)
         self.decoder = Decoder()
+        # Model files store the refinement head's weights under the name "finish".
         self.finish = RefinementHead(self.encoder.channels[1]) if settings.finish else None
 
     def encoders(self) -> list[Encoder]:
@@ -86,7 +89,7 @@ class Mast(nn.Module):
     def refine(
         self, logits: Tensor, taps: list[Tensor], fine: Tensor, pictures: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The final logits and the presence logit, which is the highest one if not refined."""
+        """The final logits and the presence logit. With no refinement head, that is their peak."""
         if self.finish is None:
             return logits, logits.amax((1, 2, 3))
         finer, presence = self.finish(self.refinement_tokens(taps), fine, logits, pictures)

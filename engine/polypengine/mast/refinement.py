@@ -8,11 +8,11 @@ from polypengine.mast.texture import CHANNELS
 
 _WIDTH = 16
 _RANKED_SHARES = (0.001, 0.004, 0.016, 0.064)
-"""Presence sees the logit that each of these shares of the map exceeds."""
+"""`PresenceHead` is given the logit that each of these shares of the map exceeds."""
 
 
-class Edges(nn.Module):
-    """Doubles the map's resolution, by the tokens' own detail and by the picture."""
+class EdgeHead(nn.Module):
+    """Doubles the logit map's resolution, using the encoder's tokens and the picture."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -33,6 +33,7 @@ class Edges(nn.Module):
         nn.init.zeros_(self.score.weight)
 
     def forward(self, tokens: Tensor, fine: Tensor, logits: Tensor, pictures: Tensor) -> Tensor:
+        """Logits (B, 1, 4m, 4m), from the inputs of `RefinementHead.forward`."""
         side = 4 * int(fine.shape[-1])
         shade = (pictures.permute(0, 3, 1, 2).float() + 16).log()
         shade = F.interpolate(shade, (side, side), mode="bilinear")
@@ -49,8 +50,8 @@ class Edges(nn.Module):
         return finer
 
 
-class Presence(nn.Module):
-    """Judges a whole frame by how its likeliest polyp looks, and how sure and large that is."""
+class PresenceHead(nn.Module):
+    """Scores whether a frame shows a polyp, from its top logits and the features under them."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -60,6 +61,7 @@ class Presence(nn.Module):
         nn.init.zeros_(self.score.weight)
 
     def forward(self, tokens: Tensor, fine: Tensor, logits: Tensor) -> Tensor:
+        """Presence logits (B,), from the inputs of `RefinementHead.forward`."""
         cells = logits.flatten(1)
         ranks = [int(share * int(cells.shape[1])) for share in _RANKED_SHARES]
         highest = cells.topk(ranks[-1] + 1).values
@@ -76,9 +78,11 @@ class Presence(nn.Module):
 
 
 class RefinementHead(nn.Module):
+    """The edge head and the presence head, which follow MAST's decoder."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.edges, self.presence = Edges(channels), Presence(channels)
+        self.edges, self.presence = EdgeHead(channels), PresenceHead(channels)
 
     def forward(
         self, tokens: Tensor, fine: Tensor, logits: Tensor, pictures: Tensor

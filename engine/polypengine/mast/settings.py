@@ -1,4 +1,4 @@
-"""The settings that fix a model's shape. They travel in the model file."""
+"""The settings that fix a model's shape. They are stored in the model file."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,8 @@ MAX_INTERVAL = 60
 
 @dataclass(frozen=True)
 class MastSettings:
+    """The architecture of one MAST model."""
+
     encoder: str = ENCODERS["dinov2"]
     input_size: int = 336
     mutual_weight: float = 0.7
@@ -26,7 +28,7 @@ class MastSettings:
     attention: bool = True
     shared_weights: bool = True
     finish: bool = False
-    """Whether the finer last stage and the polyp-present score follow the decoder."""
+    """Whether `RefinementHead` follows the decoder, for finer edges and the presence score."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.mutual_weight <= 1:

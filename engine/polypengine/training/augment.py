@@ -11,7 +11,7 @@ from polypengine.arrays import Floats, Picture
 
 @dataclass(frozen=True)
 class View:
-    """A square picture, and its mask in 0..1. More planes behind the mask move with it."""
+    """A square picture and its mask in 0..1. The mask may have extra channels, warped alike."""
 
     picture: Picture
     mask: Floats
@@ -19,7 +19,7 @@ class View:
 
 @dataclass(frozen=True)
 class Pose:
-    """Where a view looks. Shifts are shares of the view's side."""
+    """A rotation, zoom, shift and mirroring of a view. Shifts are shares of the view's side."""
 
     degrees: float
     zoom: float
@@ -36,8 +36,8 @@ class Pose:
         x, y = rng.uniform(-reach, reach, 2)
         return cls(degrees, zoom, (x, y), bool(rng.random() < 0.5))
 
-    def nudged(self, rng: Generator) -> "Pose":
-        """The pose a moment earlier, which turns a still into a pair."""
+    def jittered(self, rng: Generator) -> "Pose":
+        """A slightly different pose, which gives a still a stand-in for an earlier frame."""
         x, y = self.shift + rng.uniform(-0.05, 0.05, 2)
         return replace(
             self,
@@ -74,7 +74,7 @@ def paste_small_polyp(view: View, donor: View, rng: Generator) -> View:
     inside = mask > 0.5
     if not inside.any() or view.picture[inside].mean() < 50:
         return view
-    # Take on most of the light and colour of the wall underneath.
+    # The polyp takes on most of the wall's brightness and colour, so that it does not stand out.
     polyp *= (view.picture[inside].mean(axis=0) / (polyp[inside].mean(axis=0) + 1)) ** 0.8
     alpha = cv2.GaussianBlur(cv2.dilate(mask, np.ones((3, 3))), (0, 0), 1.5)[..., None]
     blended = (alpha * polyp + (1 - alpha) * view.picture).clip(0, 255).astype(np.uint8)
@@ -132,7 +132,7 @@ def smear(view: View, rng: Generator) -> View:
 
 
 def close_up(view: View, rng: Generator, *, on_polyp: bool) -> View | None:
-    """An enlarged part that is centred on the polyp, or that holds none; None if there is none."""
+    """An enlarged crop round the polyp, or else clear of it. None if no such crop is found."""
     side = view.picture.shape[0]
     polyp = np.atleast_3d(view.mask)[..., 0] > 0.5
     rows, columns = np.nonzero(polyp)
@@ -153,7 +153,7 @@ def close_up(view: View, rng: Generator, *, on_polyp: bool) -> View | None:
     return None
 
 
-def another_scope(view: View, rng: Generator) -> View:
+def simulate_other_scope(view: View, rng: Generator) -> View:
     """Mix the colours, and soften, sharpen or compress, far more than `recolour` does."""
     side = view.picture.shape[0]
     mixing = np.eye(3) + rng.normal(0, 0.22, (3, 3))

@@ -1,4 +1,4 @@
-"""The folder beside a model-to-be, in which an interrupted run finds its checkpoints."""
+"""The checkpoint folder beside the output model, from which an interrupted run resumes."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,7 @@ def checkpoint_dir(out: Path) -> Path:
 
 
 def claim(work: Path, run: dict[str, Any]) -> None:
-    """Make the folder, or check that the one there belongs to this very run."""
+    """Make the folder, or check that the one there belongs to a run with the same settings."""
     note = work / RUN
     text = json.dumps(run, indent=1, sort_keys=True).encode()
     if note.exists():

@@ -1,4 +1,4 @@
-"""Running the part of a model that does not learn, and keeping what it gives on disk."""
+"""Runs the frozen part of a model, and caches its outputs on disk."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ _ROWS_PER_SHARD = 32
 
 
 def frozen_states(encoder: Encoder, blocks: Sequence[int]) -> Callable[[Tensor], list[Tensor]]:
-    """`Encoder.states` without gradients, by the fastest way that the encoder's device has."""
+    """`Encoder.states` without gradients, in int8 on a CPU where the encoder allows it."""
     device = encoder.mean.device
     if device.type != "cpu" or not convertible(encoder):
         return torch.no_grad()(lambda pictures: encoder.states(pictures.to(device), blocks))
@@ -36,6 +36,7 @@ def frozen_states(encoder: Encoder, blocks: Sequence[int]) -> Callable[[Tensor],
 
 
 def stacked(rows: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+    """Rows of tensors to a batch, with one stacked tensor for each column."""
     return [torch.stack(parts) for parts in zip(*rows, strict=True)]
 
 
@@ -62,7 +63,7 @@ class FeatureCache:
                 rows.append(tuple(part.cpu().numpy() for part in parts))
                 on_progress(Progress(stage, number + 1, self.count))
             fields = [("", part.dtype, part.shape) for part in rows[0]]
-            buffer = io.BytesIO()  # numpy's own writing would not name a full disk
+            buffer = io.BytesIO()  # numpy's own error would not say that the disk is full
             np.save(buffer, np.array(rows, dtype=fields))
             with written_aside(self._shard(first)) as scratch:
                 scratch.write_bytes(buffer.getbuffer())

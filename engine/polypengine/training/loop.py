@@ -20,13 +20,16 @@ from polypengine.training import ranks
 
 _WEIGHT_DECAY = 0.05
 _BLOCK_DECAY = 0.85
+"""Each encoder block's learning rate is this multiple of the next block's."""
 _CRITIC_RATE = 1e-3
-_WARM_UP = 0.05
+_WARM_UP_SHARE = 0.05
 _AVERAGED_SHARE = 0.1
-"""The weight average forgets over about this share of the run."""
+"""The moving average of the weights spans about this share of the run's steps."""
 
 
 class Objective(Protocol):
+    """The batches and the loss of one kind of training."""
+
     def batches(self, steps: range) -> Iterator[list[Tensor]]:
         """One batch for each step, which depends only on the step's number.
 
@@ -38,6 +41,8 @@ class Objective(Protocol):
 
 @dataclass(frozen=True)
 class Schedule:
+    """The length, learning rates and trainable parameters of one call to `fit`."""
+
     steps: int
     head_rate: float
     encoder_rate: float
@@ -45,7 +50,7 @@ class Schedule:
     seed: int
     checkpoint_seconds: float = 60
     only: tuple[str, ...] | None = None
-    """If given, only parameters whose names start so learn, and batch norm stays as it is."""
+    """If given, only parameters with these name prefixes learn, and batch statistics are fixed."""
     cpu_bfloat: bool = False
     """Use mixed precision also on a CPU that has bfloat16."""
 
@@ -60,7 +65,7 @@ def fit(
 ) -> None:
     """Train in place, from ``checkpoint`` if it exists, and leave the averaged weights.
 
-    A ``critic`` is the objective's own module, which learns alongside.
+    A ``critic`` is a module of the objective's, such as a discriminator, that is trained too.
     """
     device = network.encoder.mean.device
     on_cuda = device.type == "cuda"
@@ -69,7 +74,7 @@ def fit(
     mixed = on_cuda or (schedule.cpu_bfloat and cpu_has("avx512_bf16"))
     scaler = torch.amp.GradScaler(device.type, enabled=not bfloat)
 
-    _choose_learners(network, schedule)
+    _set_trainable(network, schedule)
     critic = critic or nn.Identity()
     groups = _parameter_groups(network, schedule)
     if own := list(critic.parameters()):
@@ -90,7 +95,7 @@ def fit(
             scaler.load_state_dict(saved["scaler"])
 
     def backward(batch: list[Tensor]) -> float:
-        """The gradient of a batch, taken in as many pieces as memory demands."""
+        """Accumulate a batch's gradient and return its loss. Split the batch if memory runs out."""
         nonlocal pieces
         while True:
             optimiser.zero_grad()
@@ -113,7 +118,8 @@ def fit(
     saved_at = time.monotonic()
     steps = range(first, schedule.steps)
     for step, batch in zip(steps, objective.batches(steps), strict=True):
-        torch.manual_seed(schedule.seed * 1_000_003 + step)  # drop path, the same after a resume
+        # Seeding each step makes dropout and drop path the same after a resume.
+        torch.manual_seed(schedule.seed * 1_000_003 + step)
         for group in optimiser.param_groups:
             group["lr"] = group["peak_lr"] * _rate_factor(step, schedule.steps)
         loss = torch.tensor(backward(batch), device=device)
@@ -159,10 +165,10 @@ def fit(
     network.eval()
 
 
-def _choose_learners(network: Mast, schedule: Schedule) -> None:
+def _set_trainable(network: Mast, schedule: Schedule) -> None:
     network.train().requires_grad_(True)
     if network.finish is not None:
-        network.finish.requires_grad_(False)  # it has a stage of its own
+        network.finish.requires_grad_(False)  # `RefinementTraining` trains it afterwards
     if schedule.only is not None:
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(name.startswith(schedule.only))
@@ -182,8 +188,10 @@ def _read_checkpoint(path: Path, device: torch.device) -> dict[str, Any]:
 
 
 def _rate_factor(step: int, steps: int) -> float:
-    """A linear warm-up under a cosine."""
-    return min(1.0, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+    """The learning rate's multiplier: a linear warm-up times a cosine decay."""
+    return (
+        min(1.0, (step + 1) / (_WARM_UP_SHARE * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+    )
 
 
 def _parameter_groups(network: Mast, schedule: Schedule) -> list[dict[str, Any]]:

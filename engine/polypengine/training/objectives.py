@@ -78,7 +78,7 @@ class FrozenEncoder:
 
 
 class RefinementTraining:
-    """Trains `RefinementHead` alone, on what the rest of the model makes of hard views."""
+    """Trains `RefinementHead` alone, on the rest of the model's cached outputs for hard views."""
 
     def __init__(self, folder: Path, count: int, batch_size: int, seed: int) -> None:
         self._features, self._batch_size, self._seed = FeatureCache(folder, count), batch_size, seed
@@ -116,14 +116,17 @@ def refinement_loss(
     masks: Tensor,
     trust: Tensor | None = None,
 ) -> Tensor:
-    """``trust`` weights the pixels of the masks, at half their size."""
+    """The presence loss plus the edge loss, for `RefinementHead`'s inputs and masks (B, 1, S, S).
+
+    ``trust`` (B, 1, S/2, S/2) weights the masks' pixels.
+    """
     present = masks.amax((1, 2, 3)) > 127
     presence = finish.presence(tokens, fine, logits)
     costs = torch.where(present, _MISS_COST, 1.0) * 2 / (1 + _MISS_COST)
     loss = F.binary_cross_entropy_with_logits(presence.float(), present.float(), costs)
     if not present.any():
         return loss
-    # Edges learn only where there is one to find. Whether there is, presence decides.
+    # The edge head learns from polyp frames only, as the presence head silences the others.
     finer = finish.edges(*(one[present] for one in (tokens, fine, logits, pictures)))
     small, weights = halved(masks[present])
     return loss + structure_loss(

@@ -29,7 +29,10 @@ _DISTRACTOR_SHARE = 0.17
 
 
 class Pairs(Dataset[tuple[Tensor, Tensor]]):
-    """Pair ``n`` depends only on the seed and ``n``, so a resumed run sees the same data."""
+    """Augmented training pairs and single views, made from labelled sets.
+
+    Each depends only on the seed and its number, so a resumed run sees the same data.
+    """
 
     def __init__(self, sets: Sequence[LabelledSet], settings: MastSettings, seed: int) -> None:
         self._frames = [
@@ -56,7 +59,7 @@ class Pairs(Dataset[tuple[Tensor, Tensor]]):
             donor = self._view(*self._frames[rng.integers(len(self._frames))])
             views = [augment.paste_small_polyp(v, donor, default_rng(paste)) for v in views]
         pose = Pose.random(rng)
-        views = [pose.apply(views[0]), pose.nudged(rng).apply(views[1])]
+        views = [pose.apply(views[0]), pose.jittered(rng).apply(views[1])]
         if rng.random() < 0.8:
             views = [augment.recolour(view, default_rng(colours)) for view in views]
         views = [augment.degrade(view, rng) for view in views]
@@ -139,7 +142,7 @@ def _degraded(view: View, rng: Generator, other_scope_share: float) -> View:
     """The view in other colours, and sometimes noisy, blurred or partly under graphics."""
     view = augment.degrade(augment.recolour(view, rng), rng)
     if rng.random() < other_scope_share:
-        view = augment.another_scope(view, rng)
+        view = augment.simulate_other_scope(view, rng)
     if rng.random() < 0.15:
         view = augment.smear(view, rng)
     if rng.random() < 0.15:

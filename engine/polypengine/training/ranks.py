@@ -1,4 +1,4 @@
-"""Training in several processes under torchrun. Alone, a process is the whole team."""
+"""Training in several processes under torchrun. Without torchrun there is one, of rank 0."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ def average(tensors: Sequence[Tensor]) -> None:
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[torch.device]:
-    """Join the others if torchrun started this process, and give its own device."""
+    """Join torchrun's process group if there is one, and yield this process's device."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield device
         return

@@ -1,4 +1,4 @@
-"""The numbers of a training run."""
+"""The hyperparameters of a training run."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,11 @@ from polypengine.errors import UserError
 
 @dataclass(frozen=True)
 class Recipe:
+    """The length, batch size, learning rates and seed of a training run."""
+
     steps: int
     batch_size: int
-    """Pairs in a step."""
+    """Pairs in a step, or single views when tuning."""
     head_rate: float
     encoder_rate: float
     """Zero freezes the encoder, whose features are then computed once for `cached_pairs`."""

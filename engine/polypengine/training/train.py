@@ -24,17 +24,19 @@ from polypengine.models.model_file import (
 from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypengine.training import ranks
 from polypengine.training.checkpoints import checkpoint_dir, claim
+from polypengine.training.dictionary import build_dictionary
 from polypengine.training.loop import Objective, Schedule, fit
 from polypengine.training.objectives import EndToEnd, FrozenEncoder, RefinementTraining
 from polypengine.training.pairs import Pairs
 from polypengine.training.recipe import Recipe, Tuning
-from polypengine.training.source import build_dictionary
 from polypengine.training.tuning import HardViewTuning
 
 _DROP_PATH = 0.1
-_FINISH_VIEWS, _FINISH_STEPS, _REFINEMENT_RATE = 4000, 1200, 2e-3
+_REFINEMENT_RATE = 2e-3
+# The next three are upper limits: a short run uses fewer.
+_REFINEMENT_VIEWS = 4000
+_REFINEMENT_STEPS = 1200
 _DICTIONARY_FRAMES = 400
-"""Each of these is lower in a short run."""
 
 
 def train(
@@ -50,7 +52,7 @@ def train(
     extend: bool = False,
     tuning: Tuning | None = None,
 ) -> ModelHeader:
-    """Write a new model to ``out``. The same call after an interruption carries on.
+    """Write a new model to ``out``. The same call after an interruption resumes.
 
     ``start`` gives the encoder's first weights: a file, timm's download, or none. To ``extend``
     is to keep all of MAST from that file, and make only `RefinementHead` and the dictionary.
@@ -96,15 +98,21 @@ def train(
     if tuning:
         hard = HardViewTuning(work / "mined", network, tuning, recipe)
         hard.fill(pairs, on_progress)
-        fit(network, hard, replace(schedule, only=hard.learners()), work / "state.pt", on_progress)
+        fit(
+            network,
+            hard,
+            replace(schedule, only=hard.trainable_prefixes()),
+            work / "state.pt",
+            on_progress,
+        )
     elif not extend:
         objective = _objective(network, pairs, recipe, work, on_progress)
         fit(network, objective, schedule, work / "state.pt", on_progress)
     if settings.finish and not tuning:
-        views = min(_FINISH_VIEWS, drawn)
+        views = min(_REFINEMENT_VIEWS, drawn)
         refinement = RefinementTraining(work / "hard", views, 2 * recipe.batch_size, recipe.seed)
         refinement.fill(network, pairs, on_progress)
-        steps = min(_FINISH_STEPS, recipe.steps)
+        steps = min(_REFINEMENT_STEPS, recipe.steps)
         schedule = Schedule(
             steps, _REFINEMENT_RATE, 0, recipe.seed, checkpoint_seconds, ("finish.",)
         )

@@ -33,7 +33,7 @@ class HardViewTuning:
         self._last_frozen = tapped[-1] - tuning.blocks
         self._cached = [*(b for b in tapped if b < self._last_frozen), self._last_frozen]
 
-    def learners(self) -> tuple[str, ...]:
+    def trainable_prefixes(self) -> tuple[str, ...]:
         """What the names of the parameters that learn start with, for `Schedule.only`."""
         blocks = range(self._last_frozen + 1, self._network.encoder.tapped[-1] + 1)
         after_encoder = "neck.", "attention.", "decoder.", "finish."

@@ -10,8 +10,10 @@ from polypengine.training.pairs import Pairs
 from polypengine.uniam.dictionary import Dictionary, encoder_hash
 from polypengine.uniam.views import joined, viewer
 
-_PATCHES, _POLYP_PATCHES = 128, 24
-"""What is kept of each frame: patches drawn at random, and more of its polyp."""
+_RANDOM_PATCHES = 128
+"""How many patches are drawn at random from each frame."""
+_EXTRA_POLYP_PATCHES = 24
+"""At most this many more are taken from the frame's polyp."""
 
 
 @torch.no_grad()
@@ -27,8 +29,8 @@ def build_dictionary(
         picture = torch.tensor(frame.picture)
         polyp = F.adaptive_avg_pool2d(torch.tensor(frame.mask)[None], side).flatten() > 0.5
         order = torch.randperm(len(polyp), generator=generator)
-        drawn, rest = order[:_PATCHES], order[_PATCHES:]
-        kept = torch.cat([drawn, rest[polyp[rest]][:_POLYP_PATCHES]])
+        drawn, rest = order[:_RANDOM_PATCHES], order[_RANDOM_PATCHES:]
+        kept = torch.cat([drawn, rest[polyp[rest]][:_EXTRA_POLYP_PATCHES]])
         views.append(view(picture[None])[0].rows(kept))
         tap = encoder.as_tap(last(picture[None])[0])
         outputs.append(tap[0].flatten(1).T.cpu()[kept])
