@@ -307,6 +307,78 @@ def test_a_kept_index_spares_the_scan_and_a_damaged_one_is_made_again(tmp_path, 
         assert len(scans) == expected_scans
 
 
+def flip_bytes(index, rng):
+    data = bytearray(index.read_bytes())
+    data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+    index.write_bytes(data)
+
+
+def change_an_array(index, rng):
+    with np.load(index) as stored:
+        arrays = dict(stored)
+    name = rng.choice(sorted(arrays))
+    arrays[name] = rng.choice([np.zeros((2, 3)), np.flip(arrays[name]), arrays[name].ravel()[:-1]])
+    np.savez(index, **arrays)
+
+
+def use_another_videos(index, rng):
+    other = write_video(index.parent.with_name("other.mp4"), rng.randrange(5, 30))
+    open_recording(other, index_folder=other.with_name("others")).close()
+    next(other.with_name("others").iterdir()).replace(index)
+
+
+@pytest.mark.parametrize(
+    ("damage", "times"), [(flip_bytes, 40), (change_an_array, 20), (use_another_videos, 1)]
+)
+def test_a_damaged_cached_index_is_never_used(tmp_path, monkeypatch, damage, times):
+    monkeypatch.setattr("polypengine.media.video_index._FEWEST_PACKETS", 0)
+    path, folder, rng = write_video(tmp_path / "a.mp4", 40), tmp_path / "kept", random.Random(0)
+    open_recording(path, index_folder=folder).close()
+    (index,) = folder.iterdir()
+    whole = index.read_bytes()
+    for _ in range(times):
+        index.write_bytes(whole)
+        damage(index, rng)
+        with open_recording(path, index_folder=folder) as recording:
+            assert recording.times == pytest.approx(np.arange(40) / 25)
+            assert [number_of(recording.read(i)) for i in (39, 2, 25)] == [39, 2, 25]
+
+
+@pytest.mark.parametrize(("name", "marker"), [("a.avi", b"idx1"), ("a.mkv", b"\x1c\x53\xbb\x6b")])
+def test_a_damaged_index_inside_an_avi_or_mkv_moves_no_frame(tmp_path, name, marker):
+    path, rng = write_video(tmp_path / name), random.Random(0)
+    data = path.read_bytes()
+    for _ in range(10):
+        damaged, start = bytearray(data), rng.randrange(data.rfind(marker) + 4, len(data) - 12)
+        damaged[start : start + 12] = rng.choice([bytes(12), rng.randbytes(12)])
+        path.write_bytes(damaged)
+        with open_recording(path) as recording:
+            assert [number_of(recording.read(i)) for i in (89, 2, 50, 25)] == [89, 2, 50, 25]
+
+
+MJPEG = {"codec": "mjpeg", "pix_fmt": "yuvj420p"}
+
+
+@pytest.mark.parametrize(
+    ("how", "table", "offset", "change"),
+    [
+        (MJPEG, b"stsz", 96, lambda _: 0),
+        (MJPEG, b"stsz", 96, lambda size: size - 40),
+        (MJPEG, b"stco", 12, lambda place: place + 1000),
+        ({"options": {"g": "20", "bf": "0"}}, b"stsz", 96, lambda _: 0),
+        ({}, b"ctts", 96, lambda delay: delay + (1 << 24)),
+    ],
+)
+def test_an_mp4_whose_index_misplaces_frames_is_refused(tmp_path, how, table, offset, change):
+    path = write_video(tmp_path / "a.mp4", **how)
+    data = bytearray(path.read_bytes())
+    start = data.rfind(table) + offset
+    data[start : start + 4] = change(int.from_bytes(data[start : start + 4])).to_bytes(4)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="the video's index is damaged"):
+        open_recording(path)
+
+
 @pytest.mark.parametrize("reference", [0, 2])
 def test_stepping_back_leaves_the_decoding_to_another_thread(tmp_path, monkeypatch, reference):
     monkeypatch.setattr(video, "_RECENT_FRAMES", 16)

@@ -1,7 +1,7 @@
 """A video's packets, numbered in file order, and a way back to any keyframe among them.
 
 Timestamps in AVI, MPG and TS files cannot be trusted to find a frame. So one scan numbers the
-packets and notes what each keyframe looks like. After a seek, the first keyframe recognised tells
+packets and notes a signature of each keyframe. After a seek, the first keyframe recognised tells
 where the demuxer really is, and packets are counted from there.
 """
 
@@ -21,6 +21,7 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from polypengine.errors import InputError
+from polypengine.media.mp4_index import Mp4IndexCheck
 from polypengine.media.recording import MAX_FRAMES
 from polypengine.progress import OnProgress, Progress
 
@@ -41,7 +42,7 @@ class PacketTable:
     dts: NDArray[np.int64]
     offsets: NDArray[np.int64]
     hidden: NDArray[np.int64]
-    """The packets that an edit list keeps from view."""
+    """The packets that an edit list hides."""
     keyframes: NDArray[np.int64]
     landmarks: dict[int, int]
     """From a keyframe's `_signature` to its number, where no other keyframe shares it."""
@@ -72,16 +73,19 @@ def scan(
     landmarks: dict[int, int] = {}
     ends: dict[int, int] = {}
     cut_off, number = False, 0
+    mp4_index = Mp4IndexCheck(path, stream) if "mp4" in container.format.name else None
     try:
         for packet in container.demux():
             if not packet.size:
                 continue
             stamp = packet.dts if packet.pts is None else packet.pts
-            if stamp is not None:
+            if stamp is not None and not packet.is_discard:
                 end = stamp + (packet.duration or 0)
                 ends[packet.stream_index] = max(end, ends.get(packet.stream_index, end))
             if packet.stream_index != stream.index:
                 continue
+            if mp4_index:
+                mp4_index.check(packet)
             for column, value in zip(columns, (packet.pts, packet.dts, packet.pos), strict=True):
                 column.append(MISSING if value is None else value)
             if packet.is_discard:

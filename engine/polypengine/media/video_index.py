@@ -1,7 +1,7 @@
 """Keeps the result of scanning a long video, so that it opens at once the next time."""
 
+import hashlib
 import sys
-import zipfile
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -14,9 +14,9 @@ from polypengine.files import written_aside
 from polypengine.media.frame_order import FrameOrder
 from polypengine.media.packets import PacketTable
 
-_VERSION = 1
+_VERSION = 2
 _FEWEST_PACKETS = 2000
-"""Packets. A shorter video is scanned as fast as its index is read."""
+"""A shorter video is scanned as fast as its index is read."""
 
 
 def index_path(folder: Path, fingerprint: str) -> Path:
@@ -34,21 +34,33 @@ def save_index(path: Path, table: PacketTable, order: FrameOrder) -> None:
     with suppress(OSError):  # then it is scanned again
         path.parent.mkdir(parents=True, exist_ok=True)
         with written_aside(path) as scratch:
-            np.savez(scratch, **arrays)
+            np.savez(scratch, checksum=_checksum(path, arrays), **arrays)
 
 
 def load_index(path: Path) -> tuple[PacketTable, FrameOrder] | None:
     """None if there is no index, or a damaged one."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
-            table, order = (
-                {field.name: _plain(stored[f"{name}.{field.name}"]) for field in fields(kind)}
-                for name, kind in (("table", PacketTable), ("order", FrameOrder))
-            )
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            arrays = dict(stored)
+        if arrays.pop("checksum").item() != _checksum(path, arrays):
+            return None
+    except Exception:  # numpy and zipfile each have several errors for a damaged file
         return None
+    table, order = (
+        {field.name: _plain(arrays[f"{name}.{field.name}"]) for field in fields(kind)}
+        for name, kind in (("table", PacketTable), ("order", FrameOrder))
+    )
     table["landmarks"] = dict(table["landmarks"].tolist())
     return PacketTable(**table), FrameOrder(**order)
+
+
+def _checksum(path: Path, arrays: dict[str, Any]) -> str:
+    """Covers the file's name too, so that one video's index cannot stand in for another's."""
+    digest = hashlib.sha256(path.name.encode())
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name])
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
 
 
 def _plain(array: Any) -> Any:
