@@ -28,6 +28,8 @@ _DEEPEST_NESTING = 3
 
 @dataclass(frozen=True)
 class Sample:
+    """An image file and its mask file."""
+
     image: Path
     mask: Path
 
@@ -57,6 +59,8 @@ class Clip:
 
 @dataclass(frozen=True)
 class LabelledSet:
+    """A named set of clips or stills in which every frame has a mask."""
+
     name: str
     clips: tuple[Clip, ...]
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 MODEL = "mast-dinov2-small.safetensors"
 SAM = "sam2.1-hiera-tiny"
-"""A folder, which only the installers carry."""
+"""A folder, which only the installers include."""
 ICON = "icon.png"
 DEMO = "synthetic-demo.mp4"
 DEMO_POLYP_FRAME = 60

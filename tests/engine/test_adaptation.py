@@ -1,36 +1,37 @@
 import errno
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from polypengine.adaptation import sampling, teacher
+from polypengine.adaptation import pseudo_labels, sampling
+from polypengine.adaptation import verdict as verdicts
 from polypengine.adaptation.adapt import adapt, resume
 from polypengine.adaptation.gallery import gallery_folder, read_gallery
-from polypengine.adaptation.gate import Answers, judge
-from polypengine.adaptation.plan import ON_CPU, TRAINING
-from polypengine.adaptation.pool import Example, hold_out
+from polypengine.adaptation.gate import HeldOutMasks, judge
+from polypengine.adaptation.objective import AdaptationObjective
+from polypengine.adaptation.plan import ON_CPU, Stage, share_done
+from polypengine.adaptation.pool import Example, Pool, hold_out
 from polypengine.adaptation.sources import (
     CheckedFrame,
     TrainingRecording,
     labelled_sources,
     recording_source,
 )
-from polypengine.adaptation.student import Student
-from polypengine.adaptation.verdict import Verdict
+from polypengine.adaptation.verdict import Metric, Verdict
 from polypengine.assist.features import FeatureSource
 from polypengine.datasets import find_sets
 from polypengine.errors import UserError
 from polypengine.inference.stream import FrameStream
 from polypengine.mast.settings import MastSettings
 from polypengine.media.opening import open_recording
-from polypengine.models.header import fingerprint, read_header
+from polypengine.models.header import ModelHeader, fingerprint, read_header
 from polypengine.models.model_file import load_model
-from polypengine.progress import ignore_progress
+from polypengine.progress import Progress, ignore_progress
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
 from polypengine.training.recipe import Recipe
 from polypengine.training.train import train
@@ -82,13 +83,14 @@ def test_an_interrupted_run_resumes_to_the_same_weights_without_its_recordings(
         "contrastive",
         "separation",
     }
-    assert all(
-        (gallery_folder(tmp_path / "whole") / one.file).is_file()
-        for one in read_gallery(tmp_path / "whole")
-    )
+    listed = {one.file for one in read_gallery(tmp_path / "whole")}
+    assert listed and listed == {
+        path.name for path in gallery_folder(tmp_path / "whole").glob("*.png")
+    }
+    assert list(dict.fromkeys(p.stage_id for p in seen)) == list(Stage)
 
     def crash(progress):
-        if (progress.stage, progress.done) == (TRAINING, 3):
+        if (progress.stage_id, progress.done) == (Stage.TRAINING, 3):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -96,7 +98,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_without_its_recordings(
     assert not (tmp_path / "cut").exists()
     seen.clear()
     resume(tmp_path / "cut", CPU, seen.append)
-    assert [p.done for p in seen if p.stage == TRAINING] == [4, 5, 6]
+    assert [p.done for p in seen if p.stage_id is Stage.TRAINING] == [4, 5, 6]
     old, whole, cut = (
         load_model(p)[0].state_dict() for p in (world.model, tmp_path / "whole", tmp_path / "cut")
     )
@@ -191,8 +193,8 @@ def test_bad_input_names_its_cause_and_leaves_no_model(
     elif fault == "no polyp":
         source = replace(source, labels=dict.fromkeys(range(32), CheckedFrame(None)))
     elif fault == "nan":
-        loss = Student.loss
-        monkeypatch.setattr(Student, "loss", lambda *args: loss(*args) * torch.nan)
+        loss = AdaptationObjective.loss
+        monkeypatch.setattr(AdaptationObjective, "loss", lambda *args: loss(*args) * torch.nan)
     elif fault == "no room":
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     else:
@@ -237,11 +239,11 @@ def test_a_gap_in_a_track_is_filled_and_a_flicker_is_dropped(segmenter):
         features = FeatureSource(FrameStream(segmenter, demo.read, demo.field_of_view()), None)
         polyp, empty = [features(DEMO_POLYP_FRAME + n) for n in range(4)], features(0)
     missed = replace(polyp[2], logits=np.full_like(empty.logits, -5))
-    labels = teacher.through_time([*polyp[:2], missed, polyp[3]])
+    labels = pseudo_labels.smooth_over_time([*polyp[:2], missed, polyp[3]])
     truth = polyp[2].mask(polyp[2].logits)
     assert labels[2][1] == "pseudo" and (labels[2][0] ^ truth).sum() < 0.3 * truth.sum()
     flicker = replace(empty, logits=polyp[0].logits.clip(max=1))
-    assert [(m.any(), b) for m, b in teacher.through_time([empty, flicker, empty])] == [
+    assert [(m.any(), b) for m, b in pseudo_labels.smooth_over_time([empty, flicker, empty])] == [
         (False, "pseudo")
     ] * 3
 
@@ -264,7 +266,7 @@ def test_frames_are_held_out_by_patient_then_recording_then_block():
     def judged(known):
         pool = [one for source in known for one in examples(50, source=source.key)]
         way = hold_out(pool, known)
-        return way, {(one.source, one.frame) for one in pool if one.role == "judge"}, pool
+        return way, {(one.recording_key, one.frame) for one in pool if one.role == "judge"}, pool
 
     way, held, _ = judged(sources(*"AABBCCDDEE"))
     assert way == "whole patients" and len(held) == 100 and len({int(s) // 2 for s, _ in held}) == 1
@@ -276,8 +278,8 @@ def test_frames_are_held_out_by_patient_then_recording_then_block():
     assert {s for s, _ in judged([replace(first, validation=True), second])[1]} == {"0"}
 
 
-def answers(*masks, empty=()):
-    return Answers(list(masks), list(masks), list(empty))
+def held_out(*masks, empty=()):
+    return HeldOutMasks(list(masks), list(masks), list(empty))
 
 
 def test_the_gate_weighs_dice_false_alarms_and_approvals_apart():
@@ -287,25 +289,68 @@ def test_the_gate_weighs_dice_false_alarms_and_approvals_apart():
         + examples(5, "checked", mask=NOTHING)
         + examples(9, "approved", mask=rough)
     )
-    parent = answers(*[rough] * 5, *[NOTHING] * 5, *[rough] * 9)
-    better = judge(frames, parent, answers(*[MASK] * 5, *[NOTHING] * 5, *[MASK] * 9), "")
+    parent = held_out(*[rough] * 5, *[NOTHING] * 5, *[rough] * 9)
+    better = judge(frames, parent, held_out(*[MASK] * 5, *[NOTHING] * 5, *[MASK] * 9), "")
     assert better.recommended and better.evidence == "checked" and better.rows[2].change < 0
-    eager = judge(frames, parent, answers(*[MASK] * 6, *[NOTHING] * 4, *[MASK] * 9), "")
+    eager = judge(frames, parent, held_out(*[MASK] * 6, *[NOTHING] * 4, *[MASK] * 9), "")
     assert not eager.recommended and "more false alarms" in eager.headline
     assert "no better" in judge(frames, parent, parent, "").headline
-    polyps_only = judge(frames[:5], answers(*[rough] * 5), answers(*[MASK] * 5), "")
+    polyps_only = judge(frames[:5], held_out(*[rough] * 5), held_out(*[MASK] * 5), "")
     assert polyps_only.recommended and "may have risen" in polyps_only.basis
     assert "may have risen" not in better.basis
 
 
 def test_without_labels_the_gate_sees_lost_findings_and_stray_masks():
     frames, clean = examples(12), [NOTHING] * 12
-    parent = answers(*[MASK] * 12, empty=clean)
-    lost = judge(frames, parent, answers(*[MASK] * 8, *[NOTHING] * 4, empty=clean), "")
+    parent = held_out(*[MASK] * 12, empty=clean)
+    lost = judge(frames, parent, held_out(*[MASK] * 8, *[NOTHING] * 4, empty=clean), "")
     assert lost.evidence == "indirect" and "loses 33% of the findings" in lost.headline
-    stray = answers(*[MASK] * 12, empty=[MASK] * 3 + clean[3:])
+    stray = held_out(*[MASK] * 12, empty=[MASK] * 3 + clean[3:])
     assert "flags more places" in judge(frames, parent, stray, "").headline
     assert judge(frames, stray, parent, "").recommended
     doubtful = frames + examples(6, "unsure")
-    quiet, eager = (answers(*[MASK] * 12, *[mask] * 6) for mask in (NOTHING, MASK))
+    quiet, eager = (held_out(*[MASK] * 12, *[mask] * 6) for mask in (NOTHING, MASK))
     assert "flags more frames" in judge(doubtful, quiet, eager, "").headline
+
+
+RELEASED_VERDICT = """{
+    "recommended": true, "evidence": "checked", "held_out_by": "whole patients", "frames": 19,
+    "reasons": ["Its masks fit the checked ones better."],
+    "rows": [
+        ["Dice on checked frames", 0.8, 0.9, 5],
+        ["False alarms on checked frames", 0.2, 0.2, 5],
+        ["Dice on unedited approvals (favours their model)", 1.0, 0.9, 9],
+        ["Agreement across views", 0.9, 0.9, 14],
+        ["Agreement across time", 0.7, 0.8, 10],
+        ["Agreement with the careful, tracked masks", 0.9, 0.9, 4],
+        ["Share of frames flagged", 0.7, 0.7, 19],
+        ["Flagged where no polyp is thought to be", 0.1, 0.1, 8],
+        ["Share of the parent's findings lost", 0.0, 0.0, 3]
+    ]
+}"""
+
+
+def test_a_released_verdict_reads_whatever_the_captions_say(monkeypatch):
+    monkeypatch.setattr(verdicts, "_CAPTIONS", dict.fromkeys(Metric, "Reworded"))
+    stored = json.loads(RELEASED_VERDICT)
+    verdict = Verdict.of(ModelHeader(MastSettings(), record={"verdict": stored}))
+    assert [row.metric for row in verdict.rows] == list(Metric)
+    assert {row.name for row in verdict.rows} == {"Reworded"}
+    assert verdict.headline.startswith("The new model is recommended. Its masks fit")
+    assert "may have risen" not in verdict.basis
+    assert "may have risen" in replace(verdict, rows=verdict.rows[:1]).basis
+    assert json.loads(json.dumps(asdict(verdict))) == stored
+
+
+def test_a_pool_keeps_the_keys_that_released_checkpoints_have(tmp_path):
+    Pool([Example(NOTHING, MASK, "pseudo", "key", "a", 7, 1)], "").save(tmp_path / "pool.npz")
+    with np.load(tmp_path / "pool.npz") as stored:
+        (facts,) = json.loads(stored["facts"].item())[1]
+    assert set(facts) == {"picture", "mask", "basis", "source", "name", "frame", "run", "role"}
+    assert Pool.load(tmp_path / "pool.npz").examples[0].recording_key == "key"
+
+
+def test_the_share_done_follows_the_stage_and_not_its_caption():
+    stages = dict.fromkeys(Stage, 10.0)
+    assert share_done(stages, Stage.MATCHING.progress(1, 2)._replace(stage="Other")) == 25 / 60
+    assert share_done(stages, Progress("Training", 1, 2)) is None

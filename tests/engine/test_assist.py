@@ -9,7 +9,7 @@ import torch
 from polypengine.assist.clicks import ClickSession
 from polypengine.assist.features import FeatureSource
 from polypengine.assist.grid import Kind, Prompt
-from polypengine.assist.propagation import PATIENCE, open_stretch, propagate
+from polypengine.assist.propagation import MAX_MISSED_FRAMES, open_stretch, propagate
 from polypengine.assist.sam import Sam
 from polypengine.assist.sam_files import check_sam, download_sam
 from polypengine.errors import InputError, UserError
@@ -87,27 +87,32 @@ def test_a_right_click_removes_a_stray_piece_and_leaves_drawn_pixels_exact(sourc
 
 def test_propagation_follows_a_lesion_that_the_model_does_not_see(source):
     for frames in (range(POLYP + 1, POLYP + 4), range(POLYP - 1, POLYP - 3, -1)):
-        carried = dict(
+        propagated = dict(
             propagate(lambda i: blinded(source(i)), frames, polyp(source), sam=source.sam)
         )
-        assert list(carried) == list(frames)
-        assert all(dice(mask, polyp(source, index)) > 0.9 for index, mask in carried.items())
+        assert list(propagated) == list(frames)
+        assert all(dice(mask, polyp(source, index)) > 0.9 for index, mask in propagated.items())
 
 
 def test_propagation_stops_by_itself_when_the_polyp_has_gone(source):
     def features(index):
         return source(POLYP + index if index < 2 else 0)
 
-    carried = dict(propagate(features, range(1, 500), polyp(source), sam=source.sam))
-    assert [mask is not None for mask in carried.values()] == [True, *[False] * PATIENCE]
+    propagated = dict(propagate(features, range(1, 500), polyp(source), sam=source.sam))
+    assert [mask is not None for mask in propagated.values()] == [
+        True,
+        *[False] * MAX_MISSED_FRAMES,
+    ]
 
 
 def test_between_two_frames_each_end_counts_most_near_it(source):
     start, end = disc(300, 120, 40, SIZE), disc(300, 120, 60, SIZE)
-    carried = dict(propagate(lambda _: source(POLYP), range(1, 5), start, end))
-    areas = [mask.sum() for mask in carried.values()]
+    propagated = dict(propagate(lambda _: source(POLYP), range(1, 5), start, end))
+    areas = [mask.sum() for mask in propagated.values()]
     assert areas == sorted(areas) and areas[0] < (start.sum() + end.sum()) / 2 < areas[-1]
-    assert all(len(islands(mask)) == 1 for mask in carried.values()), "the polyp is another lesion"
+    assert all(len(islands(mask)) == 1 for mask in propagated.values()), (
+        "the polyp is another lesion"
+    )
 
 
 def test_memory_does_not_grow_with_the_stretch(source):
@@ -119,10 +124,10 @@ def test_memory_does_not_grow_with_the_stretch(source):
     assert sizes[1] < 1.1 * sizes[0]
 
 
-def test_a_stretch_ends_before_the_next_decided_frame():
-    decided = np.isin(np.arange(10), [2, 5, 6])
+def test_a_stretch_ends_before_the_next_checked_frame():
+    checked = np.isin(np.arange(10), [2, 5, 6])
     stretches = [
-        list(open_stretch(decided, *where)) for where in ((2, 1), (2, -1), (5, 1), (6, 1), (5, -1))
+        list(open_stretch(checked, *where)) for where in ((2, 1), (2, -1), (5, 1), (6, 1), (5, -1))
     ]
     assert stretches == [[3, 4], [1, 0], [], [7, 8, 9], [4, 3]]
 

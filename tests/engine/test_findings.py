@@ -6,13 +6,13 @@ from polypengine.media.frame_stats import frame_stats
 from polypengine.media.opening import open_recording
 from polypengine.review.findings import group_findings
 from polypengine.review.poor_frames import poor_stretches
-from polypengine.review.queue import ReviewState, rank
+from polypengine.review.queue import Reason, ReviewState, rank
 from polypengine.shipped import DEMO, resource
 
 TIMES = np.arange(1000) / 25
 
 
-def survey_with(*detections, stride=1):
+def summary_with(*detections, stride=1):
     summary = FrameSummary.empty(1000)
     summary.stats[:] = np.random.default_rng(0).integers(100, 200, summary.stats.shape)
     summary.scores[:], summary.quality[::stride] = 0, 2
@@ -23,7 +23,7 @@ def survey_with(*detections, stride=1):
 
 
 def test_short_gaps_are_bridged_and_flickers_dropped():
-    summary = survey_with(np.s_[100:150], np.s_[170:200], np.s_[400:403], np.s_[600:700])
+    summary = summary_with(np.s_[100:150], np.s_[170:200], np.s_[400:403], np.s_[600:700])
     summary.doubt[600:700], summary.doubt[650] = 0.5, 0.1
     findings = group_findings(summary, TIMES, 0.5)
     assert [(one.first, one.last) for one in findings] == [(100, 199), (600, 699)]
@@ -33,13 +33,13 @@ def test_short_gaps_are_bridged_and_flickers_dropped():
 
 
 def test_the_best_frame_is_a_sure_and_sharp_one():
-    summary = survey_with(np.s_[100:150])
+    summary = summary_with(np.s_[100:150])
     summary.doubt[100:140], summary.stats[141:150, 0] = 0.6, 10
     assert group_findings(summary, TIMES, 0.5)[0].best == 140
 
 
-def test_findings_appear_from_a_first_look():
-    findings = group_findings(survey_with(np.s_[100:300], np.s_[600:700], stride=64), TIMES, 0.5)
+def test_findings_appear_from_sparse_samples():
+    findings = group_findings(summary_with(np.s_[100:300], np.s_[600:700], stride=64), TIMES, 0.5)
     assert [(one.first, one.last) for one in findings] == [(128, 256), (640, 640)]
 
 
@@ -67,20 +67,20 @@ def test_poor_stretches_are_told_from_good_ones():
     assert poor_stretches(FrameSummary.empty(5), TIMES[:5]) == []
 
 
-def test_the_queue_leads_with_sighted_lesions_then_doubt_and_disagreement():
-    summary, state = survey_with(np.s_[100:300]), ReviewState.untouched(1000)
+def test_the_queue_starts_with_marked_lesions_then_doubt_and_disagreement():
+    summary, state = summary_with(np.s_[100:300]), ReviewState.untouched(1000)
     state.leading[800:810], summary.doubt[150], summary.boxes[250] = True, 0.9, (300, 300, 350, 350)
     picks = [pick for pick in rank(summary, TIMES, 0.5, state) if not 800 < pick.frame < 810]
     assert [(pick.frame, pick.reason) for pick in picks[:3]] == [
-        (800, "Marked as a lesion"),
-        (150, "The model is unsure"),
-        (250, "Unlike its neighbours"),
+        (800, Reason.MARKED),
+        (150, Reason.UNSURE),
+        (250, Reason.UNLIKE_NEIGHBOURS),
     ]
     assert all(99 <= pick.frame <= 300 for pick in picks[1:]), "clear frames need no look"
 
 
 def test_the_queue_changes_with_corrections_and_holds_no_duplicates():
-    summary, state = survey_with(np.s_[100:300]), ReviewState.untouched(1000)
+    summary, state = summary_with(np.s_[100:300]), ReviewState.untouched(1000)
     summary.doubt[[150, 151, 280]], summary.stats[280] = (0.9, 0.85, 0.8), summary.stats[150]
     assert not {151, 280} & {pick.frame for pick in rank(summary, TIMES, 0.5, state)}
     state.decided[150], state.carried[100:300], state.carried[200] = (
@@ -88,6 +88,6 @@ def test_the_queue_changes_with_corrections_and_holds_no_duplicates():
         (100, 100, 200, 200),
         (0, 0, 50, 50),
     )
-    assert rank(summary, TIMES, 0.5, state)[0][::2] == (200, "Unlike the propagated mask")
+    assert rank(summary, TIMES, 0.5, state)[0][::2] == (200, Reason.UNLIKE_PROPAGATED)
     state.skipped[:] = True
     assert rank(summary, TIMES, 0.5, state) == []

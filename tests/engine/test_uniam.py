@@ -73,7 +73,7 @@ def test_both_views_agree_on_the_targets_own_classes(made_up):
     confused = TargetDictionary(views, count=8).group(
         Views(views.attention.roll(1, 0), views.feature)
     )
-    assert grouping.sureness.mean() > 0.8 and not confused.sureness.any()
+    assert grouping.confidence.mean() > 0.8 and not confused.confidence.any()
 
 
 def test_each_loss_moves_features_the_right_way():

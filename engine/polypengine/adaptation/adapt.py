@@ -1,4 +1,4 @@
-"""Adaptation and fine-tuning, from sources to a judged model file."""
+"""Adaptation and fine-tuning, from recordings to a model file with a verdict."""
 
 import shutil
 from collections import Counter
@@ -14,11 +14,11 @@ import torch
 from polypengine.adaptation.gallery import gallery_folder, write_gallery
 from polypengine.adaptation.gate import compare
 from polypengine.adaptation.gather import gather
+from polypengine.adaptation.objective import AdaptationObjective
 from polypengine.adaptation.patches import Patches, match_patches
-from polypengine.adaptation.plan import Plan
+from polypengine.adaptation.plan import Plan, Stage
 from polypengine.adaptation.pool import POOL, Pool
 from polypengine.adaptation.sources import TrainingRecording, digest
-from polypengine.adaptation.student import Student
 from polypengine.errors import InputError, UserError
 from polypengine.inference.segmenter import Segmenter
 from polypengine.manifest import read_json
@@ -34,7 +34,7 @@ _CHECKPOINT_SECONDS = 20
 
 
 def adapt(
-    sources: Sequence[TrainingRecording],
+    recordings: Sequence[TrainingRecording],
     parent: Path,
     start: Path,
     out: Path,
@@ -44,24 +44,24 @@ def adapt(
 ) -> ModelHeader:
     """Write a model that begins as ``start`` and is compared with ``parent``.
 
-    The same call after an interruption carries on. Unless the plan has no unchecked frames,
+    The same call after an interruption resumes. Unless the plan has no unchecked frames,
     ``start`` must have a dictionary.
     """
     require_new_model_path(out)
-    work = checkpoint_dir(out)
+    checkpoint = checkpoint_dir(out)
     run = {
         "parent": [str(parent.absolute()), fingerprint(parent)],
         "start": [str(start.absolute()), fingerprint(start)],
         "plan": asdict(plan),
-        "data": digest([(source.key, sorted(source.labels)) for source in sources]),
+        "data": digest([(recording.key, sorted(recording.labels)) for recording in recordings]),
     }
-    claim(work, run)
-    if not (work / POOL).exists():
+    claim(checkpoint, run)
+    if not (checkpoint / POOL).exists():
         try:
-            _require_room(work, plan, start)
-            gather(sources, start, plan, device, on_progress).save(work / POOL)
+            _require_room(checkpoint, plan, start)
+            gather(recordings, start, plan, device, on_progress).save(checkpoint / POOL)
         except BaseException:
-            shutil.rmtree(work, ignore_errors=True)
+            shutil.rmtree(checkpoint, ignore_errors=True)
             raise
     return resume(out, device, on_progress)
 
@@ -70,36 +70,36 @@ def resume(
     out: Path, device: torch.device, on_progress: OnProgress = ignore_progress
 ) -> ModelHeader:
     """Finish the run that was to write ``out``, from its own copy of the frames."""
-    work = checkpoint_dir(out)
-    run = read_json(work / RUN)
+    checkpoint = checkpoint_dir(out)
+    run = read_json(checkpoint / RUN)
     for path, known in (run["parent"], run["start"]):
         read_header(Path(path))
         if fingerprint(Path(path)) != known:
             raise InputError(path, "the model has changed since this adaptation began")
     try:
-        header = _finish(run, Pool.load(work / POOL), out, device, on_progress)
-    except UserError:  # carrying on would end the same way
-        shutil.rmtree(work, ignore_errors=True)
+        header = _finish(run, Pool.load(checkpoint / POOL), out, device, on_progress)
+    except UserError:  # resuming would fail in the same way
+        shutil.rmtree(checkpoint, ignore_errors=True)
         raise
-    shutil.rmtree(work)
+    shutil.rmtree(checkpoint)
     return header
 
 
 def _finish(
     run: dict[str, Any], pool: Pool, out: Path, device: torch.device, on_progress: OnProgress
 ) -> ModelHeader:
-    plan, work = Plan(**run["plan"]), checkpoint_dir(out)
+    plan, checkpoint = Plan(**run["plan"]), checkpoint_dir(out)
     parent, start = Path(run["parent"][0]), Path(run["start"][0])
     torch.manual_seed(plan.seed)
     network, started = load_model(start)
-    patches = _learn(network.to(device), pool, plan, start, work, on_progress)
+    patches = _train(network.to(device), pool, plan, start, checkpoint, on_progress)
 
     record = {
         "method": "adapted" if plan.frames else "fine-tuned",
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
         "device": device.type,
         "plan": run["plan"],
-        "recordings": len({one.source for one in pool.examples}),
+        "recordings": len({one.recording_key for one in pool.examples}),
         "frames": dict(Counter(one.basis for one in pool.examples)),
     }
     header = ModelHeader(
@@ -109,22 +109,22 @@ def _finish(
         record,
         started.source or run["start"][1],
     )
-    # The gate judges the file, with its weights rounded as they will be in use.
-    candidate = work / "candidate.safetensors"
+    # The saved file is what is compared, because saving rounds the weights to float16.
+    candidate = checkpoint / "candidate.safetensors"
     candidate.unlink(missing_ok=True)
     save_model(candidate, network.cpu(), header)
     verdict, compared = compare(
         pool, Segmenter(parent, device), Segmenter(candidate, device), on_progress
     )
-    write_gallery(work / "gallery", compared, pool.examples, patches)
+    write_gallery(checkpoint / "gallery", compared, pool.examples, patches)
     save_model(out, network, replace(header, record={**record, "verdict": asdict(verdict)}))
     if not gallery_folder(out).exists():
-        (work / "gallery").rename(gallery_folder(out))
+        (checkpoint / "gallery").rename(gallery_folder(out))
     return read_header(out)
 
 
-def _learn(
-    network: Mast, pool: Pool, plan: Plan, start: Path, work: Path, on_progress: OnProgress
+def _train(
+    network: Mast, pool: Pool, plan: Plan, start: Path, checkpoint: Path, on_progress: OnProgress
 ) -> Patches | None:
     uniam = None
     if plan.frames:
@@ -134,9 +134,9 @@ def _learn(
             match_patches(familiarity, pool.examples, plan.without, on_progress),
         )
         del familiarity
-    student = Student(network, pool.examples, uniam, plan, work / "views")
-    student.fill(on_progress)
-    share = student.checked_share
+    objective = AdaptationObjective(network, pool.examples, uniam, plan, checkpoint / "views")
+    objective.fill(on_progress)
+    share = objective.checked_share
     encoder_rate, head_rate = np.multiply(plan.rates, 1 - share) + np.multiply(
         plan.checked_rates, share
     )
@@ -146,17 +146,17 @@ def _learn(
         float(encoder_rate),
         plan.seed,
         _CHECKPOINT_SECONDS,
-        student.learners,
+        objective.learners,
         cpu_bfloat=True,
     )
     before = {name: one.detach().clone() for name, one in network.named_parameters()}
     fit(
         network,
-        student,
+        objective,
         schedule,
-        work / "state.pt",
-        lambda p: on_progress(p._replace(terms=student.terms)),
-        student.critic,
+        checkpoint / "state.pt",
+        lambda p: on_progress(Stage.TRAINING.label(p)._replace(terms=objective.terms)),
+        objective.critic,
     )
     with torch.no_grad():
         for name, parameter in network.named_parameters():
@@ -164,16 +164,16 @@ def _learn(
     return uniam[1] if uniam else None
 
 
-def _require_room(work: Path, plan: Plan, start: Path) -> None:
+def _require_room(checkpoint: Path, plan: Plan, start: Path) -> None:
     pixels = read_header(start).settings.input_size ** 2
     views = plan.views * pixels * (4 if plan.blocks is None else 12)
     models = start.stat().st_size * (10 if plan.blocks is None else 4)
     needed, free = (
         views + models + (plan.frames + plan.checked) * 4 * pixels,
-        shutil.disk_usage(work).free,
+        shutil.disk_usage(checkpoint).free,
     )
     if free < needed:
         raise InputError(
-            work.parent,
+            checkpoint.parent,
             f"the disk is too full: {needed / 1e9:.1f} GB are needed and {free / 1e9:.1f} are free",
         )

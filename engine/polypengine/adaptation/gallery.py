@@ -6,7 +6,7 @@ They show patients, so they are a folder of their own and never part of the mode
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -20,16 +20,23 @@ from polypengine.media.images import resize, write_png
 if TYPE_CHECKING:
     from polypengine.adaptation.patches import Patches
 
-_CHANGED, _CLUSTERS, _EACH = 6, 6, 4
-_REJECTED = 0.5
+_MAX_CHANGED_FRAMES = 6
+_MAX_CLUSTERS = 6
+_TILES_PER_CLUSTER = 4
+_TILE_PIXELS = 168
+_REJECTED_UNKNOWN_SHARE = 0.5
 """A cluster is rejected if more than this share of its patches is unknown."""
 _CHECKED_COLOUR = (240, 228, 66)
 _INDEX = "index.json"
 
+PictureKind: TypeAlias = Literal["changed", "unfamiliar"]
+"""The index stores these keys."""
 
-class Exhibit(NamedTuple):
-    kind: str
-    """``changed`` or ``unfamiliar``."""
+
+class GalleryPicture(NamedTuple):
+    """One entry of a gallery's index: a picture's file name and its caption."""
+
+    kind: PictureKind
     file: str
     caption: str
 
@@ -38,9 +45,9 @@ def gallery_folder(model: Path) -> Path:
     return model.with_name(f"{model.name}.gallery")
 
 
-def read_gallery(model: Path) -> list[Exhibit]:
+def read_gallery(model: Path) -> list[GalleryPicture]:
     index = gallery_folder(model) / _INDEX
-    return [Exhibit(*entry) for entry in read_json(index)] if index.is_file() else []
+    return [GalleryPicture(*entry) for entry in read_json(index)] if index.is_file() else []
 
 
 def write_gallery(
@@ -49,17 +56,17 @@ def write_gallery(
     examples: Sequence[Example],
     patches: "Patches | None",
 ) -> None:
-    pictures = {
+    pictures: dict[PictureKind, list[tuple[Picture, str]]] = {
         "changed": _changed(compared),
         "unfamiliar": _unfamiliar(examples, patches) if patches else [],
     }
     folder.mkdir(exist_ok=True)
-    exhibits = []
+    entries = []
     for kind, found in pictures.items():
         for number, (picture, caption) in enumerate(found, 1):
-            exhibits.append(Exhibit(kind, f"{kind}-{number}.png", caption))
-            write_png(folder / exhibits[-1].file, picture)
-    (folder / _INDEX).write_text(json.dumps(exhibits, indent=1), encoding="utf-8")
+            entries.append(GalleryPicture(kind, f"{kind}-{number}.png", caption))
+            write_png(folder / entries[-1].file, picture)
+    (folder / _INDEX).write_text(json.dumps(entries, indent=1), encoding="utf-8")
 
 
 def _changed(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Picture, str]]:
@@ -67,14 +74,16 @@ def _changed(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Pictu
         _, old, new = entry
         return float((old ^ new).sum() / ((old | new).sum() + 0.01 * old.size))
 
-    # Different runs first, since one run's frames look alike.
+    # Each run's most changed frame comes first, since one run's frames look alike.
     ranked = sorted(filter(change, compared), key=change, reverse=True)
-    leaders = {id(e) for e in {entry[0].run: entry for entry in reversed(ranked)}.values()}
+    best_of_run = {id(e) for e in {entry[0].run: entry for entry in reversed(ranked)}.values()}
     found = []
-    for example, *masks in sorted(ranked, key=lambda entry: id(entry) not in leaders)[:_CHANGED]:
+    for example, *masks in sorted(ranked, key=lambda entry: id(entry) not in best_of_run)[
+        :_MAX_CHANGED_FRAMES
+    ]:
         halves = [example.picture.copy() for _ in masks]
         for half, mask in zip(halves, masks, strict=True):
-            if example.real:
+            if example.is_checked:
                 draw_mask(half, example.mask, colour=_CHECKED_COLOUR, fill=0, outline=1)
             draw_mask(half, mask)
         found.append((_side_by_side(halves), f"{example.name}, frame {example.frame}"))
@@ -84,17 +93,26 @@ def _changed(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Pictu
 def _unfamiliar(examples: Sequence[Example], patches: "Patches") -> list[tuple[Picture, str]]:
     unknown, classes = patches.commonness.numpy() < 1, patches.classes.numpy()
     sizes = {n: (unknown & (classes == n)).sum() for n in np.unique(classes)}
-    rejected = [n for n, size in sizes.items() if size > _REJECTED * (classes == n).sum()]
+    rejected = [
+        n for n, size in sizes.items() if size > _REJECTED_UNKNOWN_SHARE * (classes == n).sum()
+    ]
     found = []
-    for number in sorted(rejected, key=lambda n: -sizes[n])[:_CLUSTERS]:
+    for number in sorted(rejected, key=lambda n: -sizes[n])[:_MAX_CLUSTERS]:
         members = unknown & (classes == number)
         counts = members.sum(axis=1)
         best = {examples[place].run: place for place in np.argsort(counts) if counts[place]}
-        places, tiles = sorted(best.values(), key=lambda place: -counts[place])[:_EACH], []
+        places, tiles = (
+            sorted(best.values(), key=lambda place: -counts[place])[:_TILES_PER_CLUSTER],
+            [],
+        )
         for place in places:
-            tile = resize(examples[place].picture, 168, 168).copy()
+            tile = resize(examples[place].picture, _TILE_PIXELS, _TILE_PIXELS).copy()
             cells = members[place].reshape(round(members.shape[1] ** 0.5), -1).astype(np.float32)
-            draw_mask(tile, cv2.resize(cells, (168, 168)) > 0.5, colour=UNFAMILIAR_COLOUR)
+            draw_mask(
+                tile,
+                cv2.resize(cells, (_TILE_PIXELS, _TILE_PIXELS)) > 0.5,
+                colour=UNFAMILIAR_COLOUR,
+            )
             tiles.append(tile)
         first = examples[places[0]]
         share = f"In {np.count_nonzero(counts)} of {len(examples)} frames"

@@ -8,32 +8,37 @@ import cv2
 import numpy as np
 from numpy.random import default_rng
 
-from polypengine.adaptation.plan import COMPARING
+from polypengine.adaptation.plan import Stage
 from polypengine.adaptation.pool import Example, Pool
-from polypengine.adaptation.verdict import ALARMS, ENOUGH, Row, Verdict
+from polypengine.adaptation.verdict import FEWEST_EVIDENCE_FRAMES, Comparison, Metric, Verdict
 from polypengine.arrays import Mask, Picture
 from polypengine.evaluation.overlap import dice
 from polypengine.inference.prediction import ALARM_SHARE
 from polypengine.inference.segmenter import Segmenter
-from polypengine.progress import OnProgress, Progress
+from polypengine.progress import OnProgress
 from polypengine.training.augment import View, close_up
 
-_DICE_LOSS, _MORE_ALARMS, _GAIN = 0.01, 0.03, 0.005
-_LOST_SHARE = 0.1
+_MAX_DICE_LOSS = 0.01
+_MIN_DICE_GAIN = 0.005
+_MAX_ALARM_SHARE_RISE = 0.03
+_MAX_LOST_SHARE = 0.1
+_MAX_LOST_SHARE_WITH_LABELS = 0.5
 
 
 @dataclass(frozen=True)
-class Answers:
+class HeldOutMasks:
     """One model's masks for each held-out frame."""
 
     upright: list[Mask]
     mirrored: list[Mask]
     """For the mirrored frame, mirrored back."""
     empty: list[Mask]
-    """For those parts of the frames that hold no polyp."""
+    """For crops of the frames that hold no polyp."""
 
 
-def answer(segmenter: Segmenter, frames: Sequence[Example], tick: Callable[[], None]) -> Answers:
+def predict_held_out(
+    segmenter: Segmenter, frames: Sequence[Example], tick: Callable[[], None]
+) -> HeldOutMasks:
     level = np.log(segmenter.header.cutoff / (1 - segmenter.header.cutoff))
 
     def masks(pictures: Sequence[Picture]) -> list[Mask]:
@@ -52,7 +57,7 @@ def answer(segmenter: Segmenter, frames: Sequence[Example], tick: Callable[[], N
     )
     parts = [part.picture for view in views if (part := close_up(view, rng, on_polyp=False))]
     mirrored = masks([np.ascontiguousarray(one.picture[:, ::-1]) for one in frames])
-    return Answers(
+    return HeldOutMasks(
         masks([one.picture for one in frames]), [m[:, ::-1] for m in mirrored], masks(parts)
     )
 
@@ -65,28 +70,30 @@ def compare(
     done = iter(range(1, 6 * len(frames) + 1))
 
     def tick() -> None:
-        on_progress(Progress(COMPARING, next(done), 6 * len(frames)))
+        on_progress(Stage.COMPARING.progress(next(done), 6 * len(frames)))
 
-    before, after = answer(parent, frames, tick), answer(new, frames, tick)
+    before, after = predict_held_out(parent, frames, tick), predict_held_out(new, frames, tick)
     verdict = judge(frames, before, after, pool.held_out_by)
     return verdict, list(zip(frames, before.upright, after.upright, strict=True))
 
 
-def judge(frames: Sequence[Example], before: Answers, after: Answers, held_out_by: str) -> Verdict:
-    def row(name: str, values: Callable[[Answers], Sequence[float]]) -> Row:
+def judge(
+    frames: Sequence[Example], before: HeldOutMasks, after: HeldOutMasks, held_out_by: str
+) -> Verdict:
+    def compared(metric: Metric, values: Callable[[HeldOutMasks], Sequence[float]]) -> Comparison:
         old, new = values(before), values(after)
         means = (float(np.mean(one)) if len(one) else 0.0 for one in (old, new))
-        return Row(name, next(means), next(means), len(old))
+        return Comparison(metric, next(means), next(means), len(old))
 
-    def against_masks(name: str, basis: str, polyp: bool) -> Row:
+    def against_masks(metric: Metric, basis: str, polyp: bool) -> Comparison:
         which = [
             n for n, one in enumerate(frames) if one.basis == basis and one.mask.any() == polyp
         ]
         if polyp:
-            return row(name, lambda a: [dice(a.upright[n], frames[n].mask) for n in which])
-        return row(name, lambda a: [bool(a.upright[n].any()) for n in which])
+            return compared(metric, lambda m: [dice(m.upright[n], frames[n].mask) for n in which])
+        return compared(metric, lambda m: [bool(m.upright[n].any()) for n in which])
 
-    # Both models are scored on the same frames, or one that found less would agree more.
+    # Both models are scored on the same frames. Otherwise finding less would raise agreement.
     flagged = [
         bool(old.any() or new.any()) for old, new in zip(before.upright, after.upright, strict=True)
     ]
@@ -101,92 +108,98 @@ def judge(frames: Sequence[Example], before: Answers, after: Answers, held_out_b
         if one.basis != "unsure" and (one.mask & before.upright[n]).any():
             findings.setdefault(one.run, []).append(n)
 
-    checked = against_masks("Dice on checked frames", "checked", True)
-    alarms = against_masks(ALARMS, "checked", False)
-    approved = against_masks("Dice on unedited approvals (favours their model)", "approved", True)
+    checked = against_masks(Metric.CHECKED_DICE, "checked", True)
+    alarms = against_masks(Metric.FALSE_ALARMS, "checked", False)
+    approved = against_masks(Metric.APPROVED_DICE, "approved", True)
     agreements = [
-        row(
-            "Agreement across views", lambda a: [_alike(a.upright[n], a.mirrored[n]) for n in shown]
+        compared(
+            Metric.MIRROR_AGREEMENT,
+            lambda m: [_agreement(m.upright[n], m.mirrored[n]) for n in shown],
         ),
-        row(
-            "Agreement across time",
-            lambda a: [_alike(a.upright[m], a.upright[n]) for m, n in pairs],
+        compared(
+            Metric.TIME_AGREEMENT,
+            lambda m: [_agreement(m.upright[a], m.upright[b]) for a, b in pairs],
         ),
-        against_masks("Agreement with the careful, tracked masks", "pseudo", True),
+        against_masks(Metric.PSEUDO_LABEL_DICE, "pseudo", True),
     ]
-    share = row("Share of frames flagged", lambda a: [bool(mask.any()) for mask in a.upright])
+    share = compared(Metric.FLAGGED_SHARE, lambda m: [bool(mask.any()) for mask in m.upright])
     empty = [n for n, one in enumerate(frames) if one.basis == "pseudo" and not one.mask.any()]
-    stray = row(
-        "Flagged where no polyp is thought to be",
-        lambda a: [bool(mask.any()) for mask in (*a.empty, *(a.upright[n] for n in empty))],
+    stray = compared(
+        Metric.STRAY_SHARE,
+        lambda m: [bool(mask.any()) for mask in (*m.empty, *(m.upright[n] for n in empty))],
     )
-    lost = row(
-        "Share of the parent's findings lost",
-        lambda a: [not any(a.upright[n].any() for n in run) for run in findings.values()],
+    lost = compared(
+        Metric.LOST_FINDINGS,
+        lambda m: [not any(m.upright[n].any() for n in run) for run in findings.values()],
     )
 
-    has_labels = max(checked.frames, alarms.frames) >= ENOUGH
-    faults, noise = [], max(_MORE_ALARMS, 1.5 / max(1, stray.frames))
+    has_labels = max(checked.frames, alarms.frames) >= FEWEST_EVIDENCE_FRAMES
+    objections, noise = [], max(_MAX_ALARM_SHARE_RISE, 1.5 / max(1, stray.frames))
     if not share.after and (share.before or any(one.mask.any() for one in frames)):
-        faults.append("It finds no polyp at all.")
-    elif lost.after > (0.5 if checked.frames >= ENOUGH else _LOST_SHARE):
-        faults.append(f"It loses {lost.after:.0%} of the findings that its parent made.")
+        objections.append("It finds no polyp at all.")
+    elif lost.after > (
+        _MAX_LOST_SHARE_WITH_LABELS if checked.frames >= FEWEST_EVIDENCE_FRAMES else _MAX_LOST_SHARE
+    ):
+        objections.append(f"It loses {lost.after:.0%} of the findings that its parent made.")
     if _labels_look_wrong(frames, before):
-        faults.append(
+        objections.append(
             "Most checked masks lie elsewhere than the polyps that the parent finds. "
             "Check that they belong to these frames."
         )
-    if checked.frames >= ENOUGH and checked.change < -_DICE_LOSS:
-        faults.append("Its masks fit the checked ones less well.")
-    if alarms.frames >= ENOUGH and alarms.change > _MORE_ALARMS:
-        faults.append("It raises more false alarms on checked frames.")
-    if alarms.frames < ENOUGH and stray.change > noise:
-        faults.append("It flags more places where no polyp is thought to be.")
-    if not has_labels and share.change > max(_MORE_ALARMS, 1.5 / max(1, share.frames)):
-        faults.append(
+    if checked.frames >= FEWEST_EVIDENCE_FRAMES and checked.change < -_MAX_DICE_LOSS:
+        objections.append("Its masks fit the checked ones less well.")
+    if alarms.frames >= FEWEST_EVIDENCE_FRAMES and alarms.change > _MAX_ALARM_SHARE_RISE:
+        objections.append("It raises more false alarms on checked frames.")
+    if alarms.frames < FEWEST_EVIDENCE_FRAMES and stray.change > noise:
+        objections.append("It flags more places where no polyp is thought to be.")
+    if not has_labels and share.change > max(_MAX_ALARM_SHARE_RISE, 1.5 / max(1, share.frames)):
+        objections.append(
             "It flags more frames, and only checked frames could tell whether those show polyps."
         )
-    counted = [one.change for one in agreements if one.frames >= ENOUGH]
+    counted = [one.change for one in agreements if one.frames >= FEWEST_EVIDENCE_FRAMES]
     agreement = float(np.mean(counted)) if counted else 0.0
-    if checked.frames < ENOUGH and agreement < -_DICE_LOSS:
-        faults.append("Its masks are less steady.")
+    if checked.frames < FEWEST_EVIDENCE_FRAMES and agreement < -_MAX_DICE_LOSS:
+        objections.append("Its masks are less steady.")
 
     gains = []
-    if checked.frames >= ENOUGH and checked.change >= _GAIN:
+    if checked.frames >= FEWEST_EVIDENCE_FRAMES and checked.change >= _MIN_DICE_GAIN:
         gains.append("Its masks fit the checked ones better.")
-    if alarms.frames >= ENOUGH and alarms.change < 0:
+    if alarms.frames >= FEWEST_EVIDENCE_FRAMES and alarms.change < 0:
         gains.append("It raises fewer false alarms on checked frames.")
-    if checked.frames < ENOUGH and agreement >= _GAIN:
+    if checked.frames < FEWEST_EVIDENCE_FRAMES and agreement >= _MIN_DICE_GAIN:
         gains.append("Its masks are steadier.")
-    if counted and alarms.frames < ENOUGH and stray.change < -noise:
+    if counted and alarms.frames < FEWEST_EVIDENCE_FRAMES and stray.change < -noise:
         gains.append("It flags fewer places where no polyp is thought to be.")
-    if not gains and not faults:
+    if not gains and not objections:
         enough = has_labels or counted
-        faults.append(
+        objections.append(
             "It is no better than its parent."
             if enough
             else "Too few held-out frames show a polyp to judge it by."
         )
     rows = (checked, alarms, approved, *agreements, share, stray, lost)
     return Verdict(
-        not faults,
+        not objections,
         "checked" if has_labels else "indirect",
         held_out_by,
         len(frames),
-        tuple(faults or gains),
+        tuple(objections or gains),
         tuple(one for one in rows if one.frames),
     )
 
 
-def _alike(one: Mask, other: Mask) -> float:
+def _agreement(one: Mask, other: Mask) -> float:
     return dice(one, other) if one.any() else 0.0
 
 
-def _labels_look_wrong(frames: Sequence[Example], parent: Answers) -> bool:
-    """Held-out labels are as wrong as those that were learnt, so Dice alone would not tell."""
+def _labels_look_wrong(frames: Sequence[Example], parent: HeldOutMasks) -> bool:
+    """Whether the checked masks miss the polyps that the parent finds consistently.
+
+    Dice cannot show this: a model that learnt wrong labels scores well on wrong held-out ones.
+    """
     overlaps = [
         dice(mask, one.mask)
         for one, mask, mirrored in zip(frames, parent.upright, parent.mirrored, strict=True)
-        if one.basis == "checked" and one.mask.any() and _alike(mask, mirrored) > 0.7
+        if one.basis == "checked" and one.mask.any() and _agreement(mask, mirrored) > 0.7
     ]
     return len(overlaps) >= 3 and float(np.median(overlaps)) < 0.25

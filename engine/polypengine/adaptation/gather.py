@@ -1,7 +1,6 @@
-"""From sources to a pool: choose the frames and label them."""
+"""Builds an adaptation's pool: chooses frames from the recordings, and labels them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -9,40 +8,42 @@ import numpy as np
 import torch
 
 from polypengine.adaptation import sampling
-from polypengine.adaptation.plan import LABELLING, SAMPLING, Plan
+from polypengine.adaptation.plan import Plan, Stage
 from polypengine.adaptation.pool import Basis, Example, Pool, hold_out
-from polypengine.adaptation.sampling import Run, read_crop
+from polypengine.adaptation.pseudo_labels import pseudo_labels
+from polypengine.adaptation.sampling import Run, read_crop, readable_crop
 from polypengine.adaptation.sources import TrainingRecording
-from polypengine.adaptation.teacher import pseudo_labels
 from polypengine.arrays import Picture
-from polypengine.errors import InputError, UserError
+from polypengine.errors import UserError
 from polypengine.inference.segmenter import Segmenter
 from polypengine.media.images import resize
 from polypengine.models.header import read_header
-from polypengine.progress import OnProgress, Progress
+from polypengine.progress import OnProgress
 
-FEWEST_FRAMES, FEWEST_CHECKED = 16, 8
-_LARGEST_CROP = 720
-"""Enough for the teacher's close-up."""
+FEWEST_FRAMES = 16
+FEWEST_CHECKED_FRAMES = 8
+_LARGEST_CROP_PIXELS = 720
+"""Enough for the close-up pass of careful mode."""
 
 
 def gather(
-    sources: Sequence[TrainingRecording],
+    recordings: Sequence[TrainingRecording],
     model: Path,
     plan: Plan,
     device: torch.device,
     on_progress: OnProgress,
 ) -> Pool:
-    sources = list({source.key: source for source in sources}.values())
+    recordings = list({recording.key: recording for recording in recordings}.values())
     side = read_header(model).settings.input_size
-    examples = _checked(sampling.checked_frames(sources, plan.checked), side, on_progress)
-    if not plan.frames and len(examples) < FEWEST_CHECKED:
+    examples = _checked(sampling.checked_frames(recordings, plan.checked), side, on_progress)
+    if not plan.frames and len(examples) < FEWEST_CHECKED_FRAMES:
         raise UserError(
-            f"fine-tuning needs at least {FEWEST_CHECKED} checked frames, and has {len(examples)}"
+            f"fine-tuning needs at least {FEWEST_CHECKED_FRAMES} checked frames, "
+            f"and has {len(examples)}"
         )
     if plan.frames:
         screening = "screening" not in plan.without
-        found = sampling.candidates(sources, plan.frames, side, screening, on_progress)
+        found = sampling.candidates(recordings, plan.frames, side, screening, on_progress)
         _require_enough(len(examples) + sum(len(one.run.frames) for one in found))
         segmenter = Segmenter(model, device)
 
@@ -59,7 +60,7 @@ def gather(
             "no polyp was found in these recordings, and a model that learnt from them alone "
             "would forget polyps; add a recording that shows one, or outline one"
         )
-    return Pool(examples, hold_out(examples, sources))
+    return Pool(examples, hold_out(examples, recordings))
 
 
 def _require_enough(frames: int) -> None:
@@ -72,17 +73,17 @@ def _require_enough(frames: int) -> None:
 
 def _checked(runs: Sequence[Run], side: int, on_progress: OnProgress) -> list[Example]:
     examples = []
-    for number, (source, (index,)) in enumerate(runs):
-        (crop, box), label = read_crop(source, index), source.labels[index]
+    for number, (recording, (index,)) in enumerate(runs):
+        (crop, box), label = read_crop(recording, index), recording.labels[index]
         mask = np.zeros((side, side), np.bool_)
         if label.load is not None:
             shares = box.crop(label.load()).astype(np.float32)
             mask = cv2.resize(shares, (side, side), interpolation=cv2.INTER_AREA) > 0.5
         basis: Basis = "approved" if label.approved else "checked"
         square = resize(crop, side, side)
-        examples.append(Example(square, mask, basis, source.key, source.name, index, number))
+        examples.append(Example(square, mask, basis, recording.key, recording.name, index, number))
         _close_after(runs, number)
-        on_progress(Progress(SAMPLING, 0, 1))
+        on_progress(Stage.SAMPLING.progress(0, 1))
     return examples
 
 
@@ -96,18 +97,19 @@ def _labelled(
     side, total = segmenter.header.settings.input_size, sum(len(run.frames) for run in runs)
     examples: list[Example] = []
     crops: list[Picture] = []
-    for number, (source, frames) in enumerate(runs):
+    for number, (recording, frames) in enumerate(runs):
         for index in frames:
-            with suppress(InputError):
-                crop = read_crop(source, index)[0]
-                crops.append(resize(crop, *(min(n, _LARGEST_CROP) for n in crop.shape[1::-1])))
-                facts = source.key, source.name, index, first_run + number
+            if (crop := readable_crop(recording, index)) is not None:
+                crops.append(
+                    resize(crop, *(min(n, _LARGEST_CROP_PIXELS) for n in crop.shape[1::-1]))
+                )
+                facts = recording.key, recording.name, index, first_run + number
                 unlabelled = np.zeros((side, side), np.bool_)
                 examples.append(Example(resize(crop, side, side), unlabelled, "unsure", *facts))
         _close_after(runs, number)
-        # Stills wait for one another, to fill a batch.
-        stills = source.recording.stills
-        more = number + 1 < len(runs) and runs[number + 1].source is source
+        # Each still is a run of its own, so several are collected to fill a batch.
+        stills = recording.media.stills
+        more = number + 1 < len(runs) and runs[number + 1].recording is recording
         if not crops or (stills and more and len(crops) < 4 * segmenter.batch_size):
             continue
         tracking = not stills and "tracking" not in plan.without
@@ -115,10 +117,10 @@ def _labelled(
         for example, label in zip(examples[-len(crops) :], labels, strict=True):
             example.mask, example.basis = label
         crops = []
-        on_progress(Progress(LABELLING, len(examples), total))
+        on_progress(Stage.LABELLING.progress(len(examples), total))
     return examples
 
 
 def _close_after(runs: Sequence[Run], number: int) -> None:
-    if number + 1 == len(runs) or runs[number + 1].source is not runs[number].source:
-        runs[number].source.recording.close()
+    if number + 1 == len(runs) or runs[number + 1].recording is not runs[number].recording:
+        runs[number].recording.media.close()

@@ -1,4 +1,4 @@
-"""What UniAM says of each patch of the pool's frames, as they are before augmentation."""
+"""Scores each patch of the pool's frames with UniAM, before augmentation."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,25 +6,25 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from polypengine.adaptation.plan import MATCHING
+from polypengine.adaptation.plan import Stage
 from polypengine.adaptation.pool import Example
-from polypengine.progress import OnProgress, Progress
+from polypengine.progress import OnProgress
 from polypengine.uniam.familiarity import Familiarity, lit_patches
 from polypengine.uniam.separation import TargetDictionary
 from polypengine.uniam.views import Views, joined
 
-_SAMPLE = 12_000
-"""So many patches make the target's dictionary."""
+_DICTIONARY_PATCHES = 12_000
+"""The target's dictionary is built from a sample of this size."""
 
 
 class Patches(NamedTuple):
-    """Each is (frames, N), but for the last."""
+    """UniAM's scores for every patch. Each is (frames, N), except for `class_weights`."""
 
     commonness: Tensor
     """Below 1, a patch is unknown. Black borders never are."""
     weights: Tensor
     classes: Tensor
-    sureness: Tensor
+    confidence: Tensor
     class_weights: Tensor
     """(K,): w_s."""
 
@@ -52,8 +52,8 @@ def match_patches(
         if example.role == "learn":
             errors.append(match.errors)
             order = torch.randperm(len(lit), generator=generator)
-            sample.append(views.rows(order[: 1 + _SAMPLE // len(examples)]))
-        on_progress(Progress(MATCHING, len(kept), len(examples)))
+            sample.append(views.rows(order[: 1 + _DICTIONARY_PATCHES // len(examples)]))
+        on_progress(Stage.MATCHING.progress(len(kept), len(examples)))
     target = TargetDictionary(joined(sample), attention=uses["attention"], feature=uses["feature"])
     groupings = [target.group(Views(*(view.float() for view in views))) for views in kept]
     class_weights = dictionary.class_weights(torch.stack(errors).sum(0))
@@ -61,6 +61,6 @@ def match_patches(
         torch.stack(commonness),
         torch.stack(weights),
         torch.stack([grouping.classes for grouping in groupings]),
-        torch.stack([grouping.sureness for grouping in groupings]),
+        torch.stack([grouping.confidence for grouping in groupings]),
         torch.ones_like(class_weights) if "class-weights" in without else class_weights,
     )

@@ -1,31 +1,52 @@
 """How much work an adaptation does, and about how long that takes. No torch."""
 
 from dataclasses import dataclass, replace
+from enum import Enum
 
 from polypengine.progress import Progress
 
-SAMPLING, LABELLING, MATCHING = "Choosing frames", "Labelling frames", "Finding what is familiar"
-ENCODING, TRAINING, COMPARING = "Preparing views", "Training", "Comparing the two models"
+TRAINING = "Training"
+
+
+class Stage(Enum):
+    """The stages of an adaptation, in order. Each value is the stage's caption."""
+
+    SAMPLING = "Choosing frames"
+    LABELLING = "Labelling frames"
+    MATCHING = "Finding what is familiar"
+    ENCODING = "Preparing views"
+    TRAINING = "Training"
+    COMPARING = "Comparing the two models"
+
+    def progress(self, done: int, total: int) -> Progress:
+        return Progress(self.value, done, total, stage_id=self)
+
+    def label(self, progress: Progress) -> Progress:
+        """A report from code that is shared with training, marked as this stage's."""
+        return progress._replace(stage=self.value, stage_id=self)
 
 
 @dataclass(frozen=True)
 class Plan:
+    """An adaptation's size and learning rates. Checkpoints and model files store the fields."""
+
     frames: int
     """Unchecked frames to label. With none, this is fine-tuning."""
     checked: int
     """The most checked frames to use."""
     views: int
+    """How many augmented views of the frames are cached for training."""
     steps: int
     batch_size: int
     blocks: int | None
     """How many of the encoder's last blocks learn; None for all of it."""
     rates: tuple[float, float]
-    """The encoder's and the head's, for pseudo-labels. A head that learns from those soon forgets
-    the polyps that the pool lacks."""
+    """The encoder's and the head's learning rates on pseudo-labels. A head that learns from those
+    soon forgets the kinds of polyp that the pool lacks."""
     checked_rates: tuple[float, float]
     """The same for checked frames. A mixture gets rates between the two."""
     kept: float
-    """How far a model taught by pseudo-labels alone moves from its source to what it learnt."""
+    """The share of the change in weights that is kept when all labels are pseudo-labels."""
     without: tuple[str, ...] = ()
     """Names from `uniam.parts.PARTS`."""
     seed: int = 0
@@ -38,31 +59,52 @@ class Plan:
             self, frames=self.frames if frames is None else frames, steps=steps, views=views
         )
 
-    def seconds(self, on_gpu: bool) -> dict[str, float]:
+    def seconds(self, on_gpu: bool) -> dict[Stage, float]:
         """Each stage's time on two cores. The figure for a GPU is a guess."""
-        model, step = (0.03, 0.02) if on_gpu else (0.12, 0.17)
+        pass_seconds, view_seconds = (0.03, 0.02) if on_gpu else (0.12, 0.17)
         return {
-            SAMPLING: 25 + self.frames * (model + 0.02),
-            LABELLING: self.frames * (3 * model + 0.05),
-            MATCHING: self.frames * model / 2,
-            ENCODING: self.views * (model + 0.02),
-            TRAINING: self.steps * self.batch_size * step,
-            COMPARING: 10 + max(self.frames, 60) * 1.2 * model,
+            Stage.SAMPLING: 25 + self.frames * (pass_seconds + 0.02),
+            Stage.LABELLING: self.frames * (3 * pass_seconds + 0.05),
+            Stage.MATCHING: self.frames * pass_seconds / 2,
+            Stage.ENCODING: self.views * (pass_seconds + 0.02),
+            Stage.TRAINING: self.steps * self.batch_size * view_seconds,
+            Stage.COMPARING: 10 + max(self.frames, 60) * 1.2 * pass_seconds,
         }
 
 
-ON_CPU = Plan(224, 200, 448, 64, 8, 2, (2e-4, 0.0), (3e-4, 1e-3), kept=0.5)
-ON_GPU = Plan(1200, 1200, 4000, 250, 16, None, (2e-5, 0.0), (5e-5, 5e-4), kept=0.5)
+ON_CPU = Plan(
+    frames=224,
+    checked=200,
+    views=448,
+    steps=64,
+    batch_size=8,
+    blocks=2,
+    rates=(2e-4, 0.0),
+    checked_rates=(3e-4, 1e-3),
+    kept=0.5,
+)
+ON_GPU = Plan(
+    frames=1200,
+    checked=1200,
+    views=4000,
+    steps=250,
+    batch_size=16,
+    blocks=None,
+    rates=(2e-5, 0.0),
+    checked_rates=(5e-5, 5e-4),
+    kept=0.5,
+)
 
 
 def default_plan(on_gpu: bool) -> Plan:
     return ON_GPU if on_gpu else ON_CPU
 
 
-def share_done(stages: dict[str, float], progress: Progress) -> float | None:
-    """Of the whole job, from 0 to 1; None in a stage that is not one of the plan's."""
-    if progress.stage not in stages:
+def share_done(stages: dict[Stage, float], progress: Progress) -> float | None:
+    """The share of the whole job that is done; None in a stage that is not in the plan."""
+    stage = progress.stage_id
+    if not isinstance(stage, Stage):
         return None
-    before = sum(list(stages.values())[: list(stages).index(progress.stage)])
-    within = stages[progress.stage] * progress.done / max(1, progress.total)
+    before = sum(list(stages.values())[: list(stages).index(stage)])
+    within = stages[stage] * progress.done / max(1, progress.total)
     return (before + within) / sum(stages.values())

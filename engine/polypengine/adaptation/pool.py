@@ -14,43 +14,51 @@ from polypengine.errors import InputError
 from polypengine.files import written_aside
 
 Basis: TypeAlias = Literal["checked", "approved", "pseudo", "unsure"]
+"""Where a mask comes from: drawn or corrected by a person, a prediction approved unedited, a
+pseudo-label, or a pseudo-label too doubtful to learn from. Checkpoints store these values."""
 
 POOL = "pool.npz"
-"""Its name in a run's checkpoint folder."""
-_HELD_OUT = 5
-"""One in so many."""
-_GROUPS = 4
+"""The pool's file name in a run's checkpoint folder."""
+_HOLD_OUT_ONE_IN = 5
+_FEWEST_GROUPS = 4
 """With fewer patients or recordings than this, the ends of recordings are held out."""
 _MARGIN_SECONDS = 0.2
+_STORED_RECORDING_KEY = "source"
 
 
 @dataclass(eq=False)
 class Example:
+    """One frame with its mask, to train on or to compare models on."""
+
     picture: Picture
     """The field of view, at the model's input size."""
     mask: Mask
     basis: Basis
-    source: str
-    """`Source.key`."""
+    recording_key: str
     name: str
+    """The recording's name."""
     frame: int
     run: int
+    """Frames that are close in time share this number."""
     role: Literal["learn", "judge", "margin"] = "learn"
+    """Trained on, held out for the comparison, or unused because it is next to a held-out frame."""
 
     @property
-    def real(self) -> bool:
+    def is_checked(self) -> bool:
         return self.basis in ("checked", "approved")
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """It is all that a resumed run needs, so the project may change meanwhile."""
+    """An adaptation's own copy of its frames, so that it can resume after the project changes."""
 
     examples: list[Example]
     held_out_by: str
 
     def save(self, path: Path) -> None:
         facts = [{**vars(one), "picture": None, "mask": None} for one in self.examples]
+        for fact in facts:
+            fact[_STORED_RECORDING_KEY] = fact.pop("recording_key")
         with written_aside(path) as scratch, scratch.open("wb") as file:
             np.savez(
                 file,
@@ -64,6 +72,8 @@ class Pool:
         try:
             with np.load(path) as file:
                 held_out_by, facts = json.loads(file["facts"].item())
+                for fact in facts:
+                    fact["recording_key"] = fact.pop(_STORED_RECORDING_KEY)
                 rows = zip(facts, file["pictures"], file["masks"], strict=True)
                 examples = [Example(**{**f, "picture": p, "mask": m}) for f, p, m in rows]
                 return cls(examples, held_out_by)
@@ -73,10 +83,10 @@ class Pool:
             ) from None
 
 
-def hold_out(examples: Sequence[Example], sources: Sequence[TrainingRecording]) -> str:
-    """Set each example's role, and say in words how they were divided. Nothing is random."""
-    by_key = {source.key: source for source in sources}
-    set_aside = [one for one in examples if by_key[one.source].validation]
+def hold_out(examples: Sequence[Example], recordings: Sequence[TrainingRecording]) -> str:
+    """Set each example's role, and return a description of the split. Nothing is random."""
+    by_key = {recording.key: recording for recording in recordings}
+    set_aside = [one for one in examples if by_key[one.recording_key].validation]
     if 0 < len(set_aside) < len(examples):
         for one in set_aside:
             one.role = "judge"
@@ -84,22 +94,26 @@ def hold_out(examples: Sequence[Example], sources: Sequence[TrainingRecording]) 
 
     groups: dict[str, list[Example]] = {}
     for one in examples:
-        groups.setdefault(by_key[one.source].patient or one.source, []).append(one)
+        groups.setdefault(by_key[one.recording_key].patient or one.recording_key, []).append(one)
     ways = set()
-    # Groups with checked frames are divided apart, so that both sides get some of those.
+    # Groups with checked frames are split separately, so that both sides get checked frames.
     for checked in (True, False):
-        names = [n for n, group in groups.items() if any(one.real for one in group) == checked]
-        if len(names) >= _GROUPS:
+        names = [
+            n for n, group in groups.items() if any(one.is_checked for one in group) == checked
+        ]
+        if len(names) >= _FEWEST_GROUPS:
             size, taken = sum(len(groups[name]) for name in names), 0
             for name in sorted(names, key=lambda n: (2 * len(groups[n]) > size, digest(n))):
-                if taken * (_HELD_OUT + 1) < size:
+                if taken * (_HOLD_OUT_ONE_IN + 1) < size:
                     taken += len(groups[name])
                     for one in groups[name]:
                         one.role = "judge"
                     ways.add("recordings" if name in by_key else "patients")
         else:
-            for key in {one.source for name in names for one in groups[name]}:
-                _hold_out_the_end([one for one in examples if one.source == key], by_key[key])
+            for key in {one.recording_key for name in names for one in groups[name]}:
+                _hold_out_the_end(
+                    [one for one in examples if one.recording_key == key], by_key[key]
+                )
                 ways.add("blocks")
     words = {
         "patients": "whole patients",
@@ -109,18 +123,19 @@ def hold_out(examples: Sequence[Example], sources: Sequence[TrainingRecording]) 
     return " and ".join(text for way, text in words.items() if way in ways)
 
 
-def _hold_out_the_end(examples: Sequence[Example], source: TrainingRecording) -> None:
+def _hold_out_the_end(examples: Sequence[Example], recording: TrainingRecording) -> None:
     strata: dict[object, list[Example]] = {}
     for one in sorted(examples, key=lambda one: one.frame):
         strata.setdefault((one.basis, bool(one.mask.any())), []).append(one)
     for stratum in strata.values():
-        for one in stratum[len(stratum) - round(len(stratum) / _HELD_OUT) :]:
+        for one in stratum[len(stratum) - round(len(stratum) / _HOLD_OUT_ONE_IN) :]:
             one.role = "judge"
-    times = source.recording.times
-    judged = times[[one.frame for one in examples if one.role == "judge"]]
+    times = recording.media.times
+    held_out_times = times[[one.frame for one in examples if one.role == "judge"]]
     for one in examples:
         near = (
-            not source.recording.stills and (abs(judged - times[one.frame]) < _MARGIN_SECONDS).any()
+            not recording.media.stills
+            and (abs(held_out_times - times[one.frame]) < _MARGIN_SECONDS).any()
         )
         if near and one.role == "learn":
             one.role = "margin"

@@ -1,85 +1,102 @@
 """Chooses varied frames at a cost that does not grow with the hours of video."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polypengine.adaptation.plan import SAMPLING
+from polypengine.adaptation.plan import Stage
 from polypengine.adaptation.sources import TrainingRecording, digest
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
+from polypengine.media.changes import RecordingChangedError
 from polypengine.media.field_of_view import Box, find_field_of_view
 from polypengine.media.frame_stats import THUMBNAIL, frame_stats
 from polypengine.media.images import resize
-from polypengine.progress import OnProgress, Progress
-from polypengine.review.poor_frames import poor_looks
+from polypengine.progress import OnProgress
+from polypengine.review.poor_frames import poor_frame_flags
 
-_SOURCES, _GLANCES = 48, 3
-"""At most so many recordings are looked at, with so many glances for each frame wanted."""
-_RUN, _RUN_RATE = 8, 10
-"""A run is so many frames, at about so many a second."""
+_MAX_RECORDINGS = 48
+_SAMPLES_PER_WANTED_FRAME = 3
+_RUN_FRAMES = 8
+_RUN_FRAMES_PER_SECOND = 10
 _POLYP_SHARE = 2 / 3
-_MOSTLY_POOR = 0.7
+"""The share of the chosen frames that come from runs in which the model finds a polyp."""
+_MAX_POOR_SHARE = 0.7
 """A rule that flags more of the frames than this is taken not to suit the scope."""
 
 
 class Run(NamedTuple):
-    """Frames of one source, close in time."""
+    """Frames of one recording, close in time."""
 
-    source: TrainingRecording
+    recording: TrainingRecording
     frames: tuple[int, ...]
 
 
 class Candidate(NamedTuple):
+    """A run that may be chosen for labelling, with a picture to judge it by."""
+
     run: Run
     square: Picture
-    """One of its frames."""
+    """One of the run's frames, at the model's input size."""
 
 
-def read_crop(source: TrainingRecording, index: int) -> tuple[Picture, Box]:
-    picture, box = source.recording.read(index), source.box
-    if box is None or picture.shape[1::-1] != source.recording.size:
+def read_crop(recording: TrainingRecording, index: int) -> tuple[Picture, Box]:
+    picture, box = recording.media.read(index), recording.box
+    if box is None or picture.shape[1::-1] != recording.media.size:
         box = find_field_of_view([picture])
     return box.crop(picture), box
 
 
+def readable_crop(recording: TrainingRecording, index: int) -> Picture | None:
+    """A frame's field of view, or None if that one frame is damaged."""
+    try:
+        return read_crop(recording, index)[0]
+    except RecordingChangedError:
+        raise
+    except InputError:
+        return None
+
+
 def candidates(
-    sources: Sequence[TrainingRecording],
+    recordings: Sequence[TrainingRecording],
     frames: int,
     side: int,
     screening: bool,
     on_progress: OnProgress,
 ) -> list[Candidate]:
-    """Up to ``frames`` runs, each as unlike those before it as can be."""
-    sources = sorted(sources, key=lambda source: digest(source.key))[:_SOURCES]
-    glimpses: list[tuple[TrainingRecording, tuple[int, tuple[int, ...]]]] = []
-    # The shortest go first, and leave to the others what they cannot use of their share.
-    for done, source in enumerate(sorted(sources, key=lambda s: len(s.recording) / _span(s))):
-        share = max(4, (_GLANCES * frames - len(glimpses)) // (len(sources) - done))
-        glimpses += [(source, pair) for pair in _glimpses(source, share)]
+    """Up to ``frames`` runs, each chosen to differ most from those before it."""
+    recordings = sorted(recordings, key=lambda recording: digest(recording.key))[:_MAX_RECORDINGS]
+    samples: list[tuple[TrainingRecording, tuple[int, tuple[int, ...]]]] = []
+    # Short recordings go first, so that longer ones get the samples that they cannot use.
+    for done, recording in enumerate(sorted(recordings, key=lambda s: len(s.media) / _span(s))):
+        share = max(
+            4, (_SAMPLES_PER_WANTED_FRAME * frames - len(samples)) // (len(recordings) - done)
+        )
+        samples += [(recording, pair) for pair in _samples(recording, share)]
     found, stats = [], []
-    for done, (source, (index, run)) in enumerate(glimpses):
-        with suppress(InputError):
-            square = resize(read_crop(source, index)[0], side, side)
-            found.append(Candidate(Run(source, run), square))
+    for done, (recording, (index, run)) in enumerate(samples):
+        if (crop := readable_crop(recording, index)) is not None:
+            square = resize(crop, side, side)
+            found.append(Candidate(Run(recording, run), square))
             stats.append(frame_stats(square))
-        if done + 1 == len(glimpses) or glimpses[done + 1][0] is not source:
-            source.recording.close()
-        on_progress(Progress(SAMPLING, done, 3 * len(glimpses)))
+        if done + 1 == len(samples) or samples[done + 1][0] is not recording:
+            recording.media.close()
+        on_progress(Stage.SAMPLING.progress(done, 3 * len(samples)))
     if not found:
         return []
-    looks = np.stack(stats)
-    good = np.flatnonzero(~_poor(looks) | (not screening))
-    return [found[good[place]] for place in _varied(looks[good][:, THUMBNAIL], frames)]
+    all_stats = np.stack(stats)
+    good = np.flatnonzero(~_poor(all_stats) | (not screening))
+    return [
+        found[good[place]] for place in _farthest_point_order(all_stats[good][:, THUMBNAIL], frames)
+    ]
 
 
 def _poor(stats: NDArray[np.uint8]) -> NDArray[np.bool_]:
     poor = np.zeros(len(stats), np.bool_)
-    for kind, flagged in poor_looks(stats).items():
-        if kind == "dark" or flagged.mean() <= _MOSTLY_POOR:
+    for kind, flagged in poor_frame_flags(stats).items():
+        if kind == "dark" or flagged.mean() <= _MAX_POOR_SHARE:
             poor |= flagged
     return poor
 
@@ -90,13 +107,13 @@ def choose_runs(
     flags: Callable[[list[Picture]], list[bool]],
     on_progress: OnProgress,
 ) -> list[Run]:
-    """Runs of ``frames`` in all. Polyps are rare in video, so the model ``flags`` where to look."""
+    """Runs of ``frames`` in all. Polyps are rare, so runs that the model ``flags`` come first."""
     order = list(found)
     if sum(len(one.run.frames) for one in found) > frames:
         flagged: list[bool] = []
         for first in range(0, len(found), 16):
             flagged += flags([one.square for one in found[first : first + 16]])
-            on_progress(Progress(SAMPLING, len(found) + 2 * len(flagged), 3 * len(found)))
+            on_progress(Stage.SAMPLING.progress(len(found) + 2 * len(flagged), 3 * len(found)))
             polyp = _taken(
                 [one for one, f in zip(found, flagged, strict=False) if f], frames * _POLYP_SHARE
             )
@@ -106,35 +123,40 @@ def choose_runs(
         chosen = {id(one) for one in polyp}
         order = polyp + [found[place] for place in rest if id(found[place]) not in chosen]
     runs = sorted(
-        (one.run for one in _taken(order, frames)), key=lambda r: (r.source.key, r.frames)
+        (one.run for one in _taken(order, frames)), key=lambda r: (r.recording.key, r.frames)
     )
     merged: list[Run] = []
     for run in runs:
         last = merged[-1] if merged else None
         follows = (
             last
-            and last.source is run.source
-            and run.frames[0] - last.frames[-1] <= _step(run.source)
+            and last.recording is run.recording
+            and run.frames[0] - last.frames[-1] <= _step(run.recording)
         )
-        if last and follows and not run.source.recording.stills and len(last.frames) < 4 * _RUN:
-            merged[-1] = Run(run.source, last.frames + run.frames)
+        if (
+            last
+            and follows
+            and not run.recording.media.stills
+            and len(last.frames) < 4 * _RUN_FRAMES
+        ):
+            merged[-1] = Run(run.recording, last.frames + run.frames)
         else:
             merged.append(run)
     return merged
 
 
-def checked_frames(sources: Sequence[TrainingRecording], most: int) -> list[Run]:
-    """Spread over time and sources. Corrections, approvals and empty frames each get a share."""
+def checked_frames(recordings: Sequence[TrainingRecording], most: int) -> list[Run]:
+    """Spread over time and recordings. Corrections, approvals and empty frames each get a share."""
     strata: dict[tuple[bool, bool], list[tuple[int, int]]] = {}
-    for number, source in enumerate(sources):
-        for index, label in sorted(source.labels.items()):
+    for number, recording in enumerate(recordings):
+        for index, label in sorted(recording.labels.items()):
             strata.setdefault((label.load is None, label.approved), []).append((number, index))
     chosen: list[tuple[int, int]] = []
     for left, stratum in zip(
         range(len(strata), 0, -1), sorted(strata.values(), key=len), strict=True
     ):
         chosen += [stratum[place] for place in _spread(len(stratum), (most - len(chosen)) // left)]
-    return [Run(sources[number], (index,)) for number, index in sorted(chosen)]
+    return [Run(recordings[number], (index,)) for number, index in sorted(chosen)]
 
 
 def _taken(order: Sequence[Candidate], frames: float) -> list[Candidate]:
@@ -142,22 +164,22 @@ def _taken(order: Sequence[Candidate], frames: float) -> list[Candidate]:
     return list(order[: int(np.count_nonzero(before < frames))])
 
 
-def _step(source: TrainingRecording) -> int:
-    """A folder's images may already lie far apart."""
-    recording = source.recording
-    return 1 if recording.path.is_dir() else max(1, round(recording.frame_rate / _RUN_RATE))
+def _step(recording: TrainingRecording) -> int:
+    """The distance between a run's frames. It is 1 in a folder, whose images may be far apart."""
+    media = recording.media
+    return 1 if media.path.is_dir() else max(1, round(media.frame_rate / _RUN_FRAMES_PER_SECOND))
 
 
-def _span(source: TrainingRecording) -> int:
-    return 1 if source.recording.stills else _RUN * _step(source)
+def _span(recording: TrainingRecording) -> int:
+    return 1 if recording.media.stills else _RUN_FRAMES * _step(recording)
 
 
-def _glimpses(source: TrainingRecording, most: int) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Frames to glance at, each with the run that it stands for."""
-    recording, step, span = source.recording, _step(source), _span(source)
-    free = np.ones(len(recording), np.bool_) if source.skip is None else ~source.skip
-    free[list(source.labels)] = False
-    starts, keyframes = np.unique(np.flatnonzero(free) // span) * span, recording.quick_frames()
+def _samples(recording: TrainingRecording, most: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Frames that are quick to read, each with the run that it represents."""
+    media, step, span = recording.media, _step(recording), _span(recording)
+    free = np.ones(len(media), np.bool_) if recording.skip is None else ~recording.skip
+    free[list(recording.labels)] = False
+    starts, keyframes = np.unique(np.flatnonzero(free) // span) * span, media.quick_frames()
     for start in starts[_spread(len(starts), most)].tolist():
         run = tuple(i for i in range(start, min(start + span, len(free)), step) if free[i])
         if run:
@@ -170,8 +192,8 @@ def _spread(count: int, most: int) -> NDArray[np.int64]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-def _varied(thumbnails: NDArray[np.uint8], count: int) -> list[int]:
-    """Farthest-point order. Exact repeats, as of a frozen picture, are left out."""
+def _farthest_point_order(thumbnails: NDArray[np.uint8], count: int) -> list[int]:
+    """Exact repeats, such as those of a frozen picture, are left out."""
     points, order = thumbnails.astype(np.float32), list[int]()
     apart = np.full(len(points), np.inf)
     while len(order) < count and apart.max(initial=0) > 0:

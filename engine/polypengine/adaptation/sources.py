@@ -16,6 +16,8 @@ from polypengine.media.recording import Recording
 
 
 class CheckedFrame(NamedTuple):
+    """A frame's label that a person has checked. Its mask is loaded when it is needed."""
+
     load: Callable[[], Mask] | None
     """None for a frame with no polyp."""
     approved: bool = False
@@ -24,10 +26,12 @@ class CheckedFrame(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrainingRecording:
+    """A recording to learn from, with its checked frames and the frames to leave out."""
+
     key: str
-    """Names the content."""
+    """A fingerprint of the content."""
     name: str
-    recording: Recording
+    media: Recording
     box: Box | None
     """The field of view; None for stills."""
     labels: Mapping[int, CheckedFrame] = field(default_factory=dict)
@@ -35,7 +39,7 @@ class TrainingRecording:
     """Frames that must get no pseudo-label."""
     patient: str = ""
     validation: bool = False
-    """Whether a person has set it aside for judging models."""
+    """Whether a person has set it aside for validation."""
 
 
 def digest(*parts: object) -> str:
@@ -50,14 +54,14 @@ def recording_source(recording: Recording, name: str) -> TrainingRecording:
 
 
 def labelled_sources(sets: Sequence[LabelledSet]) -> list[TrainingRecording]:
-    """Each clip is a source, and each set's stills are one. Held-out splits are left out."""
+    """One recording for each clip, and one for each set's stills, without held-out splits."""
     groups: list[tuple[str, Sequence[Sample], bool]] = []
     for one in (one.for_training() for one in sets):
         clips = [clip.samples for clip in one.clips]
         groups += [(f"{one.name} {n}", c, False) for n, c in enumerate(clips, 1) if len(c) > 1]
         if stills := [clip[0] for clip in clips if len(clip) == 1]:
             groups.append((one.name, stills, True))
-    sources = []
+    recordings = []
     for name, samples, unrelated in groups:
         images = [sample.image for sample in samples]
         recording = ImageFiles(images[0].parent, images, stills=unrelated)
@@ -66,8 +70,10 @@ def labelled_sources(sets: Sequence[LabelledSet]) -> list[TrainingRecording]:
             for index, sample in enumerate(samples)
         }
         key = digest([content_fingerprint(image) for image in images])
-        sources.append(TrainingRecording(key, name, recording, recording.field_of_view(), labels))
-    return sources
+        recordings.append(
+            TrainingRecording(key, name, recording, recording.field_of_view(), labels)
+        )
+    return recordings
 
 
 def _mask(sample: Sample) -> Mask:

@@ -1,4 +1,4 @@
-"""Turns clicks and boxes into a mask. MAST says what a polyp is; SAM, if there, where edges are."""
+"""Turns clicks and boxes into a mask, with MAST's features and, if it is in use, SAM's edges."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -23,55 +23,63 @@ from polypengine.masks.shapes import bounds, fill_holes
 if TYPE_CHECKING:
     from polypengine.assist.sam import Sam
 
-# Chosen on degraded copies of training frames. Lengths are in cells of the grid.
-_SIMILAR = 0.55
-"""Tokens closer than this to the clicked one are taken for the same thing."""
-_SURE = 6.0
-"""A piece of the model's mask that was not clicked stays if its mean logit is above this."""
-_SAM_SHARE, _SAM_SHARE_LATER = 0.5, 0.6
-"""SAM's weight in the first click on a piece, and in later ones."""
-_AGREED, _MODEL = 0.5, 0.7
-"""Beside being centred on the click, a reading gains by agreeing with the rest and with MAST."""
-_SPREAD = 0.22
-"""Readings within about this of the best one's merit are blended with it."""
-_SMALLEST_RADIUS = 8.0
-"""A speck is always centred on its click, so smaller readings count for less."""
-_REACH = 14.0
+# These were chosen on degraded copies of training frames.
+_SAME_OBJECT_SIMILARITY = 0.55
+"""Tokens more similar than this to the clicked one are taken to show the same thing."""
+_CONFIDENT_LOGIT = 6.0
+"""A piece of the prediction that was not clicked stays if its mean logit is above this."""
+_SAM_SHARE_FIRST_CLICK = 0.5
+_SAM_SHARE_LATER_CLICKS = 0.6
+_CONSENSUS_WEIGHT = 0.5
+"""A candidate mask scores up to 1 for being centred on the click, and up to this for overlapping
+the other candidates."""
+_PREDICTION_WEIGHT = 0.7
+"""It scores up to this for overlapping MAST's prediction."""
+_BLEND_TEMPERATURE = 0.22
+"""The candidates are blended with weights that are a softmax of their scores."""
+_SMALLEST_RADIUS_CELLS = 8.0
+"""A speck is always centred on its click, so smaller candidates score less."""
+_NEW_PIECE_CELLS = 14.0
 """A click further than this from the mask starts a piece of its own."""
-_LOCAL = 4.0
-"""SAM's say fades over this many times a click's distance from the edge."""
-_HINT = 2.5
+_SAM_FADE_FACTOR = 4.0
+"""SAM's weight fades over this many times a click's distance from the edge."""
+_SAM_LOGIT_SCALE = 2.5
 """Brings our logits to the scale of SAM's own."""
-_LIMIT = 8.0
+_MAX_LOGIT = 8.0
 
 _Y, _X = np.mgrid[:GRID, :GRID].astype(np.float32) + 0.5
 
 
 class ClickSession:
-    """One lesion in one frame. ``start`` is its mask so far; None means the model's own."""
+    """The clicks and boxes on one lesion in one frame, and the mask after each.
+
+    ``start`` is the lesion's mask so far; None means the model's prediction.
+    """
 
     def __init__(self, features: FrameFeatures, sam: "Sam | None", start: Mask | None) -> None:
         self._features, self._sam, self._start = features, sam, start
-        self._model = features.logits.clip(-_LIMIT, _LIMIT)
+        self._model = features.logits.clip(-_MAX_LOGIT, _MAX_LOGIT)
         first = (
-            self._model if start is None else signed_distance(features.shares(start) > 0.5, _LIMIT)
+            self._model
+            if start is None
+            else signed_distance(features.shares(start) > 0.5, _MAX_LOGIT)
         )
         self._prompts: list[Prompt] = []
         self._logits = [first]
 
     def mask(self, prompts: Sequence[Prompt]) -> Mask:
-        """The mask after these prompts, in frame pixels. Only those not seen before cost time."""
+        """The mask after these prompts, in frame pixels. Only new prompts are computed."""
         wanted = [self._features.on_grid(prompt) for prompt in prompts]
         while self._prompts != wanted[: len(self._prompts)]:
             self._prompts.pop()
             self._logits.pop()
         for prompt in wanted[len(self._prompts) :]:
             self._prompts.append(prompt)
-            self._logits.append(self._answer(prompt, self._logits[-1]))
+            self._logits.append(self._apply(prompt, self._logits[-1]))
         mask = self._features.mask(self._logits[-1])
         if self._start is None:
             return mask
-        # What a person drew keeps its exact pixels, wherever the answer has not moved the edge.
+        # What a person drew keeps its exact pixels, wherever the prompts have not moved the edge.
         moved = ((self._logits[-1] > 0) != (self._logits[0] > 0)).astype(np.uint8)
         moved = cv2.dilate(
             cv2.morphologyEx(moved, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)),
@@ -79,7 +87,7 @@ class ClickSession:
         )
         return np.where(self._features.mask(moved - np.float32(0.5)), mask, self._start)
 
-    def _answer(self, prompt: Prompt, before: Floats) -> Floats:
+    def _apply(self, prompt: Prompt, before: Floats) -> Floats:
         if prompt.kind == Kind.BOX_START:
             return before
         inside, first = before > 0, self._start is None and len(self._prompts) == 1
@@ -89,14 +97,14 @@ class ClickSession:
         gap = abs(float(signed_distance(inside, GRID)[cell(prompt)]))
         if prompt.kind == Kind.ADD and first:
             after = self._with_piece(before, self._clicked(prompt), True)
-        elif prompt.kind == Kind.ADD and not inside[cell(prompt)] and gap > _REACH:
+        elif prompt.kind == Kind.ADD and not inside[cell(prompt)] and gap > _NEW_PIECE_CELLS:
             after = np.maximum(before, self._clicked(prompt))
         elif prompt.kind == Kind.REMOVE and self._is_stray(prompt, inside, gap):
             stray = cv2.dilate(piece_at(inside, prompt).astype(np.uint8), np.ones((3, 3), np.uint8))
-            after = np.where(stray, -_LIMIT, before)
+            after = np.where(stray, -_MAX_LOGIT, before)
         else:
             after = self._refined(prompt, before, gap)
-        for click in self._prompts:  # whatever the models say, a click is right
+        for click in self._prompts:  # a clicked cell always overrules the models
             if click.kind in (Kind.ADD, Kind.REMOVE) and (after[cell(click)] > 0) != click.kind:
                 after = _forced(after, click, 3)
         return after.astype(np.float32)
@@ -107,51 +115,61 @@ class ClickSession:
         kept = np.zeros((GRID, GRID), np.uint8)
         for piece in (labels == label for label in range(1, count)):
             if not (found[piece] > 0).any() and not (
-                drop_doubtful and before[piece].mean() < _SURE
+                drop_doubtful and before[piece].mean() < _CONFIDENT_LOGIT
             ):
                 kept[piece] = 1
         near = cv2.dilate(kept, np.ones((5, 5), np.uint8)) > 0
         return np.where(near, np.maximum(found, before), found)
 
     def _is_stray(self, prompt: Prompt, inside: Mask, depth: float) -> bool:
-        """Whether the click is in the middle of a piece that nobody has vouched for."""
+        """Whether the click is in the middle of a piece that no click has added."""
         piece = piece_at(inside, prompt)
-        vouched = any(piece[cell(p)] for p in self._prompts if p.kind == Kind.ADD)
-        return bool(
-            piece.any() and not vouched and depth > 0.7 * signed_distance(piece, GRID).max()
-        )
+        added = any(piece[cell(p)] for p in self._prompts if p.kind == Kind.ADD)
+        return bool(piece.any() and not added and depth > 0.7 * signed_distance(piece, GRID).max())
 
-    def _likeness(self, prompt: Prompt) -> Floats:
+    def _similarity(self, prompt: Prompt) -> Floats:
         tokens = self._features.tokens
         row, column = (int(value) * len(tokens) // GRID for value in cell(prompt))
         return to_grid(tokens @ tokens[row, column])
 
     def _clicked(self, prompt: Prompt) -> Floats:
-        """The one thing under a click, chosen among several readings of it."""
-        logits, likeness = self._features.logits, self._likeness(prompt)
-        own = _only(self._model, prompt)
-        readings = [logits - shift for shift in (0, 5, -6, -11)]
-        readings += [(likeness - level) * 30 for level in (0.45, 0.6, 0.75)]
+        """The logits (G, G) of the object under a click, blended from several candidate masks."""
+        logits, similarity = self._features.logits, self._similarity(prompt)
+        own = _clicked_piece(self._model, prompt)
+        candidates = [logits - shift for shift in (0, 5, -6, -11)]
+        candidates += [(similarity - level) * 30 for level in (0.45, 0.6, 0.75)]
         if self._sam is not None:
-            readings += list(self._sam.masks(self._features.sam, [prompt], several=True)[0])
-        options = [_tidied(reading, prompt) for reading in readings]
+            candidates += list(self._sam.masks(self._features.sam, [prompt], several=True)[0])
+        options = [_tidied(candidate, prompt) for candidate in candidates]
         masks = [option > 0 for option in options]
-        sure = float(logits[own > 0].mean().clip(0, 10)) / 10 if (own > 0).any() else 0.0
+        confidence = float(logits[own > 0].mean().clip(0, 10)) / 10 if (own > 0).any() else 0.0
 
-        def merit(place: int) -> float:
+        def score(place: int) -> float:
             depth = signed_distance(masks[place], GRID)
             agreed = np.mean([iou(masks[place], other) for other in masks])
-            # People click in the middle of what they mean.
-            centred = depth[cell(prompt)] / depth.max() * min(1, depth.max() / _SMALLEST_RADIUS)
-            return float(centred + _AGREED * agreed + _MODEL * sure * iou(masks[place], own > 0))
+            # People tend to click near the centre of the object.
+            centred = (
+                depth[cell(prompt)] / depth.max() * min(1, depth.max() / _SMALLEST_RADIUS_CELLS)
+            )
+            return float(
+                centred
+                + _CONSENSUS_WEIGHT * agreed
+                + _PREDICTION_WEIGHT * confidence * iou(masks[place], own > 0)
+            )
 
-        merits = np.array([merit(place) for place in range(len(options))])
-        guess = np.average(options, axis=0, weights=np.exp((merits - merits.max()) / _SPREAD))
+        scores = np.array([score(place) for place in range(len(options))])
+        guess = np.average(
+            options, axis=0, weights=np.exp((scores - scores.max()) / _BLEND_TEMPERATURE)
+        )
         guess = _tidied(guess, prompt)
         if self._sam is None:
             return guess
         boxed = self._sam.masks(self._features.sam, [prompt, *_corners(guess > 0)])[0][0]
-        return _tidied(_SAM_SHARE * boxed.clip(-_LIMIT, _LIMIT) + (1 - _SAM_SHARE) * guess, prompt)
+        return _tidied(
+            _SAM_SHARE_FIRST_CLICK * boxed.clip(-_MAX_LOGIT, _MAX_LOGIT)
+            + (1 - _SAM_SHARE_FIRST_CLICK) * guess,
+            prompt,
+        )
 
     def _boxed(self, start: Prompt, end: Prompt) -> Floats:
         (left, right), (top, bottom) = sorted((start.x, end.x)), sorted((start.y, end.y))
@@ -162,13 +180,13 @@ class ClickSession:
         # Polyps are round, so the oval in the box is a fair guess even where the model sees none.
         oval = (0.51 - np.hypot(across, down)) * 60
         model = self._model if (self._model[oval > 0] > 0).mean() > 0.3 else 0
-        found = 0.5 * oval.clip(-_LIMIT, _LIMIT) + 0.4 * model
+        found = 0.5 * oval.clip(-_MAX_LOGIT, _MAX_LOGIT) + 0.4 * model
         if self._sam is not None:
             corners = [Prompt(left, top, Kind.BOX_START), Prompt(right, bottom, Kind.BOX_END)]
             found = 0.5 * found + 0.5 * self._sam.masks(self._features.sam, corners)[0][0].clip(
-                -_LIMIT, _LIMIT
+                -_MAX_LOGIT, _MAX_LOGIT
             )
-        return np.where(np.maximum(abs(across), abs(down)) <= 0.5, found, -_LIMIT).astype(
+        return np.where(np.maximum(abs(across), abs(down)) <= 0.5, found, -_MAX_LOGIT).astype(
             np.float32
         )
 
@@ -178,30 +196,40 @@ class ClickSession:
         if inside[cell(prompt)] == prompt.kind:
             gap = 0  # it only confirms what is there
         distance = np.hypot(_X - prompt.x, _Y - prompt.y)
-        alike = ((self._likeness(prompt) - _SIMILAR) / (1 - _SIMILAR)).clip(0, 1)
-        after = before + sign * 2 * _LIMIT * alike * np.exp(-0.5 * (distance / (gap + 2)) ** 2)
+        alike = (
+            (self._similarity(prompt) - _SAME_OBJECT_SIMILARITY) / (1 - _SAME_OBJECT_SIMILARITY)
+        ).clip(0, 1)
+        after = before + sign * 2 * _MAX_LOGIT * alike * np.exp(-0.5 * (distance / (gap + 2)) ** 2)
         if self._sam is not None and inside.any():
             nearest = np.argmin(np.where(inside, distance, np.inf))
             piece = piece_at(inside, Prompt(_X.flat[nearest], _Y.flat[nearest], Kind.ADD))
             around, others = signed_distance(piece, GRID), inside & ~piece
             clicks = [
-                p for p in self._prompts if p.kind <= Kind.ADD and around[cell(p)] > -2 * _REACH
+                p
+                for p in self._prompts
+                if p.kind <= Kind.ADD and around[cell(p)] > -2 * _NEW_PIECE_CELLS
             ]
             if not any(p.kind == Kind.ADD for p in clicks):
                 row, column = np.unravel_index(around.argmax(), around.shape)
                 clicks.append(Prompt(float(column), float(row), Kind.ADD))
-            hint = _HINT * np.where(others, -_LIMIT, before).astype(np.float32)
-            said = self._sam.masks(self._features.sam, clicks, hint)[0][0].clip(-_LIMIT, _LIMIT)
+            hint = _SAM_LOGIT_SCALE * np.where(others, -_MAX_LOGIT, before).astype(np.float32)
+            from_sam = self._sam.masks(self._features.sam, clicks, hint)[0][0].clip(
+                -_MAX_LOGIT, _MAX_LOGIT
+            )
             # A click close to the edge asks for a small change, however much SAM would redraw.
-            share = _SAM_SHARE_LATER * np.exp(-0.5 * (distance / (_LOCAL * gap + 4)) ** 2) * ~others
-            after = share * said + (1 - share) * after.clip(-_LIMIT, _LIMIT)
-        after = _forced(after.clip(-_LIMIT, _LIMIT), prompt, gap)
+            share = (
+                _SAM_SHARE_LATER_CLICKS
+                * np.exp(-0.5 * (distance / (_SAM_FADE_FACTOR * gap + 4)) ** 2)
+                * ~others
+            )
+            after = share * from_sam + (1 - share) * after.clip(-_MAX_LOGIT, _MAX_LOGIT)
+        after = _forced(after.clip(-_MAX_LOGIT, _MAX_LOGIT), prompt, gap)
         return np.where(_touching(after > 0, inside, prompt), after, np.minimum(after, -1e-3))
 
 
 def _forced(logits: Floats, click: Prompt, radius: float) -> Floats:
     """Make a disc round the click agree with it."""
-    disc = (radius - np.hypot(_X - click.x, _Y - click.y)).clip(-_LIMIT, _LIMIT)
+    disc = (radius - np.hypot(_X - click.x, _Y - click.y)).clip(-_MAX_LOGIT, _MAX_LOGIT)
     return np.asarray(
         np.maximum(logits, disc) if click.kind == Kind.ADD else np.minimum(logits, -disc),
         np.float32,
@@ -210,15 +238,15 @@ def _forced(logits: Floats, click: Prompt, radius: float) -> Floats:
 
 def _tidied(logits: Floats, click: Prompt) -> Floats:
     """The clicked piece alone, smooth and without holes."""
-    smooth = cv2.GaussianBlur(logits.clip(-_LIMIT, _LIMIT).astype(np.float32), (0, 0), 1.2)
-    piece = _only(_forced(smooth.astype(np.float32), click, 3), click)
-    return np.where(fill_holes(piece > 0) & (piece <= 0), _LIMIT / 2, piece).astype(np.float32)
+    smooth = cv2.GaussianBlur(logits.clip(-_MAX_LOGIT, _MAX_LOGIT).astype(np.float32), (0, 0), 1.2)
+    piece = _clicked_piece(_forced(smooth.astype(np.float32), click, 3), click)
+    return np.where(fill_holes(piece > 0) & (piece <= 0), _MAX_LOGIT / 2, piece).astype(np.float32)
 
 
-def _only(logits: Floats, click: Prompt) -> Floats:
+def _clicked_piece(logits: Floats, click: Prompt) -> Floats:
     """Without the pieces that the click is not in."""
     near = cv2.dilate(piece_at(logits > 0, click).astype(np.uint8), np.ones((9, 9), np.uint8))
-    return np.where(near, logits, -_LIMIT).astype(np.float32)
+    return np.where(near, logits, -_MAX_LOGIT).astype(np.float32)
 
 
 def _touching(mask: Mask, old: Mask, click: Prompt) -> Mask:

@@ -11,10 +11,11 @@ from polypengine.arrays import Floats, Mask, Picture
 from polypengine.media.field_of_view import Box
 
 GRID = 256
+"""The grid's side in cells, which is G in the shapes below."""
 
 
 class Kind(IntEnum):
-    """The values are SAM's."""
+    """What a prompt is: a click that removes or adds, or a box's corner. The values are SAM's."""
 
     REMOVE = 0
     ADD = 1
@@ -23,6 +24,8 @@ class Kind(IntEnum):
 
 
 class Prompt(NamedTuple):
+    """A click, or one corner of a box."""
+
     x: float
     y: float
     kind: Kind
@@ -36,18 +39,18 @@ def to_grid(values: Any) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class FrameFeatures:
-    """All that the models have to say about one frame."""
+    """The models' outputs for one frame, which clicks and propagation work from."""
 
     field: Box
     size: tuple[int, int]
     picture: Picture
     """(G, G, 3)."""
     logits: Floats
-    """MAST's, (G, G)."""
+    """MAST's logits, (G, G)."""
     tokens: Floats
-    """MAST's encoder's, (n, n, C): centred, and of unit length."""
+    """The tokens of MAST's encoder, (n, n, C): centred, and of unit length."""
     sam: Any = None
-    """SAM's embedding, if SAM is there."""
+    """SAM's embedding, if SAM is in use."""
 
     def on_grid(self, prompt: Prompt) -> Prompt:
         """From frame pixels, keeping it inside the field of view."""

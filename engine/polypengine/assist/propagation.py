@@ -1,4 +1,4 @@
-"""Carries a person's mask through a stretch of frames, from one end or from both."""
+"""Propagates a person's mask through a stretch of frames, from one end or from both."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from polypengine.progress import OnProgress, Progress, ignore_progress
 if TYPE_CHECKING:
     from polypengine.assist.sam import Sam
 
-PATIENCE = 4
+MAX_MISSED_FRAMES = 4
 """A track ends once the lesion has been gone or in doubt for this many frames in a row."""
 _STAGE = "Propagating"
 
@@ -48,7 +48,7 @@ def propagate(
             logits = tracker.step(seen) if seen.size == given.size else None
             yield index, seen, logits
             missed = 0 if logits is not None else missed + 1
-            if missed == PATIENCE:
+            if missed == MAX_MISSED_FRAMES:
                 return
 
     if end is None:
@@ -62,24 +62,28 @@ def propagate(
         backward[index] = None if logits is None else pack(seen.mask(logits))
     size = start.shape[1], start.shape[0]
     for index, seen, logits in track(frames, start, len(frames)):
-        ahead = None if logits is None else seen.mask(logits)
+        forward_mask = None if logits is None else seen.mask(logits)
         packed = backward.pop(index, None)
-        behind = None if packed is None else unpack(packed, size)
-        if ahead is None or behind is None:
-            yield index, behind if ahead is None else ahead
+        backward_mask = None if packed is None else unpack(packed, size)
+        if forward_mask is None or backward_mask is None:
+            yield index, backward_mask if forward_mask is None else forward_mask
             continue
         share = (frames.index(index) + 1) / (len(frames) + 1)
-        if iou(ahead, behind) < 0.2:  # they follow different things, so the nearer end is believed
-            yield index, behind if share > 0.5 else ahead
+        if (
+            iou(forward_mask, backward_mask) < 0.2
+        ):  # they follow different things, so the nearer end wins
+            yield index, backward_mask if share > 0.5 else forward_mask
             continue
-        one, other = (signed_distance(seen.shares(mask) > 0.5, 12) for mask in (ahead, behind))
+        one, other = (
+            signed_distance(seen.shares(mask) > 0.5, 12) for mask in (forward_mask, backward_mask)
+        )
         yield index, seen.mask((1 - share) * one + share * other)
     for index, packed in reversed(backward.items()):
         yield index, None if packed is None else unpack(packed, size)
 
 
-def open_stretch(decided: Mask, index: int, step: int) -> range:
-    """The frames from next to ``index`` up to the first that a person has decided."""
-    ahead = decided[index + 1 :] if step > 0 else decided[:index][::-1]
+def open_stretch(checked: Mask, index: int, step: int) -> range:
+    """The frames from next to ``index`` up to the first that is checked."""
+    ahead = checked[index + 1 :] if step > 0 else checked[:index][::-1]
     length = int(ahead.argmax()) if ahead.any() else len(ahead)
     return range(index + step, index + step * (length + 1), step)

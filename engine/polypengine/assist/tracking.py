@@ -1,4 +1,4 @@
-"""Carries one lesion's mask from frame to frame, in memory that does not grow."""
+"""Tracks one lesion's mask from frame to frame, in constant memory."""
 
 from collections import deque
 from typing import TYPE_CHECKING
@@ -12,27 +12,30 @@ from polypengine.assist.grid import GRID, FrameFeatures, iou, to_grid
 if TYPE_CHECKING:
     from polypengine.assist.sam import Sam
 
-# Chosen on degraded copies of training clips.
-_NEIGHBOURS, _TEMPERATURE = 8, 0.05
-_DISTANCE = 0.1
-"""What a token's likeness loses for lying a whole picture away."""
-_FLOW = 2.5
+# These were chosen on degraded copies of training clips.
+_NEAREST_TOKENS = 8
+_TEMPERATURE = 0.05
+_DISTANCE_PENALTY = 0.1
+"""Subtracted from two tokens' similarity for each picture width between them."""
+_FLOW_WEIGHT = 2.5
 """The weight of the last mask moved by optical flow, where the flow explains the picture."""
-_FLOW_ERROR = 0.35
-_MODEL = 2.2
+_MAX_FLOW_ERROR = 0.35
+"""The flow gets no weight once one minus the textures' correlation reaches this."""
+_PREDICTION_WEIGHT = 2.2
 """The weight of MAST's mask against all the rest, if it matched the person's given one."""
-_STEADY = 0.6
-"""How much of that weight MAST loses where the flow fits perfectly."""
-_SAM = 2.0
-_LIKENESS = 0.55
-"""Below this likeness to the given lesion, a track that MAST does not back is doubtful."""
-_SMALLEST = 0.001
+_GOOD_FLOW_DISCOUNT = 0.6
+"""The share of that weight that MAST loses where the flow fits perfectly."""
+_SAM_WEIGHT = 2.0
+_MIN_SIMILARITY = 0.55
+"""A track less similar than this to the given lesion is doubtful, unless MAST's mask agrees."""
+_MIN_AREA_SHARE = 0.001
+"""A lesion that covers less of the field of view than this has gone."""
 
 _Y, _X = np.mgrid[:GRID, :GRID].astype(np.float32)
 
 
 class Tracker:
-    """Four opinions vote on each cell: label transfer, optical flow, MAST, and SAM if given."""
+    """Follows one lesion by a weighted vote of label transfer, optical flow, MAST and SAM."""
 
     def __init__(self, features: FrameFeatures, mask: Mask, sam: "Sam | None" = None) -> None:
         shares = features.shares(mask)
@@ -41,34 +44,34 @@ class Tracker:
         self._last = _texture(features), shares
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         self._sam = sam.tracker(features.sam, shares) if sam else None
-        self._trust = iou(_near(features.logits > 0, shares > 0.5), shares > 0.5)
+        self._initial_iou = iou(_touching_pieces(features.logits > 0, shares > 0.5), shares > 0.5)
         tokens, labels = self._given
         self._lesion = tokens[labels >= 0.5 * labels.max()]
         side = len(features.tokens)
         places = np.stack(np.divmod(np.arange(side * side), side), axis=1) / side
-        self._apart = np.linalg.norm(places[:, None] - places, axis=2).astype(np.float32)
+        self._distances = np.linalg.norm(places[:, None] - places, axis=2).astype(np.float32)
 
     def step(self, features: FrameFeatures) -> Floats | None:
         """The next frame's logits (G, G); None if the lesion has gone or the track is doubtful."""
         transferred = self._transfer(features)
         texture = _texture(features)
         moved, fit = self._move(texture)
-        votes, weights = [transferred, moved], [1.0, _FLOW * fit]
+        votes, weights = [transferred, moved], [1.0, _FLOW_WEIGHT * fit]
         if self._sam is not None:
             votes.append(_sigmoid(self._sam.step(features.sam)[0]))
-            weights.append(_SAM)
+            weights.append(_SAM_WEIGHT)
         tracked = np.average(votes, axis=0, weights=weights)
-        backed = _near(features.logits > 0, tracked > 0.25)
-        own = _sigmoid(np.where((features.logits > 0) & ~backed, -20, features.logits))
-        weight = _MODEL * self._trust**2 * (1 - _STEADY * fit)
+        overlapping = _touching_pieces(features.logits > 0, tracked > 0.25)
+        own = _sigmoid(np.where((features.logits > 0) & ~overlapping, -20, features.logits))
+        weight = _PREDICTION_WEIGHT * self._initial_iou**2 * (1 - _GOOD_FLOW_DISCOUNT * fit)
         shares = (tracked + weight * own) / (1 + weight)
 
         inside = shares > 0.5
         tokens, labels = _labelled(features, inside.astype(np.float32))
-        if inside.mean() < _SMALLEST:
+        if inside.mean() < _MIN_AREA_SHARE:
             return None
-        likeness = np.average((tokens @ self._lesion.T).max(axis=1), weights=labels)
-        if likeness < _LIKENESS and iou(backed, inside) < 0.5:
+        similarity = np.average((tokens @ self._lesion.T).max(axis=1), weights=labels)
+        if similarity < _MIN_SIMILARITY and iou(overlapping, inside) < 0.5:
             return None
         self._recent.append((tokens, labels))
         self._last = texture, inside.astype(np.float32)
@@ -78,15 +81,17 @@ class Tracker:
         """Each token takes its nearest tokens' labels, from the given frame and the last three."""
         side = len(features.tokens)
         tokens, memory = features.tokens.reshape(side * side, -1), [self._given, *self._recent]
-        likeness = np.hstack([tokens @ keys.T - _DISTANCE * self._apart for keys, _ in memory])
+        similarity = np.hstack(
+            [tokens @ keys.T - _DISTANCE_PENALTY * self._distances for keys, _ in memory]
+        )
         labels = np.concatenate([values for _, values in memory])
-        nearest = np.argpartition(likeness, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:]
-        top = np.take_along_axis(likeness, nearest, axis=1)
+        nearest = np.argpartition(similarity, -_NEAREST_TOKENS, axis=1)[:, -_NEAREST_TOKENS:]
+        top = np.take_along_axis(similarity, nearest, axis=1)
         weights = np.exp((top - top.max(axis=1, keepdims=True)) / _TEMPERATURE)
         return to_grid(np.average(labels[nearest], axis=1, weights=weights).reshape(side, side))
 
     def _move(self, texture: Floats) -> tuple[Floats, float]:
-        """The last mask moved by optical flow, and from 0 to 1 how well that flow fits round it."""
+        """The last mask moved by optical flow, and how well the flow fits near it, from 0 to 1."""
         before, shares = self._last
         flow = self._flow.calc(_bytes(texture), _bytes(before), None)  # type: ignore[call-overload]
         x, y = _X + flow[..., 0], _Y + flow[..., 1]
@@ -97,7 +102,7 @@ class Tracker:
             return moved, 0.0
         now, then = texture[around], cv2.remap(before, x, y, cv2.INTER_LINEAR)[around]
         error = 1 - float(now @ then) / (float(np.linalg.norm(now) * np.linalg.norm(then)) + 1e-6)
-        return moved, max(0.0, 1 - error / _FLOW_ERROR)
+        return moved, max(0.0, 1 - error / _MAX_FLOW_ERROR)
 
 
 def _labelled(features: FrameFeatures, shares: Floats) -> tuple[Floats, Floats]:
@@ -122,7 +127,7 @@ def _sigmoid(logits: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-logits.clip(-20, 20))), np.float32)
 
 
-def _near(mask: Mask, other: Mask) -> Mask:
+def _touching_pieces(mask: Mask, other: Mask) -> Mask:
     """The pieces of ``mask`` that touch ``other``."""
     labels = cv2.connectedComponents(mask.astype(np.uint8))[1]
     return np.isin(labels, np.unique(labels[other])) & mask

@@ -17,7 +17,7 @@ MASK_COLOUR: Colour = (0, 229, 255)
 UNFAMILIAR_COLOUR: Colour = (190, 140, 255)
 HEAT_CEILING = 6.0
 """The top of the fixed colour scale, in multiples of uniform attention."""
-_HEAT_SIDE = 96
+_HEAT_SIDE_PIXELS = 96
 
 
 class Placement(NamedTuple):
@@ -130,11 +130,11 @@ def draw_heatmap(
     """Draw attention (n, n) over the field of view, on a scale that is the same for every frame."""
     if heat.max() <= 1:
         return
-    smooth = cv2.resize(heat, (_HEAT_SIDE, _HEAT_SIDE), interpolation=cv2.INTER_CUBIC)
+    smooth = cv2.resize(heat, (_HEAT_SIDE_PIXELS, _HEAT_SIDE_PIXELS), interpolation=cv2.INTER_CUBIC)
     rgba = heat_colours()[np.clip(smooth * (255 / HEAT_CEILING), 0, 255).astype(np.uint8)]
     # Only the part that is not clear is blended.
     x, y, width, height = cv2.boundingRect(cv2.dilate(rgba[..., 3], np.ones((3, 3), np.uint8)))
-    across, down = field.width / _HEAT_SIDE, field.height / _HEAT_SIDE
+    across, down = field.width / _HEAT_SIDE_PIXELS, field.height / _HEAT_SIDE_PIXELS
     lit = Box(
         field.x + round(x * across),
         field.y + round(y * down),

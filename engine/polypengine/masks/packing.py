@@ -11,6 +11,8 @@ from polypengine.media.field_of_view import Box
 
 
 class PackedMask(NamedTuple):
+    """A mask's bounding box, its area in pixels, and the box's deflated bits."""
+
     x: int
     y: int
     width: int

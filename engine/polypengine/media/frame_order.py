@@ -15,7 +15,7 @@ from polypengine.errors import InputError
 from polypengine.media.packets import MISSING, UNINDEXED_FORMATS, Packet, PacketReader, PacketTable
 from polypengine.progress import OnProgress, Progress
 
-_REORDER_LIMIT = 17
+_REORDER_FRAMES = 17
 """No codec shows a frame further than this from its place in the file."""
 _PROBED_FRAMES = 20
 
@@ -36,6 +36,8 @@ def decode(
 
 @dataclass(frozen=True)
 class FrameOrder:
+    """Which frame each of a video's packets becomes, and each frame's time in seconds."""
+
     times: NDArray[np.float64]
     indices: NDArray[np.int64]
     """Each packet's frame index. Outside `times`' range, the packet shows no frame."""
@@ -59,12 +61,12 @@ class FrameOrder:
     def _from_keyframe(
         self, frames: Iterator[tuple[int, av.VideoFrame]], first: int
     ) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Drop the frames shown before the keyframe, which lean on pictures not decoded."""
+        """Drop the frames shown before the keyframe, which refer to pictures not decoded."""
         for number, frame in frames:
             if number == first or (self.exact and self.indices[number] > self.indices[first]):
                 yield number, frame
                 yield from frames
-            elif number > first + _REORDER_LIMIT:
+            elif number > first + _REORDER_FRAMES:
                 return
 
     def _counted(
@@ -75,7 +77,7 @@ class FrameOrder:
             # In an open GOP, the packets straight after the keyframe are shown before it. They
             # are the ones missing from what follows it.
             held, next_shown = [], self.packet_count
-            for number, frame in islice(frames, _REORDER_LIMIT):
+            for number, frame in islice(frames, _REORDER_FRAMES):
                 held.append((number, frame))
                 if number > first:
                     next_shown = min(next_shown, number)
@@ -83,7 +85,7 @@ class FrameOrder:
                     break
             index = int(self.indices[first]) + next_shown - first - 1
             frames = chain(held, frames)
-        recent: deque[int] = deque(maxlen=_REORDER_LIMIT)
+        recent: deque[int] = deque(maxlen=_REORDER_FRAMES)
         for number, frame in frames:
             if recent and number in self.keyframes:
                 # Count afresh, so that a lost frame shifts nothing beyond its own GOP.
@@ -96,7 +98,7 @@ class FrameOrder:
 def find_order(
     path: Path, reader: PacketReader, table: PacketTable, rate: float, on_progress: OnProgress
 ) -> FrameOrder:
-    """Decode a little of each end, and believe the timestamps only where that bears them out."""
+    """Decode a little of each end, and use the timestamps only if they match the result."""
     stream, packets = reader.start_at(0)
     stream.thread_type = "AUTO"
     kind, tick = stream.container.format.name, float(stream.time_base or 0)
@@ -110,7 +112,7 @@ def find_order(
         kind not in ("avi", "mpeg")
         and table.pts.min() != MISSING
         and len(np.unique(table.pts)) == len(table)
-        and np.abs(ranks - places).max() <= 2 * _REORDER_LIMIT
+        and np.abs(ranks - places).max() <= 2 * _REORDER_FRAMES
         and bool(np.all(np.diff(ranks[head]) > 0))
     )
     if timed:
@@ -118,7 +120,7 @@ def find_order(
         shown = visible[np.argsort(ranks[visible])]
         regular = shown[: len(head)].tolist() == head
     else:
-        # Packets before the first keyframe, and those that lead it, show nothing.
+        # Packets before the first keyframe, and the B-frames shown before it, show nothing.
         second = min(head[1:], default=len(table))
         shown = np.concatenate([head[:1], places[max(second, head[0] + 1) :]]).astype(np.int64)
         regular = set(shown[: len(head) // 2].tolist()) <= set(head)
@@ -158,7 +160,7 @@ def _decode_all(reader: PacketReader, count: int, on_progress: OnProgress) -> ND
 def _without_damaged_end(reader: PacketReader, order: FrameOrder, timed: bool) -> FrameOrder:
     """Drop a broken last packet, and the frames whose place depends on packets that are lost."""
     last = order.packet_count - 1
-    first = int(max(order.keyframes[order.keyframes < last - _REORDER_LIMIT], default=0))
+    first = int(max(order.keyframes[order.keyframes < last - _REORDER_FRAMES], default=0))
 
     def tail(count: int, drain: bool) -> Iterator[tuple[int, av.VideoFrame]]:
         reader.close()  # for a decoder without frame threads, which hold frames back
@@ -169,11 +171,11 @@ def _without_damaged_end(reader: PacketReader, order: FrameOrder, timed: bool) -
         whole = {number for number, frame in tail(last + 1, True) if not frame.is_corrupt}
         # A steady rate that breaks only at the very end means that B-frames are missing there.
         steps = np.diff(order.times)
-        steady, ending = steps[:-_REORDER_LIMIT], steps[-_REORDER_LIMIT:]
+        steady, ending = steps[:-_REORDER_FRAMES], steps[-_REORDER_FRAMES:]
         gap = len(steady) > 0 and ending.max() > 1.5 * steady.max()
         if (last in whole or order.indices[last] < 0) and not gap:
             return order
-    # A decoder lets a frame go only once nothing can come before it, so these are in place.
+    # A decoder outputs a frame only once none can precede it, so these indices are certain.
     kept = 1 + max((index for index, _ in order.label(tail(last, False), first)), default=-1)
     if timed and len(order.times) > 1:
         steps = np.diff(order.times)

@@ -1,4 +1,4 @@
-"""A few bytes about how a picture looks, which tell poor frames and near-duplicates."""
+"""A few bytes of statistics about a picture, for finding poor frames and near-duplicates."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,10 @@ from numpy.typing import NDArray
 from polypengine.arrays import Picture
 from polypengine.media.images import resize
 
-SHARPNESS, BRIGHTNESS, TISSUE = 0, 1, 2
+# Positions in the array that `frame_stats` returns.
+SHARPNESS = 0
+BRIGHTNESS = 1
+TISSUE = 2
 THUMBNAIL = slice(3, 67)
 LENGTH = 67
 

@@ -23,7 +23,7 @@ def open_recording(
 ) -> Recording:
     """Open a video, a DICOM file, an image or a folder of images.
 
-    A long video takes seconds to scan. ``on_first_picture`` gets something to show before that,
+    A long video takes seconds to scan. ``on_first_picture`` gets the first frame before that,
     and the result is kept in ``index_folder`` for next time.
     """
     if path.is_dir():

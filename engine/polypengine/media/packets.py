@@ -30,13 +30,13 @@ Packet: TypeAlias = "av.Packet[Any]"
 
 MISSING = np.iinfo(np.int64).min
 UNINDEXED_FORMATS = frozenset({"mpegts", "mpeg", "mpegvideo", "h264", "hevc", "m4v"})
-"""Formats with no index or length of their own, in which only a byte offset is a sure address."""
+"""Formats with no index or length of their own, where only seeking by byte offset is reliable."""
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 @dataclass(frozen=True)
 class PacketTable:
-    """One entry for each packet of the video stream."""
+    """The result of scanning a video stream: each packet's timestamps and byte offset."""
 
     pts: NDArray[np.int64]
     dts: NDArray[np.int64]

@@ -7,7 +7,7 @@ from polypengine.media.recording import Recording
 
 
 class Rewinder:
-    """A reader for one thread, with a spare one that decodes the stretch before its own."""
+    """A reader for one thread, with a second reader that decodes earlier frames in advance."""
 
     def __init__(self, recording: Recording) -> None:
         self._own, self._spare = recording.reader(), recording.reader()
@@ -27,7 +27,7 @@ class Rewinder:
         earlier = range(index - 1, max(-1, index - 100), -1)
         target = next((one for one in earlier if not self._own.at_hand(one)), None)
         if target is not None and self._spare_is_free() and not self._spare.at_hand(target):
-            # If this fails, the frame's own turn will report why.
+            # If this fails, reading that frame will report why.
             self._target, self._job = target, self._pool.submit(self._spare.read, target)
 
     def close(self) -> None:
@@ -40,5 +40,5 @@ class Rewinder:
 
     def _spare_has(self, index: int) -> bool:
         if self._job is not None and 0 <= self._target - index < 4:
-            wait([self._job])  # it has a head start
+            wait([self._job])  # finishing is quicker than starting again
         return self._spare_is_free() and self._spare.at_hand(index)

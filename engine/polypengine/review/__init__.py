@@ -1,1 +1,1 @@
-"""What deserves a person's look: findings, poor frames and the review queue. No torch."""
+"""Chooses what to review: findings, poor frames and the review queue. No torch."""

@@ -1,4 +1,4 @@
-"""Groups detections over time into candidate lesions. It works on however much is analysed."""
+"""Groups detections over time into findings, from the frames that are analysed so far."""
 
 from typing import NamedTuple
 
@@ -8,21 +8,25 @@ from numpy.typing import NDArray
 from polypengine.arrays import Mask
 from polypengine.inference.summary import FrameSummary
 from polypengine.media.frame_stats import SHARPNESS
-from polypengine.review.poor_frames import poor_looks
+from polypengine.review.poor_frames import poor_frame_flags
 
 _GAP_SECONDS = 1.5
 """A polyp may be out of sight for this long within one finding."""
 _UNSEEN_SECONDS = 6.0
 """Detections this far apart still join while nothing between them is analysed."""
 _FLICKER_SECONDS = 0.5
+"""Detections that last less than this are dropped."""
 
 
 class Finding(NamedTuple):
+    """A stretch in which the model detects what may be one lesion."""
+
     first: int
     last: int
     best: int
+    """The frame that shows it best."""
     confidence: float
-    """How steadily and surely the model sees it, from 0 to 1. It is not a probability."""
+    """How steadily and confidently the model detects it, from 0 to 1. It is not a probability."""
 
 
 def group_findings(
@@ -35,8 +39,8 @@ def group_findings(
 ) -> list[Finding]:
     """In time order. Frames that are ``settled`` start no finding."""
     known = np.flatnonzero(summary.quality)
-    looks = poor_looks(summary.stats[known])
-    seen = (summary.scores[known] > cutoff) & ~looks["dark"] & ~looks["out_of_body"]
+    poor = poor_frame_flags(summary.stats[known])
+    seen = (summary.scores[known] > cutoff) & ~poor["dark"] & ~poor["out_of_body"]
     hits = np.flatnonzero(seen if settled is None else seen & ~settled[known])
     if not len(hits):
         return []
@@ -51,13 +55,15 @@ def group_findings(
         if not stills and spans[group].sum() < min(_FLICKER_SECONDS, times[-1] / 2):
             continue
         frames = known[group]
-        sure = summary.scores[frames] * (1 - summary.doubt[frames])
+        certainty = summary.scores[frames] * (1 - summary.doubt[frames])
         size = np.prod(summary.boxes[frames, 2:] - summary.boxes[frames, :2], axis=1)
-        merit = (
-            sure * size**0.25 * np.sqrt(summary.stats[frames, SHARPNESS].clip(1, 40).astype(float))
+        suitability = (
+            certainty
+            * size**0.25
+            * np.sqrt(summary.stats[frames, SHARPNESS].clip(1, 40).astype(float))
         )
-        confidence = float(sure.sum() / (group[-1] - group[0] + 1))
+        confidence = float(certainty.sum() / (group[-1] - group[0] + 1))
         findings.append(
-            Finding(int(frames[0]), int(frames[-1]), int(frames[merit.argmax()]), confidence)
+            Finding(int(frames[0]), int(frames[-1]), int(frames[suitability.argmax()]), confidence)
         )
     return findings

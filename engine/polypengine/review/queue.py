@@ -1,6 +1,7 @@
-"""Ranks the frames that are most worth a person's look."""
+"""Ranks frames by how much checking them would help."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,18 +12,32 @@ from polypengine.inference.summary import FrameSummary
 from polypengine.media.frame_stats import THUMBNAIL
 
 _NEAR_SECONDS = 0.4
-"""A look at one frame largely settles those within about this time."""
-_DUPLICATE = 2.0
+"""Checking a frame lowers the priority of those within about this time."""
+_DUPLICATE_GREY_LEVELS = 2.0
 """Thumbnails that differ by less than this many grey levels on average show the same view."""
-_CANDIDATES = 3000
-_UNFAMILIAR = (0.15, 0.3)
-"""Nineteen in twenty training frames have fewer unknown patches than the first share."""
+_CANDIDATE_FRAMES = 3000
+_FAMILIAR_UNKNOWN_SHARE = 0.15
+"""Nineteen in twenty training frames have a lower share of unknown patches."""
+_FOREIGN_UNKNOWN_SHARE = 0.3
+
+
+class Reason(StrEnum):
+    """Why a frame is in the queue. Each value is the caption to show, and is never stored."""
+
+    MARKED = "Marked as a lesion"
+    UNSURE = "The model is unsure"
+    UNLIKE_NEIGHBOURS = "Unlike its neighbours"
+    UNLIKE_PROPAGATED = "Unlike the propagated mask"
+    UNFAMILIAR = "Unfamiliar content"
+    NEW_VIEW = "A view not yet checked"
 
 
 class Suggestion(NamedTuple):
+    """A frame in the review queue, with the main reason for its priority."""
+
     frame: int
     priority: float
-    reason: str
+    reason: Reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +52,7 @@ class ReviewState:
     carried: Floats
     """(n, 4): the propagated mask's left, top, right and bottom; NaN where there is none."""
     unknown: Floats
-    """The share of patches that UniAM takes for unknown; NaN where it has not looked."""
+    """The share of patches that UniAM takes for unknown; NaN where it has not been measured."""
 
     @classmethod
     def untouched(cls, count: int) -> Self:
@@ -58,43 +73,46 @@ def rank(
     state: ReviewState,
     count: int = 20,
 ) -> list[Suggestion]:
-    known, carried = np.flatnonzero(summary.quality), ~np.isnan(state.carried[:, 0])
+    """The ``count`` frames to check next, without near-duplicates of each other."""
+    known, propagated = np.flatnonzero(summary.quality), ~np.isnan(state.carried[:, 0])
     detected = summary.scores > cutoff
     unlike = np.zeros(len(times))
     if len(known) > 1:
-        steps = _difference(summary.boxes[known[:-1]], summary.boxes[known[1:]])
+        steps = _box_distance(summary.boxes[known[:-1]], summary.boxes[known[1:]])
         unlike[known] = (np.r_[steps[0], steps] + np.r_[steps, steps[-1]]) / 2
-    against = _difference(summary.boxes, np.nan_to_num(state.carried)) * (summary.quality > 0)
+    against = _box_distance(summary.boxes, np.nan_to_num(state.carried)) * (summary.quality > 0)
     reasons = {
-        "Marked as a lesion": 10.0 * state.leading,
-        "The model is unsure": summary.doubt * ~carried,
-        "Unlike its neighbours": 0.5 * unlike * ~carried,
-        "Unlike the propagated mask": (0.05 + 0.7 * against) * carried,
-        "Unfamiliar content": 0.8 * unfamiliarity(state.unknown),
-        "A view not yet checked": 0.35 * (detected & ~carried),
+        Reason.MARKED: 10.0 * state.leading,
+        Reason.UNSURE: summary.doubt * ~propagated,
+        Reason.UNLIKE_NEIGHBOURS: 0.5 * unlike * ~propagated,
+        Reason.UNLIKE_PROPAGATED: (0.05 + 0.7 * against) * propagated,
+        Reason.UNFAMILIAR: 0.8 * unfamiliarity(state.unknown),
+        Reason.NEW_VIEW: 0.35 * (detected & ~propagated),
     }
-    worth = (
+    priority = (
         np.sum(list(reasons.values()), axis=0) * ~state.decided * (state.leading | ~state.skipped)
     )
     checked = np.flatnonzero(state.decided)
     if len(checked):
         after = np.searchsorted(checked, np.arange(len(times))).clip(max=len(checked) - 1)
         sides = checked[[after, (after - 1).clip(min=0)]]
-        worth *= _novelty(abs(times[sides] - times).min(axis=0))
+        priority *= _novelty(abs(times[sides] - times).min(axis=0))
         for side in sides:
-            worth *= state.leading | ~_same_view(summary, np.arange(len(times)), side)
+            priority *= state.leading | ~_same_view(summary, np.arange(len(times)), side)
 
-    frames = np.argsort(-worth, kind="stable")[:_CANDIDATES]
-    frames = frames[worth[frames] > 0]
-    worth = worth[frames]
+    frames = np.argsort(-priority, kind="stable")[:_CANDIDATE_FRAMES]
+    frames = frames[priority[frames] > 0]
+    priority = priority[frames]
     picks: list[Suggestion] = []
-    while len(picks) < count and len(frames) and worth.max() > 0.01:
-        pick = int(frames[worth.argmax()])
+    while len(picks) < count and len(frames) and priority.max() > 0.01:
+        pick = int(frames[priority.argmax()])
         picks.append(
-            Suggestion(pick, float(worth.max()), max(reasons, key=lambda why: reasons[why][pick]))
+            Suggestion(
+                pick, float(priority.max()), max(reasons, key=lambda why: reasons[why][pick])
+            )
         )
-        worth = (
-            worth
+        priority = (
+            priority
             * _novelty(abs(times[frames] - times[pick]))
             * ~_same_view(summary, frames, np.array([pick]))
         )
@@ -103,7 +121,9 @@ def rank(
 
 def unfamiliarity(unknown: Floats) -> Floats:
     """From shares of unknown patches to 0 for an ordinary frame, and 1 for a foreign one."""
-    return np.interp(np.nan_to_num(unknown), _UNFAMILIAR, (0, 1)).astype(np.float32)
+    return np.interp(
+        np.nan_to_num(unknown), (_FAMILIAR_UNKNOWN_SHARE, _FOREIGN_UNKNOWN_SHARE), (0, 1)
+    ).astype(np.float32)
 
 
 def _novelty(seconds: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -113,10 +133,10 @@ def _novelty(seconds: NDArray[np.float64]) -> NDArray[np.float64]:
 def _same_view(summary: FrameSummary, frames: NDArray[np.int64], others: NDArray[np.int64]) -> Mask:
     one, other = (summary.stats[f][:, THUMBNAIL].astype(np.int16) for f in (frames, others))
     known = (summary.quality[frames] > 0) & (summary.quality[others] > 0)
-    return np.asarray(known & (abs(one - other).mean(axis=1) < _DUPLICATE))
+    return np.asarray(known & (abs(one - other).mean(axis=1) < _DUPLICATE_GREY_LEVELS))
 
 
-def _difference(one: Floats, other: Floats) -> NDArray[np.float64]:
+def _box_distance(one: Floats, other: Floats) -> NDArray[np.float64]:
     """1 - IoU for boxes (n, 4); 0 where both are empty."""
     common = (
         (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2]))

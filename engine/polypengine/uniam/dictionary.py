@@ -1,4 +1,4 @@
-"""All that adaptation knows of the source data, which a hospital does not have."""
+"""UniAM's summary of the source data, which lets a hospital adapt without having that data."""
 
 import hashlib
 from dataclasses import dataclass, fields
@@ -15,12 +15,13 @@ from polypengine.models.model_file import load_tensors
 from polypengine.uniam.matching import class_means, cluster, commonness, residuals
 from polypengine.uniam.views import Views, unit
 
-POLYP_CLASSES, BACKGROUND_CLASSES = 8, 24
+POLYP_CLASSES = 8
+BACKGROUND_CLASSES = 24
 ATTENTION_SHARE = 0.3
 """The attention view's share of commonness; the feature view has the rest."""
-_SAMPLES = 2000
-_POLYP_WEIGHT = 0.5
-"""The least weight of a polyp class, or an empty recording would teach the model to forget it."""
+_STORED_PATCHES = 2000
+_MIN_POLYP_WEIGHT = 0.5
+"""A polyp class's least weight, so that recordings with few polyps do not erase it."""
 
 
 class Match(NamedTuple):
@@ -36,6 +37,8 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dictionary:
+    """Prototypes of the source's K patch classes. Model files store the fields by name."""
+
     attention_centre: Tensor
     feature_centre: Tensor
     attention: Tensor
@@ -67,7 +70,7 @@ class Dictionary:
     ) -> Self:
         """From source patches: their views, their last block's ``outputs``, and which are polyp.
 
-        Those that are ``typical`` are a fair sample of all; the others only add polyps.
+        The ``typical`` patches are an unbiased sample. The others are extra polyp patches.
         """
         centre = Views(*(view[typical].mean(0) for view in views))
         views, output_centre = views.centred(centre), outputs[typical].mean(0)
@@ -83,7 +86,7 @@ class Dictionary:
         ]
         scores.append(scores[1].lerp(scores[0], ATTENTION_SHARE))
         order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
-        kept = order[typical[order]][:_SAMPLES]
+        kept = order[typical[order]][:_STORED_PATCHES]
         return cls(
             centre.attention,
             centre.feature,
@@ -134,11 +137,11 @@ class Dictionary:
     def class_weights(self, errors: Tensor) -> Tensor:
         """w_s (K,): how much of each source class the target shows, from `Match.errors`."""
         weights = 1 - (errors - errors.min()) / (errors.max() - errors.min()).clamp(min=1e-9)
-        return torch.where(self.is_polyp, weights.clamp(min=_POLYP_WEIGHT), weights)
+        return torch.where(self.is_polyp, weights.clamp(min=_MIN_POLYP_WEIGHT), weights)
 
 
 def encoder_hash(encoder: Encoder) -> Tensor:
-    """Of the weights as a model file keeps them, in float16."""
+    """The SHA-256 (32,) of the weights in float16, as a model file stores them."""
     digest = hashlib.sha256()
     for _, tensor in sorted(encoder.state_dict().items()):
         digest.update(tensor.half().cpu().contiguous().numpy().tobytes())

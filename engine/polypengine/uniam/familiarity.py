@@ -14,10 +14,14 @@ from polypengine.models.model_file import load_model
 from polypengine.uniam.dictionary import Dictionary
 from polypengine.uniam.views import Views, viewer
 
+_BLACK_LEVEL = 12
+
 
 class Familiarity:
+    """Scores pictures' patches against a model's UniAM dictionary."""
+
     def __init__(self, model: Path, device: torch.device) -> None:
-        """``model`` has a dictionary."""
+        """``model`` must have a dictionary."""
         network, header = load_model(model)
         self.dictionary = Dictionary.load(model, network.encoder)
         self._view, self._side = viewer(network.encoder.to(device)), header.settings.input_size
@@ -39,4 +43,4 @@ class Familiarity:
 def lit_patches(square: Picture, count: int) -> Tensor:
     """(N,): the patches that are not a black border."""
     brightest = torch.tensor(square).amax(2).float()[None]
-    return F.adaptive_avg_pool2d(brightest, round(count**0.5)).flatten() > 12
+    return F.adaptive_avg_pool2d(brightest, round(count**0.5)).flatten() > _BLACK_LEVEL

@@ -1,4 +1,4 @@
-"""Compressive attention matching: sparse codes over prototypes, and what their residuals say."""
+"""Compressive attention matching: sparse codes over prototypes, and scores from the residuals."""
 
 import math
 
@@ -18,12 +18,12 @@ def sparse_codes(
     step = 1 / float(torch.linalg.eigvalsh(gram)[-1].clamp(min=1e-12))
     pull = (vectors @ prototypes.T - sparsity) * step
     keep = torch.eye(len(gram), device=gram.device) - gram * step
-    codes = ahead = torch.zeros_like(pull)
+    codes = extrapolated = torch.zeros_like(pull)
     momentum = 1.0
     for _ in range(iterations):
-        before, codes = codes, torch.addmm(pull, ahead, keep).relu_()
-        slower, momentum = momentum, (1 + math.sqrt(1 + 4 * momentum**2)) / 2
-        ahead = before.lerp(codes, 1 + (slower - 1) / momentum)
+        before, codes = codes, torch.addmm(pull, extrapolated, keep).relu_()
+        previous, momentum = momentum, (1 + math.sqrt(1 + 4 * momentum**2)) / 2
+        extrapolated = before.lerp(codes, 1 + (previous - 1) / momentum)
     return codes
 
 
@@ -54,9 +54,9 @@ def cluster(vectors: Tensor, count: int, seed: int, start: Tensor | None = None)
         start = torch.zeros(len(vectors), dtype=torch.long)
         for number in range(count):
             pick = torch.multinomial((1 - nearest).square() + 1e-9, 1, generator=generator)
-            likeness = vectors @ vectors[pick[0]]
-            start[likeness > nearest] = number
-            nearest = torch.maximum(nearest, likeness)
+            similarity = vectors @ vectors[pick[0]]
+            start[similarity > nearest] = number
+            nearest = torch.maximum(nearest, similarity)
     classes = start
     for _ in range(20):
         classes = (vectors @ class_means(vectors, classes, count).T).argmax(1)

@@ -12,14 +12,16 @@ CLASSES = 32
 
 
 class Grouping(NamedTuple):
+    """Patches' target classes, with the confidence in each."""
+
     classes: Tensor
     """(N,): each patch's target class."""
-    sureness: Tensor
+    confidence: Tensor
     """(N,): from O_attn and O_feat, up to 1; zero where the two views disagree."""
 
 
 class TargetDictionary:
-    """Built from a sample of centred target patches."""
+    """Prototypes of the target's own classes, clustered from a sample of centred patches."""
 
     def __init__(
         self, sample: Views, *, attention: bool = True, feature: bool = True, count: int = CLASSES
@@ -39,5 +41,5 @@ class TargetDictionary:
         errors = {place: residuals(views[place], p) for place, p in self._prototypes.items()}
         votes = torch.stack([one.argmin(1) for one in errors.values()])
         scores = [commonness(one) / self._quartiles[place] for place, one in errors.items()]
-        sureness = torch.stack(scores).clamp(max=1).mean(0)
-        return Grouping(votes[0], sureness * (votes == votes[0]).all(0))
+        confidence = torch.stack(scores).clamp(max=1).mean(0)
+        return Grouping(votes[0], confidence * (votes == votes[0]).all(0))

@@ -14,11 +14,13 @@ from torch.nn import functional as F
 from polypengine.mast.encoder import Encoder
 from polypengine.training.frozen import frozen_states
 
-_REACH = 3
+_RADIUS_PATCHES = 3
 """The attention view covers the 7x7 patches round each one."""
 
 
 class Views(NamedTuple):
+    """The attention view and the feature view of N patches."""
+
     attention: Tensor
     """(N, heads x 49)."""
     feature: Tensor
@@ -28,7 +30,7 @@ class Views(NamedTuple):
         return Views(self.attention[which], self.feature[which])
 
     def centred(self, centre: "Views") -> "Views":
-        """Less a mean, and of unit length."""
+        """Each view with its mean subtracted, scaled to unit length."""
         return Views(*(unit(view, mean) for view, mean in zip(self, centre, strict=True)))
 
 
@@ -62,5 +64,5 @@ def viewer(encoder: Encoder) -> Callable[[Tensor], list[Views]]:
 def _neighbours(side: int) -> Tensor:
     """(N, 49): the patches round each. The picture is mirrored at its edge."""
     places = torch.arange(side * side, dtype=torch.float32).view(1, 1, side, side)
-    padded = F.pad(places, [_REACH] * 4, mode="reflect")
-    return F.unfold(padded, 2 * _REACH + 1)[0].T.long()
+    padded = F.pad(places, [_RADIUS_PATCHES] * 4, mode="reflect")
+    return F.unfold(padded, 2 * _RADIUS_PATCHES + 1)[0].T.long()
