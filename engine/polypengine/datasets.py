@@ -22,6 +22,7 @@ from polypengine.manifest import UNFINISHED, find_manifest
 from polypengine.masks.files import read_mask
 from polypengine.media.field_of_view import SAMPLES, Box, find_field_of_view
 from polypengine.media.images import image_size, list_images, natural_order, read_image
+from polypengine.names import readable_name
 
 _DEEPEST_NESTING = 3
 
@@ -85,7 +86,7 @@ def find_sets(paths: Sequence[Path]) -> list[LabelledSet]:
         folders += found
     folders = list({folder.resolve(): folder for folder in folders}.values())
     return [
-        LabelledSet(name, tuple(_clips(folder)))
+        LabelledSet(readable_name(name), tuple(_clips(folder)))
         for name, folder in zip(distinct_names(folders), folders, strict=True)
     ]
 

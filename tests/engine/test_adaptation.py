@@ -36,7 +36,7 @@ from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
 from polypengine.training.recipe import Recipe
 from polypengine.training.train import train
 from polypengine.uniam.parts import PARTS
-from tests.support.clips import disc, write_images, write_set
+from tests.support.clips import disc, numbered, write_images, write_set
 
 CPU = torch.device("cpu")
 SHORT = replace(ON_CPU.sized(24, 6), batch_size=4)
@@ -232,6 +232,17 @@ def test_sampling_reads_no_more_of_a_longer_recording_and_skips_poor_frames(tmp_
         )
         assert len(reads) == 120 and sum(len(run.frames) for run in runs) == 40
         assert {run.frames[4] // 1000 % 3 for run in runs} == {0}, "neither dark nor out of body"
+
+
+def test_sampling_skips_a_damaged_image_but_stops_at_a_changed_one(tmp_path):
+    write_images(tmp_path, {f"{index}.png": numbered(index) for index in range(3)})
+    (tmp_path / "1.png").write_bytes(b"damaged")
+    recording = recording_source(open_recording(tmp_path, stills=True), "stills")
+    found = sampling.candidates([recording], 3, 64, False, ignore_progress)
+    assert sorted(one.run.frames for one in found) == [(0,), (2,)]
+    write_images(tmp_path, {"2.png": numbered(9, (80, 80))})
+    with pytest.raises(UserError, match="the file has changed"):
+        sampling.candidates([recording], 3, 64, False, ignore_progress)
 
 
 def test_a_gap_in_a_track_is_filled_and_a_flicker_is_dropped(segmenter):

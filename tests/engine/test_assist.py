@@ -74,9 +74,8 @@ def test_every_click_is_obeyed_and_can_be_taken_back(source):
         masks.append(session.mask(prompts))
         assert all(masks[-1][int(y), int(x)] == kind for x, y, kind in prompts)
     assert np.array_equal(session.mask(prompts[:3]), masks[2])
-    assert not session.mask([Prompt(-50, 9000, Kind.ADD)])[:, :160].any(), (
-        "outside the field of view"
-    )
+    clamped = session.mask([Prompt(-50, 9000, Kind.ADD)])
+    assert clamped[-10:, 160:190].any() and not clamped[:, :160].any(), "inside the field of view"
 
 
 def test_a_right_click_removes_a_stray_piece_and_leaves_drawn_pixels_exact(source):
@@ -109,7 +108,11 @@ def test_between_two_frames_each_end_counts_most_near_it(source):
     start, end = disc(300, 120, 40, SIZE), disc(300, 120, 60, SIZE)
     propagated = dict(propagate(lambda _: source(POLYP), range(1, 5), start, end))
     areas = [mask.sum() for mask in propagated.values()]
-    assert areas == sorted(areas) and areas[0] < (start.sum() + end.sum()) / 2 < areas[-1]
+    assert (
+        len(areas) == 4
+        and areas == sorted(areas)
+        and areas[0] < (start.sum() + end.sum()) / 2 < areas[-1]
+    )
     assert all(len(islands(mask)) == 1 for mask in propagated.values()), (
         "the polyp is another lesion"
     )

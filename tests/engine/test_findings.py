@@ -82,7 +82,7 @@ def test_the_queue_starts_with_marked_lesions_then_doubt_and_disagreement():
 def test_the_queue_changes_with_corrections_and_holds_no_duplicates():
     summary, state = summary_with(np.s_[100:300]), ReviewState.untouched(1000)
     summary.doubt[[150, 151, 280]], summary.stats[280] = (0.9, 0.85, 0.8), summary.stats[150]
-    assert not {151, 280} & {pick.frame for pick in rank(summary, TIMES, 0.5, state)}
+    assert {150, 151, 280} & {pick.frame for pick in rank(summary, TIMES, 0.5, state)} == {150}
     state.decided[150], state.carried[100:300], state.carried[200] = (
         True,
         (100, 100, 200, 200),

@@ -61,7 +61,7 @@ def decoded_from_the_start(path):
 
 
 def assert_exact(recording, expected):
-    assert len(recording) == len(expected)
+    assert len(recording) == len(expected) > 0
     order = random.Random(0).choices(range(len(expected)), k=60)
     for index in [*order, *range(len(expected)), *range(len(expected))[:-15:-1]]:
         assert np.array_equal(recording.read(index), expected[index]), index

@@ -16,6 +16,7 @@ from polypengine.arrays import Mask, Picture
 from polypengine.manifest import read_json
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR, draw_mask
 from polypengine.media.images import resize, write_png
+from polypengine.names import readable_name
 
 if TYPE_CHECKING:
     from polypengine.adaptation.patches import Patches
@@ -86,7 +87,9 @@ def _changed(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Pictu
             if example.is_checked:
                 draw_mask(half, example.mask, colour=_CHECKED_COLOUR, fill=0, outline=1)
             draw_mask(half, mask)
-        found.append((_side_by_side(halves), f"{example.name}, frame {example.frame}"))
+        found.append(
+            (_side_by_side(halves), f"{readable_name(example.name)}, frame {example.frame}")
+        )
     return found
 
 
@@ -116,7 +119,7 @@ def _unfamiliar(examples: Sequence[Example], patches: "Patches") -> list[tuple[P
             tiles.append(tile)
         first = examples[places[0]]
         share = f"In {np.count_nonzero(counts)} of {len(examples)} frames"
-        caption = f"{share}, such as {first.name}, frame {first.frame}"
+        caption = f"{share}, such as {readable_name(first.name)}, frame {first.frame}"
         found.append((_side_by_side(tiles), caption))
     return found
 
