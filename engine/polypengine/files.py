@@ -1,27 +1,70 @@
 """File handling shared by everything that reads inputs or writes results."""
 
+import errno
 import itertools
 import os
+import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from polypengine.errors import InputError
 
+_RETRY_SECONDS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.5)
+
 
 @contextmanager
 def written_aside(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces ``path`` only if the block finishes."""
+    """Yield a scratch path that replaces ``path`` only if the block finishes.
+
+    If the system goes on refusing that, the finished file is kept, and the error names it.
+    """
     scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+    keep = False
     try:
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        _retry_if_refused(lambda: _sync(scratch))
+        try:
+            move(scratch, path)
+        except OSError as error:
+            keep = _is_refusal(error)
+            if not keep:
+                raise
+            cause = f"{error.strerror or 'it is in use'}; the new file is kept as {scratch.name}"
+            raise PermissionError(error.errno, cause, str(path)) from error
     finally:
-        scratch.unlink(missing_ok=True)
+        if not keep:
+            with suppress(OSError):
+                scratch.unlink()
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename a file or folder, replacing a file that is at ``target``."""
+    _retry_if_refused(lambda: source.replace(target))
+
+
+def _retry_if_refused(action: Callable[[], object]) -> None:
+    """On Windows, virus scanners and indexers hold a new file open for a moment."""
+    for seconds in _RETRY_SECONDS:
+        try:
+            action()
+            return
+        except OSError as error:
+            if not _is_refusal(error):
+                raise
+        time.sleep(seconds)
+    action()
+
+
+def _is_refusal(error: OSError) -> bool:
+    return isinstance(error, PermissionError) or error.errno == errno.EBUSY
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
 
 
 def require_file(path: Path) -> None:
