@@ -18,6 +18,9 @@ _internal/polypengine/resources/MODEL_CARD.md. Its encoder derives from DINOv2 (
 
 SAM 2.1 tiny (Meta, Apache-2.0): https://github.com/facebookresearch/sam2
 
+PP-OCRv6's text detector and recogniser (Baidu and the PaddleOCR rights holders, Apache-2.0), as
+converted by RapidOCR; see _internal/polypengine/resources/lettering/NOTICE.md.
+
 FFmpeg, as PyAV's wheels build it, with x264 and x265. Those two are under the GNU GPL, version 2
 or later, whatever licence that FFmpeg reports. Sources: https://github.com/PyAV-Org/pyav-ffmpeg
 

@@ -37,6 +37,8 @@ def write(picture, text, place, font=16, colour=(255, 255, 255)):
     ink = Image.new("L", picture.shape[1::-1])
     font = ImageFont.load_default(font) if isinstance(font, int) else font
     ImageDraw.Draw(ink).text(place, text, 255, font)
-    share = np.asarray(ink)[..., None] / 255
-    picture[:] = (picture * (1 - share) + share * colour).round()
-    return share[..., 0] > 0.1
+    left, top, right, bottom = ink.getbbox()
+    share = np.asarray(ink)[top:bottom, left:right, None] / 255
+    part = picture[top:bottom, left:right]
+    part[:] = (part * (1 - share) + share * colour).round()
+    return np.asarray(ink) > 25
