@@ -33,7 +33,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--deidentify",
         action="store_true",
-        help="blank all but the field of view, drop notes, and replace names with pseudonyms",
+        help="blank lettering and all outside the endoscope's outline, leave out notes and "
+        "out-of-body frames, and replace names with pseudonyms",
+    )
+    parser.add_argument(
+        "--out-of-body",
+        action="store_true",
+        help="with --deidentify, keep the frames marked as out of body, which can show faces",
     )
     parser.add_argument(
         "--hide",
@@ -79,8 +85,14 @@ def run(args: Namespace) -> int:
             tuple(Box(*area) for area in args.hide),
             args.recording and tuple(known[name] for name in args.recording),
             args.skip_poor,
+            args.out_of_body,
         )
         done = export(project, args.out, options, predictions, on_progress)
     text = f"Exported {counted(done.frames, 'frame')} to {args.out}. {options.loses}".strip()
+    text = "\n".join([text, *(recording.summary() for recording in done.blanked)])
     common.report(args, {**asdict(done), "out": str(args.out), "loses": options.loses}, text)
+    for line in done.warnings():
+        common.warn(line)
+    if done.out_of_body_left_out:
+        common.warn("--out-of-body keeps such frames.")
     return 0

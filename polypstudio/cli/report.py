@@ -15,33 +15,49 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, default=resource(MODEL), metavar="M", help="whose analysis to report"
     )
+    parser.add_argument(
+        "--deidentify",
+        action="store_true",
+        help="blank lettering, drop notes, and replace names with pseudonyms",
+    )
     common.add_json_option(parser)
 
 
 def run(args: Namespace) -> int:
-    from polypstudio.exchange.report import render_report
+    from polypstudio.exchange.report import render_report, report_name
+    from polypstudio.exchange.staging import staged
     from polypstudio.predictions.analysed import open_analysed
     from polypstudio.predictions.model_choice import ModelChoice
     from polypstudio.project.opening import open_project_recording
     from polypstudio.project.store import Project
 
     require_unused_folder(args.out)
-    model, pages = ModelChoice(args.model), {}
+    model, names = ModelChoice(args.model), []
     with (
         Project.open(args.project, read_only=True) as project,
         common.progress_bars() as on_progress,
+        staged(args.out, "the report") as root,
     ):
-        for stored in project.recordings():
+        rows = project.recordings()
+        if args.deidentify:  # the files' times would give away the order of the real names
+            rows.sort(key=lambda row: row.uuid)
+        for stored in rows:
             row, recording = open_project_recording(project, stored, on_progress)
             with recording:
-                summary = open_analysed(recording, row.fingerprint, row.field, model).cache.summary
-                pages[args.out / f"{row.name}.html"] = render_report(
-                    project, row, recording, summary, model.title, model.header.cutoff
+                page = render_report(
+                    project,
+                    row,
+                    recording,
+                    open_analysed(recording, row.fingerprint, row.field, model).cache.summary,
+                    model.title,
+                    model.header.cutoff,
+                    deidentify=args.deidentify,
+                    model_fingerprint=model.fingerprint,
+                    on_progress=on_progress,
+                    on_notice=common.warn,
                 )
-    args.out.mkdir(parents=True, exist_ok=True)
-    for path, page in pages.items():
-        path.write_text(page, encoding="utf-8")
-    common.report(
-        args, [str(path) for path in pages], f"Wrote {counted(len(pages), 'report')} to {args.out}"
-    )
+            names.append(f"{report_name(project, row, args.deidentify)}.html")
+            (root / names[-1]).write_text(page, encoding="utf-8")
+    text = f"Wrote {counted(len(names), 'report')} to {args.out}"
+    common.report(args, [str(args.out / name) for name in names], text)
     return 0

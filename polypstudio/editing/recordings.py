@@ -1,7 +1,7 @@
 """Commands on a project's recordings. Their files are never changed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from polypengine.errors import UserError
@@ -37,6 +37,16 @@ def set_field_of_view(row: RecordingRow, field: Box) -> Change:
 
 def set_hidden_areas(row: RecordingRow, areas: Sequence[Box]) -> Change:
     return _edit("change the hidden areas", row, replace(row, hidden_areas=json.dumps(list(areas))))
+
+
+def set_blanked_areas(areas: Mapping[RecordingRow, tuple[Sequence[Box], Sequence[Box]]]) -> Change:
+    """One undo step that gives each of these recordings its hidden areas and its kept ones."""
+    changes = [
+        RowChange(row, replace(row, hidden_areas=json.dumps(hidden), kept_areas=json.dumps(kept)))
+        for row, (hidden, kept) in areas.items()
+    ]
+    changed = tuple(change for change in changes if change.before != change.after)
+    return Change("change the blanked areas", changed, next(iter(areas)).uuid)
 
 
 def remove(project: Project, row: RecordingRow) -> Change:

@@ -1,19 +1,32 @@
 """Exports a project: all of it appears at the end, or none of it."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from polypengine import manifest
-from polypengine.errors import InputError, describe
+from polypengine.errors import InputError
 from polypengine.files import require_unused_folder
 from polypengine.progress import OnProgress, Progress, ignore_progress
+from polypstudio.exchange.blanking import Blanker, RecordingSearch, search_recording
+from polypstudio.exchange.blanking_summary import (
+    BlankedRecording,
+    typed_values,
+    typed_values_warning,
+)
 from polypstudio.exchange.formats import coco, hdf5, overlay_video, pictures, yolo
-from polypstudio.exchange.items import Predictions, Writer, chosen_frames, describe_part, items
+from polypstudio.exchange.items import (
+    Item,
+    Predictions,
+    Writer,
+    chosen_frames,
+    describe_part,
+    items,
+)
 from polypstudio.exchange.options import ExportOptions
+from polypstudio.exchange.staging import staged
 from polypstudio.exchange.tables import tables
+from polypstudio.formatting import counted
 from polypstudio.project import links
 from polypstudio.project.opening import open_project_recording
 from polypstudio.project.rows import RecordingRow
@@ -22,8 +35,20 @@ from polypstudio.project.store import Project
 
 @dataclass(frozen=True)
 class Exported:
+    """How much an export wrote, and what de-identifying it did."""
+
     recordings: int
     frames: int
+    out_of_body_left_out: int = 0
+    blanked: list[BlankedRecording] = field(default_factory=list)
+    typed_values: list[str] = field(default_factory=list)
+
+    def warnings(self) -> list[str]:
+        """What the user should know before sharing it."""
+        lines = [line for recording in self.blanked for line in recording.warnings()]
+        if self.out_of_body_left_out:
+            lines.append(f"Left out {counted(self.out_of_body_left_out, 'out-of-body frame')}.")
+        return [*lines, *filter(None, [typed_values_warning(self.typed_values)])]
 
 
 def count_frames(project: Project, options: ExportOptions) -> dict[RecordingRow, int]:
@@ -37,38 +62,70 @@ def count_frames(project: Project, options: ExportOptions) -> dict[RecordingRow,
     return {row: count for row, count in counts.items() if count}
 
 
+def count_out_of_body(project: Project, options: ExportOptions) -> int:
+    """How many frames are left out only because they are marked as out of body."""
+    if options.out_of_body or not options.deidentify:
+        return 0
+    with_them = count_frames(project, replace(options, out_of_body=True))
+    return sum(with_them.values()) - sum(count_frames(project, options).values())
+
+
 def export(
     live: Project,
     out: Path,
     options: ExportOptions,
     predictions: Predictions | None = None,
     on_progress: OnProgress = ignore_progress,
+    searches: Mapping[str, RecordingSearch] | None = None,
 ) -> Exported:
-    """``predictions`` is needed only for ``options.predicted``."""
+    """``predictions`` is needed only for ``options.predicted``.
+
+    ``searches`` holds, by UUID, the searches for lettering that a preview has already made.
+    """
     require_unused_folder(out)
     with live.snapshot() as project:
-        counts = count_frames(project, options)
+        counts, left_out = count_frames(project, options), count_out_of_body(project, options)
         if not counts:
-            raise InputError(
-                live.path, "no frame has been checked yet, so there is nothing to export"
-            )
+            cause = "no frame has been checked yet"
+            if left_out:
+                cause = "every frame is marked as out of body, and de-identifying leaves those out"
+            raise InputError(live.path, f"{cause}, so there is nothing to export")
         paths = {row: links.locate(links.link(project, row), on_progress) for row in counts}
         if options.deidentify:  # the order of real names would give them away
             paths = dict(sorted(paths.items(), key=lambda pair: pair[0].uuid))
-        done, total = 0, sum(counts.values())
-        with _staged(out) as root, tables(root, options) as table, _writer(root, options) as write:
-            for row, path in paths.items():
-                with open_project_recording(project, row, on_progress, known=path)[1] as recording:
-                    part = describe_part(project, row, recording, options.deidentify)
-                    table.add_recording(project, row, part)
-                    with closing(
-                        items(project, row, recording, part, options, predictions)
-                    ) as frames:
-                        for item in frames:
-                            table.add_frame(item, write(item))
-                            done += 1
-                            on_progress(Progress("Exporting", done, total))
-    return Exported(len(counts), total)
+        done, total, blanked = 0, sum(counts.values()), list[BlankedRecording]()
+        with (
+            staged(out, "the export") as root,
+            tables(root, options) as table,
+            _writer(root, options) as write,
+        ):
+            for stored, path in paths.items():
+                row, recording = open_project_recording(project, stored, on_progress, known=path)
+                part = describe_part(project, row, recording, options.deidentify)
+                table.add_recording(project, row, part)
+                source = items(project, row, recording, part, options, predictions)
+                with recording, closing(source):
+                    frames: Iterable[Item] = source
+                    if options.deidentify:
+                        search = (searches or {}).get(row.uuid)
+                        search = search or search_recording(row, recording, on_progress)
+                        more = options.hidden_areas
+                        blanker = Blanker(row, recording, search, counts[stored], more)
+                        blanked.append(BlankedRecording(row.name, part.name))
+                        frames = _blanked(source, blanker, blanked[-1])
+                    for item in frames:
+                        table.add_frame(item, write(item))
+                        done += 1
+                        on_progress(Progress("Exporting", done, total))
+        typed = typed_values(project, counts) if options.deidentify else []
+    return Exported(len(counts), total, left_out, blanked, typed)
+
+
+def _blanked(frames: Iterable[Item], blanker: Blanker, summary: BlankedRecording) -> Iterator[Item]:
+    for item in frames:
+        blanking = blanker(item.frame, item.picture)
+        summary.add(item.frame, blanking, item.masks.values())
+        yield replace(item, picture=blanking.apply(item.picture))
 
 
 def _writer(root: Path, options: ExportOptions) -> AbstractContextManager[Writer]:
@@ -81,21 +138,3 @@ def _writer(root: Path, options: ExportOptions) -> AbstractContextManager[Writer
         "hdf5": hdf5.hdf5_writer,
         "video": overlay_video.overlay_writer,
     }[options.format](root)
-
-
-@contextmanager
-def _staged(out: Path) -> Iterator[Path]:
-    """A folder that says it is unfinished, even after a kill. The manifest moves last."""
-    existed, stage = out.exists(), out / manifest.UNFINISHED
-    stage.mkdir(parents=True)
-    try:
-        yield stage
-        for path in sorted(stage.iterdir(), key=lambda path: path.name == manifest.NAME):
-            path.rename(out / path.name)
-    except OSError as error:
-        raise InputError(out, f"the export failed: {error.strerror or describe(error)}") from error
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
-        if not existed:
-            with suppress(OSError):
-                out.rmdir()  # only if nothing arrived

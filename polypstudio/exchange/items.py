@@ -1,8 +1,9 @@
 """The frames that an export takes from a project, ready for any format."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.masks.drawing import MASK_COLOUR, Colour
-from polypengine.media.field_of_view import Box, find_field_of_view
 from polypengine.media.recording import Recording
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.names import pseudonym
@@ -79,22 +79,15 @@ class Writer(Protocol):
 
 
 def chosen_frames(project: Project, row: RecordingRow, options: ExportOptions) -> NDArray[np.int64]:
-    chosen = FramePolicy.of(project, row).exported(
-        propagated=options.propagated, predicted=options.predicted, poor=not options.skip_poor
+    exported = partial(
+        FramePolicy.of(project, row).exported,
+        propagated=options.propagated,
+        predicted=options.predicted,
+        poor=not options.skip_poor,
     )
-    return np.flatnonzero(chosen)[:: options.every]
-
-
-def blanked(picture: Picture, row: RecordingRow, more: Iterable[Box] = ()) -> Picture:
-    """Black outside the field of view and inside the hidden areas."""
-    field = row.field
-    if field is None or picture.shape[1::-1] != (row.width, row.height):
-        field = find_field_of_view([picture])
-    result = np.zeros_like(picture)
-    field.crop(result)[:] = field.crop(picture)
-    for area in (*row.hidden, *more):
-        area.crop(result)[:] = 0
-    return result
+    # Every nth is counted first, so that de-identifying does not shift which frames are taken.
+    frames = np.flatnonzero(exported())[:: options.every]
+    return frames[exported(out_of_body=options.out_of_body or not options.deidentify)[frames]]
 
 
 def describe_part(
@@ -115,6 +108,7 @@ def items(
     options: ExportOptions,
     predictions: Predictions | None,
 ) -> Generator[Item, None, None]:
+    """The pictures are as recorded. Blanking them is the export's next step."""
     numbers = {lesion.uuid: lesion.number for lesion in project.lesions(row.uuid)}
     with ExitStack() as stack:
         predict = None
@@ -139,7 +133,6 @@ def items(
             name = recording.frame_name(index)
             if options.deidentify:
                 name, reviewer = f"{index:06d}", pseudonym(project, "reviewer", reviewer)
-                picture = blanked(picture, row, options.hidden_areas)
             seconds = round(float(recording.times[index]), 6)
             yield Item(
                 part, index, name, seconds, state, origin, reviewer, model, blind, picture, masks

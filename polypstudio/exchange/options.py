@@ -46,6 +46,8 @@ class ExportOptions:
     """UUIDs; None for all."""
     skip_poor: bool = False
     """Leave out the stretches that are marked blurred, dark, frozen or out of body."""
+    out_of_body: bool = False
+    """Keep the frames marked as out of body when de-identifying, though they can show faces."""
 
     @property
     def loses(self) -> str:

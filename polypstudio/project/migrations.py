@@ -6,7 +6,9 @@ the new format to the tests' fixtures. A released step is never edited.
 
 import sqlite3
 
-STEPS: dict[int, tuple[str, ...]] = {}
+STEPS: dict[int, tuple[str, ...]] = {
+    2: ("ALTER TABLE recordings ADD COLUMN kept_areas TEXT NOT NULL DEFAULT '[]'",),
+}
 """For each format after the first, the SQL statements that make it from the one before."""
 
 

@@ -78,6 +78,8 @@ class RecordingRow:
     """JSON: a list of boxes that de-identification blanks."""
     patient: str = ""
     split: str = ""
+    kept_areas: str = "[]"
+    """JSON: a list of boxes in which the user said that what looks like lettering may stay."""
 
     @property
     def field(self) -> Box | None:
@@ -86,6 +88,10 @@ class RecordingRow:
     @property
     def hidden(self) -> list[Box]:
         return [Box(*box) for box in json.loads(self.hidden_areas)]
+
+    @property
+    def kept(self) -> list[Box]:
+        return [Box(*box) for box in json.loads(self.kept_areas)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
--- Format 1. docs/project-format.md describes each column.
+-- Format 2. docs/project-format.md describes each column.
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE recordings (
@@ -13,7 +13,8 @@ CREATE TABLE recordings (
     field_of_view TEXT,
     hidden_areas TEXT NOT NULL,
     patient TEXT NOT NULL,
-    split TEXT NOT NULL CHECK (split IN ('', 'train', 'validation', 'test'))
+    split TEXT NOT NULL CHECK (split IN ('', 'train', 'validation', 'test')),
+    kept_areas TEXT NOT NULL DEFAULT '[]'
 );
 
 -- Apart from `recordings`, because relinking and moving about are not edits and are never undone.

@@ -11,7 +11,8 @@ from polypengine.arrays import Picture
 from polypengine.errors import UserError, describe
 from polypengine.media.images import resize
 from polypengine.progress import OnProgress, Progress
-from polypstudio.exchange.items import blanked, chosen_frames
+from polypstudio.exchange.blanking import Blanker, search_recording
+from polypstudio.exchange.items import chosen_frames
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.jobs.task import Task
 from polypstudio.project import links
@@ -79,9 +80,12 @@ class ContactSheet(QListWidget):
                 with open_indexed(
                     path, stills=bool(link.row.stills), on_progress=on_progress
                 ) as recording:
+                    search = search_recording(link.row, recording, on_progress)
+                    blanker = Blanker(link.row, recording, search, len(frames))
                     for index in frames:
                         on_progress(Progress("Contact sheet", 0, 0))
-                        picture = blanked(recording.read(index), link.row)
+                        picture = recording.read(index)
+                        picture = blanker.certain(picture).apply(picture)
                         scale = min(1, _KEPT_WIDTH / picture.shape[1])
                         small = resize(
                             picture, *(max(1, round(side * scale)) for side in picture.shape[1::-1])

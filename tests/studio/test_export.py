@@ -13,7 +13,6 @@ from pydicom import uid
 from polypengine.datasets import find_sets
 from polypengine.errors import InputError
 from polypengine.masks.shapes import fill_holes
-from polypengine.media.field_of_view import Box
 from polypengine.media.opening import open_recording
 from polypengine.shipped import DEMO, resource
 from polypstudio.editing import recordings
@@ -23,6 +22,7 @@ from polypstudio.jobs.task import Cancelled
 from polypstudio.project.store import Project
 from tests.support.clips import disc, number_of, numbered, write_dicom, write_images, write_video
 from tests.support.projects import NOTE, RING, SPOT, add_recording, apply, masks_by_number, paint
+from tests.support.refusals import refuse_renames
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 NAME = "Müller 1"
@@ -278,25 +278,18 @@ def test_a_deidentified_export_holds_no_name_note_or_path(reviewed, tmp_path, ki
     )
 
 
-def test_deidentification_blanks_the_panel_and_the_hidden_areas(reviewed, tmp_path, cli):
-    apply(reviewed, recordings.set_hidden_areas(reviewed.row, [Box(100, 0, 20, 10)]))
-    assert (
-        cli(
-            "export",
-            reviewed.project.path,
-            "--out",
-            tmp_path / "out",
-            "--deidentify",
-            "--hide",
-            "150,90,99,99",
-        )[0]
-        == 0
-    )
-    expected = reviewed.recording.read(3)
-    expected[:, :16] = expected[:10, 100:120] = expected[90:, 150:] = 0
-    assert np.array_equal(
-        Image.open(next((tmp_path / "out").glob("*/images/000003.png"))), expected
-    )
+def test_a_rename_that_is_refused_for_a_moment_costs_nothing(reviewed, tmp_path, monkeypatch):
+    refuse_renames(monkeypatch, 3, after=1)
+    out = exported(reviewed, tmp_path / "out")
+    assert len(list(out.glob("*/images/*"))) == 3 and len(list(out.iterdir())) == 4
+
+
+def test_a_finished_export_is_kept_if_it_cannot_be_moved(reviewed, tmp_path, monkeypatch):
+    refuse_renames(monkeypatch, 99, after=1)
+    with pytest.raises(InputError, match=r"is complete.*unfinished"):
+        exported(reviewed, tmp_path / "out")
+    assert len([path for path in (tmp_path / "out").rglob("*") if path.is_file()]) == 9
+    assert (tmp_path / "out/unfinished/manifest.json").exists()
 
 
 @pytest.mark.parametrize("kind", FORMATS)

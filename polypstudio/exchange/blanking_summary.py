@@ -1,0 +1,82 @@
+"""The account that a de-identified output gives of what it blanked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from polypengine.arrays import Mask
+from polypengine.lettering import boxes
+from polypengine.media.field_of_view import Box
+from polypstudio.exchange.blanking import Blanking
+from polypstudio.formatting import counted
+from polypstudio.project.record import CHOICES
+from polypstudio.project.rows import RecordingRow
+from polypstudio.project.store import Project
+
+_LONGEST_LIST = 12
+
+
+@dataclass
+class BlankedRecording:
+    """What was blanked in one recording. It has the real name, and is never exported."""
+
+    recording: str
+    pseudonym: str
+    lettering: list[Box] = field(default_factory=list)
+    """Found in any of the frames."""
+    marked: list[Box] = field(default_factory=list)
+    frames_with_covered_mask: list[int] = field(default_factory=list)
+    frames_left_black: list[int] = field(default_factory=list)
+
+    def add(self, index: int, blanking: Blanking, masks: Iterable[Mask]) -> None:
+        if new := [area for area in blanking.lettering if not boxes.lies_in(area, self.lettering)]:
+            self.lettering = [old for old in self.lettering if not boxes.lies_in(old, new)] + new
+        self.marked = blanking.marked
+        if any(map(blanking.covers, masks)):
+            self.frames_with_covered_mask.append(index)
+        if not blanking.outline.any():
+            self.frames_left_black.append(index)
+
+    def summary(self) -> str:
+        parts = ["everything outside the endoscope's outline"]
+        for areas, noun in ((self.lettering, "lettering area"), (self.marked, "marked area")):
+            if areas:
+                places = _listed([",".join(map(str, area)) for area in areas], "; ")
+                parts.append(f"{counted(len(areas), noun)} (x,y,w,h: {places})")
+        none = "" if self.lettering else " No lettering was blanked inside it."
+        return f"{self.recording} is {self.pseudonym}. Blanked {' and '.join(parts)}.{none}"
+
+    def warnings(self) -> list[str]:
+        problems = {
+            "a blanked area covers part of a mask in": self.frames_with_covered_mask,
+            "no endoscope picture was found, so all is black, in": self.frames_left_black,
+        }
+        return [
+            f"{self.recording}: {problem} {counted(len(frames), 'frame')} "
+            f"({_listed(list(map(str, frames)))})."
+            for problem, frames in problems.items()
+            if frames
+        ]
+
+
+def typed_values(project: Project, rows: Iterable[RecordingRow]) -> list[str]:
+    """What users typed into the lesion record's lists. The program cannot tell if it is a name."""
+    return sorted(
+        {
+            value
+            for row in rows
+            for lesion in project.lesions(row.uuid)
+            for name, built_in in CHOICES.items()
+            if (value := lesion.text(name)) and value not in built_in
+        }
+    )
+
+
+def typed_values_warning(values: Iterable[str]) -> str:
+    """Empty if there are none."""
+    quoted = ", ".join(f'"{value}"' for value in values)
+    return quoted and f"These values in lesion records stay as typed; check for names: {quoted}."
+
+
+def _listed(texts: list[str], separator: str = ", ") -> str:
+    more = len(texts) - _LONGEST_LIST
+    return separator.join(texts[:_LONGEST_LIST]) + (f" and {more:,} more" if more > 0 else "")
