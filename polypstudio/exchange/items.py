@@ -13,6 +13,7 @@ from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.masks.drawing import MASK_COLOUR, Colour
 from polypengine.media.recording import Recording
+from polypengine.names import readable_name
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy
@@ -130,7 +131,7 @@ def items(
                 )
                 state, origin, model = stored.state.value, stored.origin.value, stored.model
                 reviewer, blind = stored.reviewer, bool(stored.blind)
-            name = recording.frame_name(index)
+            name = readable_name(recording.frame_name(index))
             if options.deidentify:
                 name, reviewer = f"{index:06d}", pseudonym(project, "reviewer", reviewer)
             seconds = round(float(recording.times[index]), 6)

@@ -7,6 +7,7 @@ from polypengine.errors import InputError
 from polypengine.lettering import boxes, networks
 from polypengine.lettering.lines import find_lines
 from polypengine.lettering.onset import new_strokes
+from polypengine.lettering.search import find_lettering
 from polypengine.media.field_of_view import Box
 from polypengine.shipped import resource
 from tests.support.clips import disc
@@ -40,6 +41,16 @@ def test_highlights_and_the_octagon_are_not_text():
     for x, y, radius in np.random.default_rng(0).integers((200, 50, 1), (430, 250, 6), (25, 3)):
         picture[disc(x, y, radius, SIZE)] = 255
     assert not covered(picture).any()
+
+
+@pytest.mark.slow
+def test_a_moving_polyp_is_not_a_row_of_letters_and_faint_text_is_found():
+    frames = [screen(n) for n in range(8)]
+    for n, frame in enumerate(frames):
+        frame[disc(200 + 32 * n, 100, 36, SIZE)] += np.uint8((30, 45, 35))
+        ink = write(frame, "DOE Jane 4711", (240, 200), 13, (175, 100, 80))
+    (area,) = find_lettering(frames, FIELD).all
+    assert area.crop(ink).sum() == ink.sum() and area.y > 180
 
 
 def test_strokes_are_new_only_where_they_appear_and_stay():

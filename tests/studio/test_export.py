@@ -14,7 +14,8 @@ from polypengine.datasets import find_sets
 from polypengine.errors import InputError
 from polypengine.masks.shapes import fill_holes
 from polypengine.media.opening import open_recording
-from polypengine.shipped import DEMO, resource
+from polypengine.models.header import fingerprint
+from polypengine.shipped import DEMO, MODEL, resource
 from polypstudio.editing import recordings
 from polypstudio.exchange.export import export
 from polypstudio.exchange.options import FORMATS, ExportOptions
@@ -229,7 +230,7 @@ def test_options_add_propagated_and_predicted_frames_marked_as_such(tmp_path, cl
     ]
     assert (
         int(rows[1]["mask_pixels"]) > 10_000
-        and len(rows[1]["model"]) == 16
+        and rows[1]["model"] == fingerprint(resource(MODEL))
         and not rows[1]["reviewer"]
     )
 
@@ -254,6 +255,7 @@ def test_a_deidentified_export_holds_no_name_note_or_path(reviewed, tmp_path, ki
         "DICOM's fields are not stored"
     )
     out = exported(reviewed, tmp_path / "out", format=kind, deidentify=True)
+    assert len(table(out / "frames.csv")) == 5
     for path in out.rglob("*"):
         content = str(path.relative_to(out)).encode() + (
             path.read_bytes() if path.is_file() else b""

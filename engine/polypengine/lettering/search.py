@@ -1,18 +1,18 @@
 """Finds a recording's lettering in a sample of its frames."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from polypengine.arrays import Picture
+from polypengine.arrays import Floats, Picture
 from polypengine.lettering import boxes
 from polypengine.lettering.lines import Line, find_lines
 from polypengine.media.field_of_view import Box
 
 _FEWEST_TO_COMBINE = 4
 _COMBINED_DETAIL = 1.4
+_LEAST_CORRELATION = 0.5
 
 
 class Lettering(NamedTuple):
@@ -46,22 +46,31 @@ def find_lettering(
         for line in lines
         if _times_seen(line.box, sightings) >= (3 if line.sure else often)
     )
-    passing = [
-        [line.box for line in lines if line.sure and not boxes.lies_in(line.text, lasting, 0.5)]
+    with_their_own = sum(
+        any(line.sure and not boxes.lies_in(line.text, lasting, 0.5) for line in lines)
         for lines in sightings
-    ]
-    varies = sum(map(bool, passing)) >= max(3, len(samples) // 4)
+    )
+    varies = with_their_own >= max(3, len(samples) // 4)
     faint = [
-        line
+        line.box
         for picture in (_combined(samples) if len(samples) >= _FEWEST_TO_COMBINE else ())
         for line in find_lines(picture, field, sure, _COMBINED_DETAIL)
-        if line.sure or _times_seen(line.box, sightings) >= 2
+        if (line.sure or _times_seen(line.box, sightings) >= 2)
+        and _samples_alike(line.text, picture, samples) >= often
     ]
-    # Lettering that one sample alone has leaves a trace in the combined pictures too.
-    traces = list(chain.from_iterable(passing))
-    lasting += [line.box for line in faint if not boxes.lies_in(line.text, traces, 0.5)]
-    every = [*lasting, *sure, *(line.box for line in faint)]
-    return Lettering(boxes.merged(lasting), boxes.merged(every), varies)
+    lasting = boxes.merged([*lasting, *faint])
+    return Lettering(lasting, boxes.merged([*lasting, *sure]), varies)
+
+
+def _samples_alike(box: Box, combined: Picture, samples: Sequence[Picture]) -> int:
+    """How many samples have the same strokes there. Things that moved also leave patterns."""
+
+    def edges(picture: Picture) -> Floats:
+        found = np.diff(box.crop(picture).astype(np.float32), axis=1).ravel()
+        return np.asarray(found / max(1.0, float(np.linalg.norm(found))), np.float32)
+
+    pattern = edges(combined)
+    return sum(float(edges(sample) @ pattern) > _LEAST_CORRELATION for sample in samples)
 
 
 def _times_seen(box: Box, sightings: Sequence[Sequence[Line]]) -> int:
