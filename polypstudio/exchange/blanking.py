@@ -118,8 +118,9 @@ class Blanker:
         field, outline = self._search.field, shared.outline
         if self._row.stills or not usual_size:
             own = find_field_of_view([picture])
-            # The whole frame is also the answer for a picture too dark to tell.
-            field = field if usual_size and _is_whole(own, picture) else own
+            # In a picture too dark to tell, the answer is the whole frame, or else a lit panel.
+            unsure = _is_whole(own, picture) or not boxes.lies_in(own, [field], 0.5)
+            field = field if usual_size and unsure else own
             outline = find_outline([picture], field)
         lettering = shared.lettering if usual_size else []
         return Blanking(outline, self._with_lines(lettering, picture, field), shared.marked)

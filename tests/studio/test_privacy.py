@@ -126,8 +126,8 @@ def test_pictures_with_lettering_of_their_own_each_lose_only_that(
 @pytest.mark.parametrize("panel", [(0, 0, 0), (120, 70, 60)])
 def test_a_very_dark_still_does_not_keep_its_side_panel(project, exported, panel):
     frames = [screen(n, brightness=light) for n, light in enumerate((1, 0.06, 1, 0, 1))]
+    frames[1][80:220, 5:145] = frames[3][80:220, 5:145] = panel
     for frame in frames:
-        frame[100:160, 20:100] = panel
         write(frame, "DOE Jane", (24, 120))
     add(project, frames, [1, 3], stills=True, field_of_view=None)
     pictures, _, warnings = exported()
