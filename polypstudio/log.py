@@ -7,6 +7,7 @@ from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
+from polypengine.errors import UserError, describe
 from polypstudio import __version__
 from polypstudio.paths import log_file
 
@@ -37,7 +38,12 @@ def start_log() -> None:
             logging.getLogger(name).handlers = [handler]
 
 
-def note_fault(error: BaseException) -> str:
-    """Log a bug, and return the sentence that tells the user where."""
+def explain(error: BaseException) -> str:
+    """The text that a user is shown for an error. A bug is logged too, and the text says where."""
+    if isinstance(error, UserError | OSError):
+        return describe(error)
     logging.getLogger(__name__).error("unexpected error", exc_info=error)
-    return f"The details are in {log_file()}, which holds no patient data."
+    return (
+        f"Something went wrong in PolypStudio itself: {describe(error)}. Your saved edits are "
+        f"safe. The details are in {log_file()}, which holds no patient data."
+    )

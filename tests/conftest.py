@@ -6,6 +6,7 @@ import pytest
 from filelock import FileLock
 
 from polypengine.shipped import MODEL, resource
+from polypstudio.jobs.worker import wait_for_workers
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("POLYPSTUDIO_TEST_PLATFORM", "offscreen")
 pytest_plugins = ["tests.support.window"]
@@ -17,8 +18,8 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("POLYPSTUDIO_HOME", str(folder))
     yield folder
-    ours = {"player", "analyser", "lookout", "task", "backup", "assistant_0"}
-    assert not [thread.name for thread in threading.enumerate() if thread.name in ours]
+    assert not wait_for_workers(30), "a worker was never stopped"
+    assert "backup" not in [thread.name for thread in threading.enumerate()]
 
 
 @pytest.fixture(scope="session")

@@ -56,6 +56,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from polypstudio.exchange.export import export
+    from polypstudio.jobs.model_service import ModelService
     from polypstudio.jobs.predictor import Predictor
     from polypstudio.predictions.model_choice import ModelChoice
     from polypstudio.project.store import Project
@@ -66,7 +67,7 @@ def run(args: Namespace) -> int:
     if args.predicted:
         model = ModelChoice(args.model, args.device)
         cutoff = args.cutoff or model.header.cutoff
-        predictions = partial(Predictor(model, common.warn).masks, cutoff=cutoff)
+        predictions = partial(Predictor(ModelService(model, common.warn)).masks, cutoff=cutoff)
     with (
         Project.open(args.project, read_only=True) as project,
         common.progress_bars() as on_progress,

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from polypengine.masks.packing import PackedMask
 from polypengine.media.recording import Recording
+from polypstudio.project.policy import FramePolicy, Reader
 from polypstudio.project.record import COLOURS
 from polypstudio.project.rows import (
     FrameRow,
     Lesion,
+    Mark,
     MaskRow,
     Origin,
     RecordingRow,
@@ -39,11 +41,37 @@ class EditContext:
     blind: bool = False
     selected: str | None = None
     """The lesion that the user has chosen, if any."""
+    known_policy: FramePolicy | None = None
+    """The current policy, where the caller has it, which saves reading every frame's state."""
 
-    def frame_row(self, index: int, state: State, origin: Origin, model: str = "") -> FrameRow:
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.reviewer, self.blind)
+
+    def policy(self) -> FramePolicy:
+        return self.known_policy or FramePolicy.of(self.project, self.row, self.reader)
+
+    def visible_frame(self, index: int) -> FrameRow | None:
+        frame = self.project.frame(self.row.uuid, index)
+        return frame if frame and self.reader.sees_frame(frame) else None
+
+    def visible_marks(self, *kinds: str) -> list[Mark]:
+        return [m for m in self.project.marks(self.row.uuid, *kinds) if self.reader.sees_mark(m)]
+
+    def frame_row(
+        self,
+        index: int,
+        state: State,
+        origin: Origin,
+        model: str = "",
+        *,
+        begun_from: Iterable[FrameRow | None] = (),
+    ) -> FrameRow:
+        """``begun_from`` are the stored frames that the label builds on."""
         seconds, size = float(self.recording.times[index]), self.recording.frame_size(index)
+        blind = not model and self.reader.works_blind(begun_from)
         return FrameRow(
-            self.row.uuid, index, seconds, *size, state, origin, self.reviewer, model, self.blind
+            self.row.uuid, index, seconds, *size, state, origin, self.reviewer, model, blind
         )
 
     def mask_rows(

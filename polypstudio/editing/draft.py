@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polypengine.arrays import Mask
+from polypengine.errors import UserError
 from polypengine.masks.packing import pack
 from polypengine.masks.shapes import Patch, Point, island_at
 from polypengine.media.field_of_view import Box
@@ -22,7 +23,7 @@ class Proposal(NamedTuple):
 
 
 class Draft:
-    """Starts from the stored masks, or on an unreviewed frame from the proposal.
+    """An edit that is not saved yet. It starts from the stored masks, or else from the proposal.
 
     Lesions never overlap: adding to one stops at the others. Everything else acts on the selected
     lesion, or on all of them when none is selected.
@@ -32,13 +33,14 @@ class Draft:
         self.index = index
         self.size = context.recording.frame_size(index)
         self._desk, self._identities = context, Identities(context)
-        self._stored = context.project.frame(context.row.uuid, index)
+        self._stored = context.visible_frame(index)
+        self._begun_from = [self._stored]
         self._target: str | None = None
         self.masks: dict[str, Mask] = {}
         self._model = ""
         if self._stored is not None:
             self.masks, self._model = context.project.masks(self._stored), self._stored.model
-        elif proposal is not None and not context.blind:
+        elif proposal := context.reader.filter(proposal):
             self.masks, self._model = (
                 self._identities.share_out(index, proposal.mask),
                 proposal.model,
@@ -117,6 +119,7 @@ class Draft:
             if source._model:
                 self._from_model.add(lesion)
         self._model = source._model or self._model
+        self._begun_from.append(source._stored)
         return True
 
     def change(self, tool: str) -> Change:
@@ -130,6 +133,8 @@ class Draft:
         }
         if same == masks.keys() == self._start.keys():
             return Change(tool, ())
+        if context.project.frame(context.row.uuid, index) != self._stored:
+            raise UserError("This frame has a label that was not on screen, so it was not changed.")
         stored = {row.lesion: row for row in context.project.mask_rows(context.row.uuid, index)}
         rows = []
         for lesion, mask in masks.items():
@@ -150,7 +155,11 @@ class Draft:
         )
         state = State.CORRECTED if rows else State.NO_POLYP
         frame = context.frame_row(
-            index, state, Origin.CORRECTED if inherited else Origin.DRAWN, self._model
+            index,
+            state,
+            Origin.CORRECTED if inherited else Origin.DRAWN,
+            self._model,
+            begun_from=self._begun_from,
         )
         row_changes = [
             RowChange(None, lesion) for lesion in self.new_lesions if lesion.uuid in masks

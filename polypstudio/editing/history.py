@@ -10,7 +10,7 @@ _STEPS = 5000
 
 
 class History:
-    """Each method returns what it applied. One that raises leaves the history as it was."""
+    """The undo and redo stacks. A method returns what it applied, or raises and does nothing."""
 
     def __init__(self, project: Project) -> None:
         self._project = project

@@ -14,15 +14,16 @@ _SAME_PLACE_SECONDS = 2.0
 
 
 class Identities:
-    """For one change. It remembers the lesions that it made, and masks not yet stored."""
+    """Chooses lesions during one change, and remembers what it made that is not yet stored."""
 
     def __init__(self, context: EditContext) -> None:
         self._desk = context
         self.made: list[Lesion] = []
-        self._marks = [mark for mark in context.project.marks(context.row.uuid) if mark.lesion]
+        self._marks = [mark for mark in context.visible_marks() if mark.lesion]
         self._unsaved: tuple[int, Mapping[str, Mask]] | None = None
 
-    def saw(self, index: int, masks: Mapping[str, Mask]) -> None:
+    def remember(self, index: int, masks: Mapping[str, Mask]) -> None:
+        """Note masks that the same change stores, so that the next frame can continue them."""
         if masks:
             self._unsaved = index, masks
 
@@ -77,7 +78,7 @@ class Identities:
             return np.inf, {}
         if self._unsaved and self._unsaved[0] == closest:
             return gap, self._unsaved[1]
-        row = context.project.frame(context.row.uuid, closest)
+        row = context.visible_frame(closest)
         return gap, context.project.masks(row) if row else {}
 
 

@@ -39,6 +39,8 @@ def edit(project: Project, lesion: Lesion, field: str, text: str) -> Change:
     row_changes = []
     if field in CHOICES and value:
         listed = {choice.casefold(): choice for choice in project.choices(field)}
+        if field == "paris" and f"0-{value}".casefold() in listed:
+            value = f"0-{value}"  # people leave this out, as in "Is"
         if value.casefold() not in listed:
             row_changes.append(RowChange(None, Term(field, value)))
         value = listed.get(value.casefold(), value)

@@ -1,4 +1,4 @@
-"""What a person says of stretches of time. None of it checks a frame or touches a mask."""
+"""What a person says of stretches of time. None of it checks a frame or changes a mask."""
 
 import uuid
 from collections.abc import Iterable, Sequence
@@ -8,18 +8,19 @@ from polypengine.errors import UserError
 from polypengine.review.findings import Finding
 from polypengine.review.poor_frames import Stretch
 from polypstudio.editing.context import EditContext, new_lesion
-from polypstudio.project.policy import FramePolicy
 from polypstudio.project.rows import (
     ACCEPTED,
     LANDMARKS,
     REJECTED,
     SIGHTED,
     Change,
+    FrameRow,
     Lesion,
     Mark,
     RowChange,
 )
-from polypstudio.project.store import Project
+
+_PASSAGE = ACCEPTED, SIGHTED
 
 
 def _mark(
@@ -73,6 +74,7 @@ def accept(
         *(RowChange(None, one) for one in made),
         *_verdicts(context, items, ACCEPTED, lesion),
     )
+    row_changes += tuple(_reverted(context, row_changes))
     return Change("accept a finding", row_changes, context.row.uuid, items[0].best)
 
 
@@ -86,36 +88,57 @@ def reject(context: EditContext, items: Sequence[Finding | Mark]) -> Change:
 
 
 def sight(context: EditContext, index: int, *, is_first: bool) -> tuple[str, Change]:
-    """Mark a lesion's first or last frame. Returns the lesion too, which may be new."""
-    marks = context.project.marks(context.row.uuid, SIGHTED)
-    own = [mark for mark in marks if mark.lesion == context.selected]
-    if is_first:
-        old = next((mark for mark in own if index <= mark.last), None)
-    else:
-        old = next((mark for mark in reversed(own or marks) if mark.first <= index), None)
-        if old is None:
-            raise UserError("Mark the lesion's first frame before its last.")
+    """Make this a lesion's first or last frame. Returns the lesion too, which may be new."""
     row_changes = []
-    if old is None:
-        # A selected lesion whose stretch is over is not the one that starts here.
-        lesion = None if own else context.selected
-        if lesion is None:
-            row_changes.append(
-                RowChange(None, made := new_lesion(context.project, context.row.uuid))
-            )
-            lesion = made.uuid
-        mark = _mark(context, SIGHTED, index, index, index, lesion)
+    if moved := _passage_marks(context, index, is_first):
+        lesion = moved[0].lesion
+        for old in moved:
+            first, last = (index, old.last) if is_first else (old.first, index)
+            best = (first + last) // 2 if old.kind == SIGHTED else min(max(old.best, first), last)
+            row_changes.append(RowChange(old, replace(old, first=first, last=last, best=best)))
+    elif not is_first:
+        raise UserError("Mark the lesion's first frame before its last.")
     else:
-        first, last = (index, old.last) if is_first else (old.first, index)
-        mark = replace(old, first=first, last=last, best=(first + last) // 2)
-    row_changes += [RowChange(old, mark)] * (old != mark)
-    policy = FramePolicy.of(context.project, context.row)
-    within = context.project.frames(context.row.uuid, range(mark.first, mark.last + 1))
-    row_changes += [RowChange(f, None) for f in within if policy.reverts_when_lesion_marked(f)]
-    assert mark.lesion is not None
-    return mark.lesion, Change(
-        "mark a lesion's frames", tuple(row_changes), context.row.uuid, index
-    )
+        # A selected lesion whose passage is over is not the one that starts here.
+        is_over = any(m.lesion == context.selected for m in context.visible_marks(*_PASSAGE))
+        lesion = None if is_over else context.selected
+        if lesion is None:
+            made = new_lesion(context.project, context.row.uuid)
+            row_changes, lesion = [RowChange(None, made)], made.uuid
+        row_changes.append(RowChange(None, _mark(context, SIGHTED, index, index, index, lesion)))
+    row_changes += _reverted(context, row_changes)
+    row_changes = [change for change in row_changes if change.before != change.after]
+    assert lesion is not None
+    return lesion, Change("mark a lesion's frames", tuple(row_changes), context.row.uuid, index)
+
+
+def _passage_marks(context: EditContext, index: int, is_first: bool) -> list[Mark]:
+    """The marks of one lesion whose first or last frame should move to ``index``."""
+    marks = context.visible_marks(*_PASSAGE)
+    own = [mark for mark in marks if mark.lesion == context.selected]
+    if is_first and context.selected and not own:
+        return []  # the user chose a lesion that has no passage yet
+    here = [mark for mark in marks if mark.first <= index <= mark.last]
+    if is_first:
+        nearest = [mark for mark in own if index <= mark.last][:1]
+    else:
+        unfinished = own or [mark for mark in marks if mark.kind == SIGHTED]
+        nearest = [mark for mark in unfinished if mark.first <= index][-1:]
+    for chosen in (nearest, here[-1:]) if own else (here[-1:], nearest):
+        if chosen:
+            return [mark for mark in here if mark.lesion == chosen[0].lesion] or chosen
+    return []
+
+
+def _reverted(context: EditContext, row_changes: Sequence[RowChange]) -> list[RowChange]:
+    """The changes that take back the labels which these new passages contradict."""
+    policy = context.policy()
+    frames: dict[int, FrameRow] = {}
+    for _, mark in row_changes:
+        if isinstance(mark, Mark):
+            within = context.project.frames(context.row.uuid, range(mark.first, mark.last + 1))
+            frames |= {f.frame: f for f in within if policy.reverts_when_lesion_marked(f)}
+    return [RowChange(frame, None) for frame in frames.values()]
 
 
 def set_landmark(context: EditContext, kind: str, index: int) -> Change:
@@ -136,7 +159,7 @@ def set_landmark(context: EditContext, kind: str, index: int) -> Change:
 
 
 def mark_poor(context: EditContext, stretches: Iterable[Stretch]) -> Change:
-    covered = FramePolicy.of(context.project, context.row).poor
+    covered = context.policy().poor
     new = [
         _mark(context, kind, first, last, first)
         for kind, first, last in stretches
@@ -147,11 +170,8 @@ def mark_poor(context: EditContext, stretches: Iterable[Stretch]) -> Change:
     )
 
 
-def clear(project: Project, recording: str, frames: range) -> Change:
-    """Remove every mark that touches these frames."""
-    marks = [
-        m for m in project.marks(recording) if m.first < frames.stop and m.last >= frames.start
-    ]
-    return Change(
-        "clear marks", tuple(RowChange(mark, None) for mark in marks), recording, frames[0]
-    )
+def clear(context: EditContext, frames: range) -> Change:
+    """Remove every mark in view that touches these frames."""
+    marks = [m for m in context.visible_marks() if m.first < frames.stop and m.last >= frames.start]
+    row_changes = tuple(RowChange(mark, None) for mark in marks)
+    return Change("clear marks", row_changes, context.row.uuid, frames[0])

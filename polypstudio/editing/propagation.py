@@ -8,7 +8,6 @@ from polypengine.assist.propagation import open_stretch
 from polypengine.errors import UserError
 from polypengine.masks.packing import pack, unpack
 from polypstudio.editing.context import EditContext
-from polypstudio.project.policy import FramePolicy
 from polypstudio.project.rows import Change, MaskRow, Origin, State
 
 Track: TypeAlias = Callable[[range, Mask, Mask | None], Iterable[tuple[int, Mask | None]]]
@@ -23,7 +22,7 @@ def propagate_lesions(
     model: str,
     within: range | None = None,
 ) -> Change:
-    """Carry the selected lesion, or all, from a checked frame up to the next ones that are decided.
+    """Propagate the selected lesion, or all, from a checked frame up to the next checked ones.
 
     Where that next frame has the lesion too, both ends are used.
     """
@@ -35,13 +34,13 @@ def propagate_lesions(
         raise UserError("Propagation starts from a mask that you have corrected or approved.")
     if context.row.stills:
         raise UserError("These are unrelated stills, so there is nothing to propagate to.")
-    decided = FramePolicy.of(project, context.row).checked
+    checked = context.policy().checked.copy()
     if within is not None:
-        decided[: within.start] = decided[within.stop :] = True
+        checked[: within.start] = checked[within.stop :] = True
 
     rows: dict[int, dict[str, MaskRow]] = {}
     for step in steps:
-        frames = open_stretch(decided, index, step)
+        frames = open_stretch(checked, index, step)
         far = project.frame(recording, frames.stop)
         ends = project.masks(far) if far and far.state.checked and far.size == source.size else {}
         for lesion, start in given.items():

@@ -1,14 +1,25 @@
-"""Verdicts on whole frames, one at a time or a stretch at once."""
+"""Labels for whole frames, one at a time or a stretch at once. The frame policy says which."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
+from polypengine.arrays import Mask
 from polypengine.masks.packing import pack
 from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypstudio.editing.context import EditContext
 from polypstudio.editing.draft import Proposal
 from polypstudio.editing.identity import Identities
-from polypstudio.project.policy import FramePolicy
-from polypstudio.project.rows import SIGHTED, Change, Origin, RowChange, State
+from polypstudio.project.rows import Change, Origin, RowChange, State
+
+_FRAMES_A_QUERY = 2000
+
+
+def frames_where(chosen: Mask, frames: range) -> list[int]:
+    return [
+        frames.start + place
+        for place in np.flatnonzero(chosen[frames.start : frames.stop]).tolist()
+    ]
 
 
 def _origin(frames: range) -> Origin:
@@ -21,73 +32,75 @@ def approve(
     propose: Callable[[int], Proposal],
     on_progress: OnProgress = ignore_progress,
 ) -> Change:
-    """Copy the proposals into the project. Frames that a person decided stay as they are.
-
-    So do those where a person sighted a lesion and the model shows none.
-    """
-    policy = FramePolicy.of(context.project, context.row)
-    sighted, rejected = policy.marked(SIGHTED), policy.rejected
-    origin, identities = _origin(frames), Identities(context)
-    row_changes: list[RowChange] = []
-    for done, index in enumerate(frames):
-        on_progress(Progress("Approving frames", done, len(frames)))
-        stored = context.project.frame(context.row.uuid, index)
-        if stored is not None and stored.state.checked:
-            continue
-        if stored is None:
-            proposal = propose(index)
-            masks = {} if rejected[index] else identities.share_out(index, proposal.mask)
-            model = proposal.model
-        else:
+    """Approve the masks that these frames show. A frame that shows none is left as it is."""
+    policy, origin, identities = context.policy(), _origin(frames), Identities(context)
+    approvable = policy.approvable_in_bulk if len(frames) > 1 else policy.approvable
+    indices, row_changes = frames_where(approvable, frames), []
+    for done, index in enumerate(indices):
+        on_progress(Progress("Finding the masks", done, len(indices)))
+        if stored := context.project.frame(context.row.uuid, index):
             masks, model = context.project.masks(stored), stored.model
-        if sighted[index] and not masks:
-            continue
-        identities.saw(index, masks)
-        rows = context.mask_rows(
-            index, {lesion: pack(mask) for lesion, mask in masks.items()}, origin
-        )
-        frame = context.frame_row(index, State.APPROVED if rows else State.NO_POLYP, origin, model)
-        row_changes += context.replace_frame(index, frame, rows)
+        else:
+            proposal = propose(index)
+            masks, model = identities.share_out(index, proposal.mask), proposal.model
+        identities.remember(index, masks)
+        if rows := context.mask_rows(index, {k: pack(mask) for k, mask in masks.items()}, origin):
+            frame = context.frame_row(index, State.APPROVED, origin, model)
+            row_changes += context.replace_frame(index, frame, rows)
     made = [RowChange(None, lesion) for lesion in identities.made]
     return Change("approve", (*made, *row_changes), context.row.uuid, frames[0])
+
+
+def confirm_empty(context: EditContext, frames: range, seen: Sequence[int], model: str) -> Change:
+    """Give "no polyp" to the ``seen`` frames, which a person was shown with no mask on them."""
+    policy = context.policy()
+    allowed = policy.may_be_confirmed_empty if len(frames) > 1 else ~policy.in_passage
+    rows = [
+        context.frame_row(index, State.NO_POLYP, _origin(frames), model)
+        for index in seen
+        if policy.unreviewed[index] and allowed[index]
+    ]
+    return Change("approve", tuple(RowChange(None, r) for r in rows), context.row.uuid, frames[0])
 
 
 def mark(
     context: EditContext,
     frames: range,
     state: State,
-    keep_masks: bool = False,
     on_progress: OnProgress = ignore_progress,
+    *,
+    keep: Mask | None = None,
 ) -> Change:
-    """Mark frames "no polyp" or "unusable". ``keep_masks`` passes over those with checked masks.
-
-    "No polyp" on a stretch also passes over frames where a person sighted a lesion.
-    """
-    spared = FramePolicy.of(context.project, context.row).marked(SIGHTED) & (
-        state == State.NO_POLYP and len(frames) > 1
-    )
-    row_changes: list[RowChange] = []
-    for done, index in enumerate(frames):
-        on_progress(Progress("Marking frames", done, len(frames)))
-        stored = context.project.frame(context.row.uuid, index)
-        before = stored.state if stored else State.UNREVIEWED
-        if (
-            before != state
-            and not spared[index]
-            and not (keep_masks and before in (State.APPROVED, State.CORRECTED))
-        ):
-            row_changes += context.replace_frame(
-                index, context.frame_row(index, state, _origin(frames))
-            )
-    return Change(f"mark {state.label.lower()}", tuple(row_changes), context.row.uuid, frames[0])
+    """Mark frames "no polyp" or "unusable", except for those that the user chose to ``keep``."""
+    policy = context.policy()
+    chosen = policy.markable_in_bulk(state) if len(frames) > 1 else policy.markable(state)
+    chosen = chosen if keep is None else chosen & ~keep
+    row_changes = tuple(_replaced(context, frames, chosen, state, on_progress))
+    return Change(f"mark {state.label.lower()}", row_changes, context.row.uuid, frames[0])
 
 
 def revert(
     context: EditContext, frames: range, on_progress: OnProgress = ignore_progress
 ) -> Change:
     """Make frames unreviewed again, so that they show the model's mask."""
-    row_changes: list[RowChange] = []
-    for done, index in enumerate(frames):
-        on_progress(Progress("Clearing frames", done, len(frames)))
-        row_changes += context.replace_frame(index, None)
-    return Change("go back to the model's mask", tuple(row_changes), context.row.uuid, frames[0])
+    chosen = context.policy().markable(State.UNREVIEWED)
+    row_changes = tuple(_replaced(context, frames, chosen, State.UNREVIEWED, on_progress))
+    return Change("go back to the model's mask", row_changes, context.row.uuid, frames[0])
+
+
+def _replaced(
+    context: EditContext, frames: range, chosen: Mask, state: State, on_progress: OnProgress
+) -> Iterator[RowChange]:
+    """Give the chosen frames a state that has no masks."""
+    project, recording, origin = context.project, context.row.uuid, _origin(frames)
+    for done in range(0, len(frames), _FRAMES_A_QUERY):
+        on_progress(Progress("Going through the frames", done, len(frames)))
+        part = frames[done : done + _FRAMES_A_QUERY]
+        stored = {frame.frame: frame for frame in project.frames(recording, part)}
+        for index in frames_where(chosen, part):
+            before, after = stored.get(index), None
+            if state != State.UNREVIEWED:
+                after = context.frame_row(index, state, origin, begun_from=[before])
+            yield RowChange(before, after)
+        masks = project.mask_rows_within(recording, part)
+        yield from (RowChange(row, None) for row in masks if chosen[row.frame])

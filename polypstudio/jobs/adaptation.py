@@ -17,10 +17,9 @@ from filelock import FileLock, Timeout
 
 from polypengine.adaptation.plan import default_plan, share_done
 from polypengine.adaptation.pool import POOL
-from polypengine.errors import UserError, describe
 from polypengine.progress import Progress
 from polypengine.training.checkpoints import checkpoint_dir
-from polypstudio.log import note_fault, start_log
+from polypstudio.log import explain, start_log
 from polypstudio.paths import models_folder
 from polypstudio.predictions.models import SUFFIX, source_model
 
@@ -29,6 +28,8 @@ _BELOW_NORMAL = 0x4000
 
 @dataclass(frozen=True)
 class AdaptRequest:
+    """What the child process is asked to do."""
+
     project: Path | None
     """None to resume the run that was to write ``out``."""
     model: Path
@@ -59,7 +60,10 @@ def discard(out: Path) -> None:
 
 
 class AdaptationJob:
-    """Starts at once. Call `poll` now and then until it has `ended`."""
+    """One adaptation in a child process. It starts at once.
+
+    Call `poll` now and then until it has `ended`.
+    """
 
     def __init__(self, request: AdaptRequest, on_gpu: bool) -> None:
         self.request, self.ended = request, False
@@ -98,6 +102,10 @@ class AdaptationJob:
         self.process.join()
         self._pipe.close()
         self.ended = True
+
+    def abandon(self) -> None:
+        self.stop()
+        discard(self.request.out)
 
     def _take(self, kind: str, value: Progress | str) -> None:
         if isinstance(value, Progress):
@@ -151,7 +159,5 @@ def _work(request: AdaptRequest, pipe: Connection) -> None:
                 adapt(sources, request.model, start, request.out, plan, device, on_progress)
     except Timeout:
         send("error", "Another window is adapting a model; wait for it to finish.")
-    except (UserError, OSError) as error:
-        send("error", describe(error))
     except Exception as error:
-        send("error", f"{describe(error)}. {note_fault(error)}")
+        send("error", explain(error))

@@ -1,44 +1,45 @@
-"""The inference thread: the frame on screen first, then those ahead, then the whole recording."""
+"""Background analysis: the frame on screen first, then those ahead, then the whole recording."""
 
-import gc
 import math
 import os
-import threading
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from polypengine.errors import UserError, describe
 from polypengine.inference.plan import Step
 from polypengine.inference.prediction import PatchAttention, Prediction
 from polypengine.inference.summary import EXACT
 from polypstudio.jobs.analysis_queue import AnalysisQueue
-from polypstudio.log import note_fault
+from polypstudio.jobs.model_service import Background, ModelService
+from polypstudio.jobs.worker import Job, Worker
 from polypstudio.predictions.analysed import AnalysedRecording
-from polypstudio.predictions.model_choice import ModelChoice
 
 if TYPE_CHECKING:
-    from polypengine.inference.segmenter import Segmenter
     from polypstudio.jobs.recording_analysis import RecordingAnalysis
 
-_AHEAD_WHEN_PAUSED = 12
+_FRAMES_AHEAD_WHEN_PAUSED = 12
 
 
 @dataclass(frozen=True)
-class Analysed:
+class FrameResult:
+    """One frame's prediction. It names its recording and frame, so it cannot land on another."""
+
     analysed: AnalysedRecording
     index: int
     prediction: Prediction
     attention: PatchAttention | None
 
 
-class Status(NamedTuple):
+class AnalyserStatus(NamedTuple):
+    """What the status bar says of the model."""
+
     device: str | None = None
-    """None until the model has loaded."""
+    """The device's name, or None until the model has loaded."""
+    on_gpu: bool = False
     rate: float = 0.0
     """Frames a second; zero when idle."""
     failed: bool = False
@@ -46,7 +47,7 @@ class Status(NamedTuple):
 
 @dataclass(frozen=True)
 class Focus:
-    """What the viewer is looking at."""
+    """The frame that the user is looking at."""
 
     index: int = 0
     playback_rate: float = 0.0
@@ -55,162 +56,155 @@ class Focus:
 
 
 class Analyser:
-    """Its callbacks run on its own thread."""
+    """Fills the prediction cache on a worker, whose thread also runs the callbacks."""
 
     def __init__(
         self,
-        model: ModelChoice,
-        on_result: Callable[[Analysed], None],
-        on_status: Callable[[Status], None],
-        on_notice: Callable[[str], None],
+        service: ModelService,
+        on_result: Callable[[FrameResult], None],
+        on_status: Callable[[AnalyserStatus], None],
+        on_error: Callable[[Exception], None],
     ) -> None:
-        self._model = model
-        self._on_result, self._on_status, self._on_notice = on_result, on_status, on_notice
-        self._changed = threading.Event()
-        self._subject: AnalysedRecording | None = None
-        self._backlog: AnalysisQueue | None = None
+        self._service, self._on_result = service, on_result
+        self._on_status, self._on_error = on_status, on_error
+        self._worker = Worker("analyser", self._fail)
+        self.started = self._failed = False
+        self._analysed: AnalysedRecording | None = None
+        self._queue: AnalysisQueue | None = None
         self._focus = Focus()
-        self._resting, self._yielding, self._stopping = 0, False, False
-        self.drawing = False
-        """Whether the user is drawing, which needs a core as playback does."""
-        self._seconds = 0.0
-        self._thread = threading.Thread(target=self._run, name="analyser", daemon=True)
-
-    @property
-    def started(self) -> bool:
-        return self._thread.ident is not None
+        # Only the worker's thread touches the rest.
+        self._viewed: RecordingAnalysis | None = None
+        self._queue_in_hand: AnalysisQueue | None = None
+        self._queued_steps = self._steps_of(None)
+        self._attended: Focus | None = None
+        self._seconds_a_frame, self._threads = 0.0, 0
+        service.on_background_changed.append(self._wake)
 
     def start(self) -> None:
-        if not self.started:
-            self._thread.start()
+        self.started = True
+        self._wake()
 
     def stop(self) -> None:
-        """Finish the frame in hand, write the cache and end the thread."""
-        self._stopping = True
-        self._changed.set()
-        if self.started:
-            self._thread.join()
+        """The frame in hand is finished and the cache is written, after this has returned."""
+        self._worker.stop(self._release)
 
     def watch(self, analysed: AnalysedRecording | None) -> None:
-        self._subject = analysed
-        self._changed.set()
+        self._analysed = analysed
+        self._wake()
 
-    def work_through(self, backlog: AnalysisQueue | None) -> None:
+    def work_through(self, queue: AnalysisQueue | None) -> None:
         """Analyse these recordings whenever the one in view needs nothing urgently."""
-        self._backlog = backlog
-        self._changed.set()
+        self._queue = queue
+        self._wake()
 
     def focus(self, focus: Focus) -> None:
         self._focus = focus
-        self._changed.set()
+        self._wake()
 
-    def give_way(self, yielding: bool) -> None:
-        """Analyse only what the viewer needs, while a long job has the machine."""
-        if yielding != self._yielding:
-            self._yielding = yielding
-            self._changed.set()
+    def _wake(self) -> None:
+        if self.started and not self._failed:
+            self._worker.submit(self._serve)
 
-    @contextmanager
-    def resting(self) -> Iterator[None]:
-        """Leave the machine to another job for a while."""
-        self._resting += 1
-        try:
-            yield
-        finally:
-            self._resting -= 1
-            self._changed.set()
+    def _fail(self, error: Exception) -> None:
+        self._failed = True
+        self._on_status(AnalyserStatus(failed=True))
+        self._on_error(error)
 
-    def _run(self) -> None:
-        try:
-            segmenter = self._model.load(self._on_notice)
-            # A full collection of all that torch imports would stop every thread for 340 ms.
-            gc.freeze()
-            self._serve(segmenter)
-        except Exception as error:
-            where = "" if isinstance(error, UserError) else f". {note_fault(error)}"
-            self._on_status(Status(failed=True))
-            self._on_notice(f"Analysis has stopped: {describe(error)}{where}")
-
-    def _serve(self, segmenter: "Segmenter") -> None:
+    def _serve(self, job: Job[None]) -> None:
         import torch
 
+        if self._failed:
+            return
+        if not self._threads:
+            self._report(0.0)
+            self._threads = torch.get_num_threads()
+        self._follow_requests()
+        while not job.interrupted.is_set():
+            focus = self._focus
+            if (chosen := self._next_step(focus)) is None:
+                if self._viewed:
+                    self._viewed.flush()
+                self._report(0.0)
+                return
+            # Playback and drawing need a core of their own.
+            spare = max(1, (os.cpu_count() or 2) - 1)
+            watched = focus.playback_rate or self._service.drawing
+            torch.set_num_threads(min(self._threads, spare) if watched else self._threads)
+            self._analyse(*chosen)
+
+    def _follow_requests(self) -> None:
         from polypstudio.jobs.recording_analysis import RecordingAnalysis
 
-        def backlog_steps(
-            backlog: AnalysisQueue | None,
-        ) -> Generator[tuple[RecordingAnalysis, Step], None, None]:
-            for analysed, coarse in backlog.turns() if backlog else ():
-                with closing(RecordingAnalysis(analysed, segmenter, self._on_notice)) as work:
-                    yield from ((work, step) for step in work.steps(coarse=coarse))
+        analysed, queue, viewed = self._analysed, self._queue, self._viewed
+        if analysed is not (viewed.analysed if viewed else None):
+            if viewed:
+                viewed.close()
+            self._viewed = RecordingAnalysis(analysed, self._service) if analysed else None
+        if queue is not self._queue_in_hand:
+            self._queued_steps.close()
+            self._queue_in_hand, self._queued_steps = queue, self._steps_of(queue)
 
-        threads, spare = torch.get_num_threads(), max(1, (os.cpu_count() or 2) - 1)
-        viewed: RecordingAnalysis | None = None
-        backlog, others, attended = None, backlog_steps(None), None
-        self._on_status(Status(segmenter.device_name))
-        while True:
-            self._changed.clear()
-            analysed, focus = None if self._stopping else self._subject, self._focus
-            if analysed is not (viewed.analysed if viewed else None):
-                if viewed:
-                    viewed.close()
-                viewed = (
-                    RecordingAnalysis(analysed, segmenter, self._on_notice) if analysed else None
-                )
-            if self._stopping or backlog is not self._backlog:
-                others.close()
-                backlog = self._backlog
-                others = backlog_steps(backlog)
-            if self._stopping:
-                break
+    def _steps_of(
+        self, queue: AnalysisQueue | None
+    ) -> Generator[tuple["RecordingAnalysis", Step], None, None]:
+        from polypstudio.jobs.recording_analysis import RecordingAnalysis
 
-            job = None
-            if viewed and not self._resting:
-                if (
-                    focus.wants_attention
-                    and focus is not attended
-                    and focus.index < len(viewed.unreadable)
-                ):
-                    attended, job = focus, (viewed, Step((focus.index,), coarse=False))
-                elif step := self._urgent(focus, viewed):
-                    job = viewed, step
-            if job is None and not self._resting and not self._yielding:
-                if viewed and (step := viewed.next_step(coarse=True)):
-                    job = viewed, step
-                job = job or next(others, None)
-                if job is None and viewed and (step := viewed.next_step(coarse=False)):
-                    job = viewed, step
-            if job is None:
-                if viewed:
-                    viewed.flush()
-                self._on_status(Status(segmenter.device_name))
-                self._changed.wait()
-                continue
+        for analysed, coarse in queue.turns() if queue else ():
+            with closing(RecordingAnalysis(analysed, self._service)) as analysis:
+                yield from ((analysis, step) for step in analysis.steps(coarse=coarse))
 
-            # Playback and drawing need a core of their own.
-            watched = focus.playback_rate or self.drawing
-            torch.set_num_threads(min(threads, spare) if watched else threads)
-            (work, step), began = job, time.monotonic()
-            if analyses := work.analyse(step):
-                took = (time.monotonic() - began) / len(analyses)
-                self._seconds = 0.9 * self._seconds + 0.1 * took if self._seconds else took
-                for index, one in analyses.items():
-                    self._on_result(Analysed(work.analysed, index, one.prediction, one.attention))
-                self._on_status(Status(segmenter.device_name, 1 / max(self._seconds, 1e-6)))
-        torch.set_num_threads(threads)
+    def _next_step(self, focus: Focus) -> tuple["RecordingAnalysis", Step] | None:
+        viewed, allowed = self._viewed, self._service.background
+        if viewed and allowed != Background.NOTHING:
+            in_range = focus.index < len(viewed.unreadable)
+            if focus.wants_attention and focus is not self._attended and in_range:
+                self._attended = focus
+                return viewed, Step((focus.index,), coarse=False)
+            if step := self._urgent(focus, viewed):
+                return viewed, step
+        if allowed != Background.EVERYTHING:
+            return None
+        if viewed and (step := viewed.next_step(coarse=True)):
+            return viewed, step
+        if queued := next(self._queued_steps, None):
+            return queued
+        return (viewed, step) if viewed and (step := viewed.next_step(coarse=False)) else None
 
-    def _urgent(self, focus: Focus, work: "RecordingAnalysis") -> Step | None:
-        """The next frames that the viewer will need and the model can deliver in time."""
-        first, count = focus.index, _AHEAD_WHEN_PAUSED
+    def _urgent(self, focus: Focus, analysis: "RecordingAnalysis") -> Step | None:
+        """The next frames that the user will need and the model can deliver in time."""
+        first, count = focus.index, _FRAMES_AHEAD_WHEN_PAUSED
         if focus.playback_rate:
-            shown_per_result = focus.playback_rate * self._seconds
+            shown_per_result = focus.playback_rate * self._seconds_a_frame
             if shown_per_result > 1:
                 return None  # chasing the playhead would only analyse frames that have gone
-            first, count = (
-                first + math.ceil((2 + work.batch) * shown_per_result),
-                math.ceil(2 * focus.playback_rate),
-            )
+            first += math.ceil((2 + analysis.batch) * shown_per_result)
+            count = math.ceil(2 * focus.playback_rate)
         ahead = np.s_[first : first + count + 1]
-        lacking = (work.analysed.cache.quality[ahead] < EXACT) & ~work.unreadable[ahead]
+        lacking = (analysis.analysed.cache.quality[ahead] < EXACT) & ~analysis.unreadable[ahead]
         waiting = (first + np.flatnonzero(lacking)).tolist()
-        batch = 1 if focus.index in waiting else work.batch  # the frame on screen goes alone
+        batch = 1 if focus.index in waiting else analysis.batch  # the frame on screen goes alone
         return Step(tuple(waiting[:batch]), coarse=False) if waiting else None
+
+    def _analyse(self, analysis: "RecordingAnalysis", step: Step) -> None:
+        began = time.monotonic()
+        if results := analysis.analyse(step):
+            took = (time.monotonic() - began) / len(results)
+            self._seconds_a_frame = 0.9 * (self._seconds_a_frame or took) + 0.1 * took
+            for index, one in results.items():
+                self._on_result(
+                    FrameResult(analysis.analysed, index, one.prediction, one.attention)
+                )
+            self._report(1 / max(self._seconds_a_frame, 1e-6))
+
+    def _report(self, rate: float) -> None:
+        segmenter = self._service.segmenter()
+        self._on_status(AnalyserStatus(segmenter.device_name, segmenter.device.type != "cpu", rate))
+
+    def _release(self) -> None:
+        if self._viewed:
+            self._viewed.close()
+        self._queued_steps.close()
+        if self._threads:
+            import torch
+
+            torch.set_num_threads(self._threads)

@@ -1,29 +1,26 @@
-"""Analysing a whole project: the coarse pass over every recording first, then every frame."""
+"""Analysing a whole project: a first look at every recording, and then every frame of each."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from polypengine.errors import UserError, describe
 from polypengine.inference.summary import EXACT
-from polypengine.progress import ignore_progress
+from polypstudio.jobs.model_service import ModelService
 from polypstudio.predictions.analysed import AnalysedRecording, open_analysed
-from polypstudio.predictions.model_choice import ModelChoice
-from polypstudio.project.links import Link, locate
-from polypstudio.project.opening import open_indexed
+from polypstudio.project.opening import open_project_recording
+from polypstudio.project.store import Project
 
 
 class AnalysisQueue:
-    """It keeps no state of its own on disk: what is in the cache is what has been done."""
+    """A project's recordings, in the order of analysis. The cache is its only record on disk."""
 
-    def __init__(
-        self, links: Sequence[Link], model: ModelChoice, on_notice: Callable[[str], None]
-    ) -> None:
-        self._links, self._model, self._on_notice = list(links), model, on_notice
-        self._left = {link.row.uuid: link.row.frame_count for link in links}
+    def __init__(self, project: Project, service: ModelService) -> None:
+        self._project, self._service, self._rows = project, service, project.recordings()
+        self._left = {row.uuid: row.frame_count for row in self._rows}
         self._current: tuple[str, AnalysedRecording] | None = None
         self.stage = "starting"
-        self.finished = False
+        self.finished = self.abandoned = False
 
     @property
     def frames_left(self) -> int:
@@ -33,23 +30,22 @@ class AnalysisQueue:
         return sum(self._left.values())
 
     def turns(self) -> Iterator[tuple[AnalysedRecording, bool]]:
-        """Each recording, one open at a time, and whether this is its coarse pass."""
+        """Each recording, one open at a time, and whether this is its first look."""
         for coarse in (True, False):
-            for number, link in enumerate(links := list(self._links), 1):
-                row = link.row
-                self.stage = (
-                    f"{'first look' if coarse else 'every frame'}, {number} of {len(links)}"
-                )
-                if not self.frames_left or not self._left[row.uuid]:
+            for number, stored in enumerate(self._rows, 1):
+                kind = "first look" if coarse else "every frame"
+                self.stage = f"{kind}, {number} of {len(self._rows)}"
+                if not self.frames_left or not self._left[stored.uuid]:
                     continue
                 try:
-                    with open_indexed(
-                        locate(link), ignore_progress, stills=bool(row.stills)
-                    ) as recording:
-                        analysed = open_analysed(recording, row.fingerprint, row.field, self._model)
+                    row, recording = open_project_recording(self._project, stored)
+                    model = self._service.model
+                    analysed = open_analysed(recording, row.fingerprint, row.field, model)
                 except (UserError, OSError) as error:
-                    self._on_notice(f"Not analysed: {describe(error)}")
-                    self._left[row.uuid] = 0
+                    if self.abandoned:  # the project has closed
+                        return
+                    self._service.on_notice(f"Not analysed: {describe(error)}")
+                    self._left[stored.uuid] = 0
                     continue
                 self._current = row.uuid, analysed
                 yield analysed, coarse

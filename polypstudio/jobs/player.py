@@ -13,19 +13,20 @@ from polypengine.errors import InputError
 from polypengine.inference.prediction import Prediction
 from polypengine.media.recording import Recording
 from polypengine.media.rewinder import Rewinder
+from polypstudio.jobs.worker import Worker
 from polypstudio.predictions.analysed import AnalysedRecording
 
-_LONGEST_PAUSE = 2.0
+_LONGEST_PAUSE_SECONDS = 2.0
 """A gap in a recording's timestamps is played as no more than this many seconds."""
-_STEP = 3
+_STEP_FRAMES = 3
 """A move back by no more frames than this is a step, since a held key outruns the drawing."""
-_LATEST = 0.25
+_LONGEST_LAG_SECONDS = 0.25
 """A decoder that falls this many seconds behind plays slower, rather than ever jerkier."""
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """Show a frame, and with a ``speed`` play on from it. The newest request wins."""
+class PlayRequest:
+    """A request to show a frame, and with a ``speed`` to play on from it."""
 
     analysed: AnalysedRecording
     index: int
@@ -42,7 +43,7 @@ class Request:
 class Shown:
     """A frame with all that is drawn on it, so that the two cannot come apart."""
 
-    request: Request
+    request: PlayRequest
     index: int
     picture: Picture
     prediction: Prediction | None = None
@@ -53,73 +54,68 @@ class Shown:
 
 
 class Player:
-    def __init__(self, on_frame: Callable[[Shown], None]) -> None:
-        """``on_frame`` runs on the player's thread."""
-        self._on_frame = on_frame
-        self._changed = threading.Event()
-        self._request: Request | None = None
-        self._stopping = False
-        self._thread = threading.Thread(target=self._run, name="player", daemon=True)
-        self._thread.start()
+    """Decodes frames on a worker, whose thread also runs the callbacks."""
 
-    def submit(self, request: Request | None) -> None:
+    def __init__(
+        self, on_frame: Callable[[Shown], None], on_error: Callable[[Exception], None]
+    ) -> None:
+        self._on_frame, self._worker = on_frame, Worker("player", on_error)
+        self._open: tuple[Recording, Rewinder] | None = None
+        self._previous_index = 0
+
+    def submit(self, request: PlayRequest | None) -> None:
         """None lets go of the recording."""
-        self._request = request
-        self._changed.set()
+        self._worker.submit(lambda job: self._serve(request, job.interrupted))
 
     def stop(self) -> None:
-        self._stopping = True
-        self.submit(None)
-        self._thread.join()
+        self._worker.stop(self._release)
 
-    def _run(self) -> None:
-        source: Recording | None = None
-        reader: Rewinder | None = None
-        before = 0
-        while True:
-            self._changed.wait()
-            self._changed.clear()
-            request = self._request
-            wanted = request.analysed.recording if request else None
-            if wanted is not source:
-                if reader is not None:
-                    reader.close()
-                source, reader = wanted, None if wanted is None else Rewinder(wanted)
-            if request is not None and reader is not None:
-                self._on_frame(_fetch(reader, request, request.index))
-                if request.speed:
-                    self._play(reader, request)
-                elif 0 < before - request.index <= _STEP:
-                    reader.look_behind(request.index)
-                before = request.index
-            elif self._stopping:
-                return
+    def _release(self) -> None:
+        if self._open is not None:
+            self._open[1].close()
+        self._open = None
 
-    def _play(self, reader: Rewinder, request: Request) -> None:
+    def _serve(self, request: PlayRequest | None, interrupted: threading.Event) -> None:
+        if request is None:
+            self._release()
+            return
+        if self._open is None or self._open[0] is not request.analysed.recording:
+            self._release()
+            self._open = request.analysed.recording, Rewinder(request.analysed.recording)
+        reader = self._open[1]
+        self._on_frame(_fetch(reader, request, request.index))
+        if request.speed:
+            self._play(reader, request, interrupted)
+        elif 0 < self._previous_index - request.index <= _STEP_FRAMES:
+            reader.look_behind(request.index)
+        self._previous_index = request.index
+
+    def _play(self, reader: Rewinder, request: PlayRequest, interrupted: threading.Event) -> None:
         recording = request.analysed.recording
         frames = np.array(request.loop or range(request.index, len(recording)))
         if request.skip is not None and request.loop is None:
             frames = frames[~request.skip[frames] | np.isin(frames, frames[[0, -1]])]
         lengths = np.diff(recording.times, append=recording.times[-1] + 1 / recording.frame_rate)
         due = (
-            np.concatenate([[0], np.cumsum(lengths[frames].clip(max=_LONGEST_PAUSE))])
+            np.concatenate([[0], np.cumsum(lengths[frames].clip(max=_LONGEST_PAUSE_SECONDS))])
             / request.speed
         )
-        place, last = int(np.searchsorted(frames, request.index)), len(frames) - 1
+        last = len(frames) - 1
+        place = min(int(np.searchsorted(frames, request.index)), last)
         start = time.monotonic() - due[place]
-        while (place < last or request.loop) and not self._changed.is_set():
-            start = max(start, time.monotonic() - due[place] - _LATEST)
+        while (place < last or request.loop) and not interrupted.is_set():
+            start = max(start, time.monotonic() - due[place] - _LONGEST_LAG_SECONDS)
             if place == last:
                 place, start = 0, start + due[-1]
             else:
                 current = int(np.searchsorted(due, time.monotonic() - start, "right")) - 1
                 place = min(max(place + 1, current), last)
             shown = _fetch(reader, request, int(frames[place]))
-            if not self._changed.wait(start + due[place] - time.monotonic()):
+            if not interrupted.wait(start + due[place] - time.monotonic()):
                 self._on_frame(shown)
 
 
-def _fetch(reader: Rewinder, request: Request, index: int) -> Shown:
+def _fetch(reader: Rewinder, request: PlayRequest, index: int) -> Shown:
     reference = None
     if request.reference_interval is not None:
         with suppress(InputError):  # reported when that frame is shown

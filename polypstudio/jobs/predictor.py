@@ -8,21 +8,19 @@ from polypengine.arrays import Mask
 from polypengine.inference.modes import default_mode, open_stream
 from polypengine.inference.prediction import Prediction
 from polypengine.media.recording import Recording
+from polypstudio.jobs.model_service import ModelService
 from polypstudio.predictions.analysed import AnalysedRecording, open_analysed
-from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project.rows import RecordingRow
 
 if TYPE_CHECKING:
-    from polypengine.inference.segmenter import Segmenter
     from polypengine.inference.stream import FrameStream
 
 
 class Predictor:
-    """Takes what the cache has, and loads the model only if something is missing or coarse."""
+    """A source of exact predictions. It runs the model only for what the cache lacks."""
 
-    def __init__(self, model: ModelChoice, on_notice: Callable[[str], None]) -> None:
-        self._model, self._on_notice = model, on_notice
-        self._segmenter: Segmenter | None = None
+    def __init__(self, service: ModelService) -> None:
+        self._service, self._model = service, service.model
 
     @contextmanager
     def masks(
@@ -42,9 +40,9 @@ class Predictor:
             nonlocal stream
             prediction = analysed.cache.get(index)
             if prediction is None or prediction.coarse:
-                self._segmenter = segmenter = self._segmenter or self._model.load(self._on_notice)
+                segmenter = self._service.segmenter()
                 stream = stream or open_stream(
-                    default_mode(segmenter),
+                    self._model.mode or default_mode(segmenter),
                     segmenter,
                     reader.read,
                     len(reader),
@@ -56,7 +54,7 @@ class Predictor:
                     analysed.cache.put(index, prediction)
             return prediction
 
-        with analysed.recording.reader() as reader:
+        with self._service.user_waiting(), analysed.recording.reader() as reader:
             try:
                 yield predict
             finally:

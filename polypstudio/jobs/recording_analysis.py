@@ -1,6 +1,6 @@
-"""The analyser's hold on one recording: its reader, its plan and its cache."""
+"""The analysis of one recording, a batch at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -8,19 +8,21 @@ import numpy as np
 from polypengine.errors import InputError, describe
 from polypengine.inference.modes import default_mode, open_stream
 from polypengine.inference.plan import Step, coarse_pass, fine_pass
-from polypengine.inference.segmenter import Analysis, Segmenter
+from polypengine.inference.segmenter import Analysis
+from polypstudio.jobs.model_service import ModelService
 from polypstudio.predictions.analysed import AnalysedRecording
 
 
 class RecordingAnalysis:
-    def __init__(
-        self, analysed: AnalysedRecording, segmenter: Segmenter, on_notice: Callable[[str], None]
-    ) -> None:
-        self.analysed, self._on_notice, self._cutoff = analysed, on_notice, segmenter.header.cutoff
+    """A recording's reader, its plan of frames and its cache, for one thread."""
+
+    def __init__(self, analysed: AnalysedRecording, service: ModelService) -> None:
+        segmenter, self._on_notice = service.segmenter(), service.on_notice
+        self.analysed, self._cutoff = analysed, segmenter.header.cutoff
         self.unreadable = np.zeros(len(analysed.recording), np.bool_)
         self._reader = analysed.recording.reader()
         self._stream = open_stream(
-            default_mode(segmenter),
+            service.model.mode or default_mode(segmenter),
             segmenter,
             self._reader.read,
             len(self._reader),

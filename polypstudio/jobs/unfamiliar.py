@@ -1,31 +1,30 @@
-"""The thread that finds where a recording is unlike all that the model learnt from."""
+"""Finds where a recording is unlike everything that the model learnt from."""
 
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from polypengine.arrays import Floats, Mask
-from polypengine.errors import InputError, UserError, describe
+from polypengine.errors import InputError
 from polypengine.files import written_aside
 from polypengine.media.field_of_view import Box, find_field_of_view
-from polypstudio.log import note_fault
+from polypstudio.jobs.model_service import Background, ModelService
+from polypstudio.jobs.worker import Job, Worker
 from polypstudio.predictions.analysed import AnalysedRecording
-from polypstudio.predictions.model_choice import ModelChoice
-from polypstudio.predictions.models import source_model
 
-if TYPE_CHECKING:
-    from polypengine.uniam.familiarity import Familiarity
-
-_SAMPLES, _APART_SECONDS = 400, 0.5
+_SAMPLE_COUNT = 400
+_SAMPLE_GAP_SECONDS = 0.5
 _FILE = "unfamiliar.npz"
 
 
 class UnfamiliarMap(NamedTuple):
+    """One frame's commonness, patch by patch over ``box``. Below 1 a patch is unknown."""
+
     commonness: Floats
     box: Box
 
@@ -37,12 +36,14 @@ class UnfamiliarMap(NamedTuple):
 
 
 @dataclass(eq=False)
-class Unfamiliar:
+class UnfamiliarFrames:
+    """The maps of those frames of one recording that have been scored."""
+
     analysed: AnalysedRecording
     frames: dict[int, UnfamiliarMap] = field(default_factory=dict)
 
     def shares(self) -> Floats:
-        """Each frame's share of unknown patches; NaN for one that was not looked at."""
+        """Each frame's share of unknown patches; NaN for one that was not scored."""
         shares = np.full(len(self.analysed.recording), np.nan, np.float32)
         for index, one in list(self.frames.items()):
             shares[index] = (one.commonness < 1).mean()
@@ -50,85 +51,93 @@ class Unfamiliar:
 
 
 class UnfamiliarScanner:
-    """It looks at the frame on screen and at samples of the rest. Callbacks run on its thread."""
+    """Scores the current frame and a sample of the others for unfamiliar content, on a worker."""
 
     def __init__(
-        self, model: ModelChoice, on_found: Callable[[], None], on_notice: Callable[[str], None]
+        self,
+        service: ModelService,
+        on_found: Callable[[], None],
+        on_error: Callable[[Exception], None],
     ) -> None:
-        self._model, self._on_found, self._on_notice = model, on_found, on_notice
-        self.found: Unfamiliar | None = None
+        self._service, self._on_found, self._on_error = service, on_found, on_error
+        self._worker, self._failed = Worker("unfamiliar", self._fail), False
+        self.found: UnfamiliarFrames | None = None
         self._index: int | None = None
-        self._changed, self._stopping = threading.Event(), False
-        self._thread = threading.Thread(target=self._run, name="lookout", daemon=True)
+        self._scan: _Scan | None = None
+        service.on_background_changed.append(self._wake)
 
     def watch(self, analysed: AnalysedRecording | None, index: int | None) -> None:
-        """With no ``index`` the recording is playing, and keeps the machine."""
+        """With no ``index`` the recording is playing, and scoring waits."""
+        before = self.found, self._index
         if analysed is not (self.found.analysed if self.found else None):
-            self.found = Unfamiliar(analysed) if analysed else None
-        self._index = index
-        self._changed.set()
-        if analysed is not None and self._thread.ident is None:
-            self._thread.start()
+            self.found = UnfamiliarFrames(analysed) if analysed else None
+        self._index = index if analysed else None
+        if (self.found, self._index) != before:
+            self._wake()
 
     def stop(self) -> None:
-        self._stopping, self.found = True, None
-        self._changed.set()
-        if self._thread.ident is not None:
-            self._thread.join()
+        self.found = None
+        self._worker.stop(self._release)
 
-    def _run(self) -> None:
-        try:
-            from polypengine.devices import choose_device
-            from polypengine.uniam.familiarity import Familiarity
+    def _wake(self) -> None:
+        if (self.found or self._scan) and not self._failed:
+            self._worker.submit(self._serve)
 
-            source, device = source_model(self._model.path), choose_device(self._model.device)
-            familiarity = Familiarity(source, device)
-            while not self._stopping:
-                self._changed.wait()
-                self._changed.clear()
-                if found := self.found:
-                    self._survey(found, familiarity)
-        except Exception as error:
-            where = "" if isinstance(error, UserError) else f". {note_fault(error)}"
-            self._on_notice(f"Unfamiliar content cannot be shown: {describe(error)}{where}")
+    def _fail(self, error: Exception) -> None:
+        self._failed = True
+        self._on_error(error)
 
-    def _survey(self, found: Unfamiliar, familiarity: "Familiarity") -> None:
-        analysed, frames = found.analysed, found.frames
-        recording, path = analysed.recording, analysed.cache.folder / _FILE
-        with suppress(Exception), np.load(path) as kept:  # a damaged file only means looking again
-            rows = zip(kept["frames"].tolist(), kept["maps"], kept["boxes"].tolist(), strict=True)
-            frames |= {i: UnfamiliarMap(m.astype(np.float32), Box(*box)) for i, m, box in rows}
+    def _serve(self, job: Job[None]) -> None:
+        found, current = self.found, self._index
+        if found is not (self._scan.found if self._scan else None):
+            self._release()
+            self._scan = _Scan(found) if found else None
             self._on_found()
-        count = (
-            len(recording) if recording.stills else 1 + int(recording.times[-1] / _APART_SECONDS)
-        )
-        samples = (
-            np.linspace(0, len(recording) - 1, min(count, _SAMPLES)).round().astype(int).tolist()
-        )
-        known, tried = len(frames), set(frames)
-        with recording.reader() as reader:
-            while True:
-                self._changed.clear()
-                if self.found is not found:
-                    break
-                wanted = [] if self._index is None else [self._index, *samples]
-                index = next((one for one in wanted if one not in tried), None)
-                if index is None:
-                    self._changed.wait()
-                    continue
-                tried.add(index)
-                with suppress(InputError):
-                    picture, box = reader.read(index), analysed.field
-                    if box is None or picture.shape[1::-1] != reader.size:
-                        box = find_field_of_view([picture])
-                    frames[index] = UnfamiliarMap(familiarity.commonness(box.crop(picture)), box)
-                    self._on_found()
-        self._changed.set()
-        if len(frames) > known:
+        if (scan := self._scan) is None or current is None or self._failed:
+            return
+        for index in (current, *scan.samples):
+            if job.interrupted.is_set() or self._service.background == Background.NOTHING:
+                return
+            if index not in scan.tried:
+                self._service.with_fallback(partial(scan.score, self._service, index))
+                self._on_found()
+
+    def _release(self) -> None:
+        if self._scan is not None:
+            self._scan.close()
+        self._scan = None
+
+
+class _Scan:
+    """The scoring of one recording. Its maps are kept beside the recording's predictions."""
+
+    def __init__(self, found: UnfamiliarFrames) -> None:
+        self.found, recording = found, found.analysed.recording
+        self._path, self._reader = found.analysed.cache.folder / _FILE, recording.reader()
+        with suppress(Exception), np.load(self._path) as kept:  # if damaged, it is scored again
+            rows = zip(kept["frames"].tolist(), kept["maps"], kept["boxes"].tolist(), strict=True)
+            found.frames |= {i: UnfamiliarMap(m.astype(np.float32), Box(*b)) for i, m, b in rows}
+        self.tried, self._kept_count = set(found.frames), len(found.frames)
+        spaced = 1 + int(recording.times[-1] / _SAMPLE_GAP_SECONDS)
+        count = min(len(recording) if recording.stills else spaced, _SAMPLE_COUNT)
+        self.samples = np.linspace(0, len(recording) - 1, count).round().astype(int).tolist()
+
+    def score(self, service: ModelService, index: int) -> None:
+        familiarity = service.familiarity()
+        with suppress(InputError):  # the player reports a frame that cannot be read
+            picture, box = self._reader.read(index), self.found.analysed.field
+            if box is None or picture.shape[1::-1] != self._reader.size:
+                box = find_field_of_view([picture])
+            self.found.frames[index] = UnfamiliarMap(familiarity.commonness(box.crop(picture)), box)
+        self.tried.add(index)
+
+    def close(self) -> None:
+        self._reader.close()
+        if len(frames := self.found.frames) > self._kept_count:
             maps, boxes = zip(*frames.values(), strict=True)
             with suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with written_aside(path) as scratch:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                with written_aside(self._path) as scratch:
                     np.savez(
                         scratch, frames=list(frames), maps=np.array(maps, np.float16), boxes=boxes
                     )

@@ -15,6 +15,8 @@ from polypstudio.predictions.model_choice import ModelChoice
 
 @dataclass(frozen=True, eq=False)
 class AnalysedRecording:
+    """A recording with its field of view, and the cache of one model's predictions for it."""
+
     recording: Recording
     field: Box | None
     cache: PredictionCache

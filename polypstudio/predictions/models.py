@@ -14,6 +14,8 @@ SUFFIX = ".safetensors"
 
 
 class KnownModel(NamedTuple):
+    """A model file on this computer."""
+
     path: Path
     header: ModelHeader
     fingerprint: str

@@ -2,11 +2,14 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from polypengine.errors import InputError
 from polypstudio.paths import data_folder
 from polypstudio.project.database import SUFFIX
 from polypstudio.project.names import safe_name
+from polypstudio.project.opening import known_row
+from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 
 
@@ -18,16 +21,56 @@ def is_automatic(project: Project) -> bool:
     return project.path.parent == _folder()
 
 
-def path_for(recording: Path, fingerprint: str) -> Path:
-    """The same content always leads to the same project, and on to where Save As took it."""
-    ending = f"-{fingerprint[:12]}{SUFFIX}"
-    path = next(_folder().glob(f"*{ending}"), _folder() / f"{safe_name(recording.stem)}{ending}")
+class Place(NamedTuple):
+    """The project that a bare recording leads to. Its file may not exist yet."""
+
+    path: Path
+    missing_successor: Path | None = None
+    """Where Save As took that project, if it is no longer there."""
+
+
+def place_for(recording: Path, row: RecordingRow) -> Place:
+    """The same content always leads to the same project, and on to where Save As took it.
+
+    So does a file that has grown since its project was made. ``row`` describes the file as it is.
+    """
+    ending = f"-{row.fingerprint[:12]}{SUFFIX}"
+    if path := next(_folder().glob(f"*{ending}"), None):
+        return _followed(path)
+    for path in sorted(_folder().glob(f"*{SUFFIX}")):
+        for holder in dict.fromkeys([path, (place := _followed(path)).path]):
+            with suppress(InputError), Project.open(holder, read_only=True) as project:
+                if known_row(recording, row.fingerprint, project.recordings()):
+                    return place
+    return Place(_folder() / f"{safe_name(recording.stem)}{ending}")
+
+
+def set_successor(path: Path, successor: Path | None) -> None:
+    """Record where a project's work went on; with None, that it goes on in this file."""
+    with Project.open(path) as project:
+        if successor is not None:
+            with Project.open(successor, read_only=True) as other:
+                if other.setting("uuid") != project.setting("uuid"):
+                    raise InputError(successor, "this is another project, not the one that moved")
+        project.remember("continued_in", str(successor.absolute()) if successor else "")
+
+
+def _followed(path: Path) -> Place:
     visited = {path}
     with suppress(InputError):  # a damaged project is reported by whoever opens it
         while True:
             with Project.open(path, read_only=True) as project:
-                successor = Path(project.setting("continued_in") or path)
-            if successor in visited or not successor.is_file():
+                successor, identity = project.setting("continued_in"), project.setting("uuid")
+            if not successor or Path(successor) in visited:
                 break
-            visited.add(path := successor)
-    return path
+            if not _is_project(Path(successor), identity):
+                return Place(path, Path(successor))
+            visited.add(path := Path(successor))
+    return Place(path)
+
+
+def _is_project(path: Path, identity: str | None) -> bool:
+    """Another project may have taken the name. A damaged file is taken to be the right one."""
+    with suppress(InputError), Project.open(path, read_only=True) as project:
+        return project.setting("uuid") == identity
+    return path.is_file()

@@ -40,6 +40,7 @@ def connect(path: Path | str) -> sqlite3.Connection:
         # EXTRA also syncs the folder after the journal goes, so a commit outlasts a power cut.
         connection.execute("PRAGMA synchronous = EXTRA")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")  # a removed name leaves no bytes behind
         connection.execute("PRAGMA temp_store = MEMORY")  # nothing goes to a temporary folder
     except sqlite3.Error:
         connection.close()

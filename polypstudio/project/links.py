@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from polypengine.errors import InputError
-from polypengine.media.fingerprint import content_fingerprint, content_size
+from polypengine.media.fingerprint import content_fingerprint, content_size, prefix_fingerprint
 from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
@@ -78,7 +78,7 @@ def locate(wanted: Link, on_progress: OnProgress = ignore_progress) -> Path:
     """The recording's file: where it was, or else near there or near the project."""
     row, places, project_folder = wanted
     for place in places:
-        if _matches([row], place):
+        if _matches([row], place) or has_grown(row, place):
             return place
     for folder in dict.fromkeys([*(place.parent for place in places), project_folder]):
         if found := search(folder, [row], on_progress, limit=_NEARBY_ENTRIES):
@@ -87,6 +87,14 @@ def locate(wanted: Link, on_progress: OnProgress = ignore_progress) -> Path:
     if changed:
         raise MissingRecordingError(changed, "its content has changed since it joined the project")
     raise MissingRecordingError(places[-1] if places else row.name, "the recording is missing")
+
+
+def has_grown(row: RecordingRow, path: Path) -> bool:
+    """Whether the file begins with the recording's content and goes on, as a finished copy does."""
+    with suppress(OSError):
+        if not row.stills and path.is_file() and path.stat().st_size > row.content_size:
+            return prefix_fingerprint(path, row.content_size) == row.fingerprint
+    return False
 
 
 def search(

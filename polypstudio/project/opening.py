@@ -4,12 +4,14 @@ import json
 import os
 import uuid
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
+from polypengine.media.changes import RecordingChangedError
 from polypengine.media.fingerprint import content_fingerprint, content_size
 from polypengine.media.opening import open_recording
 from polypengine.media.recording import Recording
@@ -42,7 +44,8 @@ def open_project_recording(
     """Find the recording's file, open it, and check that its masks still fit its frames.
 
     ``known`` is a place to try first, or the recording if it is open already. It is returned
-    closed, and opens its file again when it is read.
+    closed, and opens its file again when it is read. If the file has only grown, the row that is
+    returned describes it as it is now.
     """
     if isinstance(known, Recording):
         recording = known
@@ -55,6 +58,14 @@ def open_project_recording(
             path, on_progress, stills=bool(row.stills), on_first_picture=on_first_picture
         )
     recording.close()
+    file = recording.watched
+    if file and file.size > row.content_size and links.has_grown(row, file.path):
+        count = max(len(recording), row.frame_count)
+        row = replace(row, fingerprint=file.fingerprint, content_size=file.size, frame_count=count)
+    elif file and file.fingerprint != row.fingerprint:
+        raise RecordingChangedError(
+            file.path, "its content has changed since it joined the project"
+        )
     if cause := _misalignment(project, row, recording):
         raise InputError(
             recording.path, f"this no longer decodes as when its masks were made: {cause}"
@@ -100,12 +111,18 @@ def is_demo(row: RecordingRow) -> bool:
     return row.fingerprint == _demo_fingerprint()
 
 
+def known_row(path: Path, fingerprint: str, known: Sequence[RecordingRow]) -> RecordingRow | None:
+    """The row for a file with this fingerprint, or for what the file was before it grew."""
+    same = (row for row in known if row.fingerprint == fingerprint)
+    return next(same, None) or next((row for row in known if links.has_grown(row, path)), None)
+
+
 def row_for(recording: Recording, known: Sequence[RecordingRow]) -> RecordingRow:
     """The known row with the same content, or else a new one under a free name."""
-    fingerprint = content_fingerprint(recording.path)
-    for row in known:
-        if row.fingerprint == fingerprint:
-            return row
+    file = recording.watched  # as it was when it was opened, since it may still be growing
+    fingerprint = file.fingerprint if file else content_fingerprint(recording.path)
+    if row := known_row(recording.path, fingerprint, known):
+        return row
     path = Path(os.path.abspath(recording.path))
     # A folder that is only called "images" goes by its parent's name.
     generic = path.is_dir() and path.name.lower() in ("images", "frames")
@@ -115,7 +132,7 @@ def row_for(recording: Recording, known: Sequence[RecordingRow]) -> RecordingRow
         str(uuid.uuid4()),
         unique_name(name, (row.name for row in known)),
         fingerprint,
-        content_size(path),
+        file.size if file else content_size(path),
         len(recording),
         *recording.size,
         recording.stills,

@@ -1,64 +1,66 @@
-"""Summaries that the window draws all the time, kept in step with each change."""
+"""One recording's states, marks and lesions in memory, as one reader may see them."""
 
-from collections import Counter, defaultdict
-
-import numpy as np
-
-from polypstudio.project.rows import Change, FrameRow, Mark, MaskRow, State
-from polypstudio.project.store import Project
-
-STATES = list(State)
-CODES = {state: code for code, state in enumerate(STATES)}
+from polypstudio.project.policy import FramePolicy, Reader
+from polypstudio.project.queries import ProjectReader
+from polypstudio.project.rows import (
+    STATE_CODES,
+    Change,
+    FrameRow,
+    Lesion,
+    MaskRow,
+    RecordingRow,
+    State,
+)
 
 
 class Overview:
-    """How many frames of each recording are decided, and one recording frame by frame."""
+    """What the window draws all the time. It is kept in step with each change."""
 
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        sql = "SELECT recording, COUNT(*) FROM frames WHERE state != ? GROUP BY recording"
-        self.decided: Counter[str] = Counter(dict(project.query(sql, State.PROPAGATED)))
-        self.follow(None, 0)
-
-    def follow(self, recording: str | None, frame_count: int) -> None:
-        self._recording = recording
-        self.states = np.zeros(frame_count, np.uint8)
-        """Each frame's place in `STATES`."""
-        self.lesion_frames: defaultdict[str, set[int]] = defaultdict(set)
-        self.marks = self._project.marks(recording or "")
-        query = self._project.query
-        for frame, state in query("SELECT frame, state FROM frames WHERE recording = ?", recording):
-            self.states[frame] = CODES[state]
-        for frame, lesion in query(
-            "SELECT frame, lesion FROM masks WHERE recording = ?", recording
-        ):
-            self.lesion_frames[lesion].add(frame)
+    def __init__(self, project: ProjectReader, row: RecordingRow, reader: Reader) -> None:
+        self._project, self._recording = project, row.uuid
+        self.policy = FramePolicy.of(project, row, reader)
+        """Replaced at each change and never altered, so another thread may hold on to it."""
+        self._frames = project.lesion_frames(row.uuid)
+        self._added: set[str] = set()
+        self._list_lesions()
 
     def update(self, change: Change) -> None:
-        self.marks = self._project.marks(self._recording or "")
-        for row_change in change.row_changes:
-            for row, exists in zip(row_change, (False, True), strict=True):
-                if isinstance(row, FrameRow):
-                    self.decided[row.recording] += row.state.checked * (1 if exists else -1)
-                    if row.recording == self._recording:
-                        self.states[row.frame] = CODES[row.state] if exists else 0
-                elif isinstance(row, MaskRow) and row.recording == self._recording:
-                    frames = self.lesion_frames[row.lesion]
-                    (frames.add if exists else frames.discard)(row.frame)
+        reader = self.policy.reader
+        states, hidden = self.policy.states.copy(), self.policy.hidden.copy()
+        for before, after in change.row_changes:
+            row = after or before
+            if isinstance(row, Lesion) and before is None:
+                self._added.add(row.uuid)
+            elif isinstance(row, FrameRow) and row.recording == self._recording:
+                hidden[row.frame] = after is not None and not reader.sees_frame(row)
+                shown = after is not None and not hidden[row.frame]
+                states[row.frame] = STATE_CODES[row.state if shown else State.UNREVIEWED]
+            elif isinstance(row, MaskRow) and row.recording == self._recording:
+                frames = self._frames[row.lesion]
+                (frames.add if after else frames.discard)(row.frame)
+        self.policy = FramePolicy(states, hidden, self._project.marks(self._recording), reader)
+        self._list_lesions()
+
+    def frames_of(self, lesion: str) -> set[int]:
+        """The frames in which the reader may see a mask of this lesion."""
+        frames, hidden = self._frames[lesion], self.policy.hidden
+        return {frame for frame in frames if not hidden[frame]} if self._any_hidden else frames
+
+    def is_partly_hidden(self, lesion: str) -> bool:
+        marks = {mark for mark in self._project.marks(self._recording) if mark.lesion == lesion}
+        return self.frames_of(lesion) != self._frames[lesion] or not marks <= {*self.policy.marks}
 
     def span(self, lesion: str) -> tuple[int, int] | None:
         """The lesion's first and last frame, by its masks and its marks."""
-        ends = [
-            end for mark in self.marks if mark.lesion == lesion for end in (mark.first, mark.last)
-        ]
-        frames = [*ends, *self.lesion_frames[lesion]]
+        marks = [mark for mark in self.policy.marks if mark.lesion == lesion]
+        frames = [*(end for m in marks for end in (m.first, m.last)), *self.frames_of(lesion)]
         return (min(frames), max(frames)) if frames else None
 
-    def mark_at(self, index: int, *kinds: str) -> Mark | None:
-        return next((m for m in self.marks if m.kind in kinds and m.first <= index <= m.last), None)
-
-    def find(self, states: set[State], start: int, step: int) -> int | None:
-        """The nearest frame after (or before) ``start`` that is in one of these states."""
-        matches = np.flatnonzero(np.isin(self.states, [CODES[state] for state in states]))
-        ahead = matches[matches > start] if step > 0 else matches[matches < start][::-1]
-        return int(ahead[0]) if len(ahead) else None
+    def _list_lesions(self) -> None:
+        self._any_hidden = bool(self.policy.hidden.any())
+        self.lesions = {
+            lesion.uuid: lesion
+            for lesion in self._project.lesions(self._recording)
+            if self.policy.reader.sees_model or lesion.uuid in self._added or self.span(lesion.uuid)
+        }
+        """In blind mode, these are only the lesions that show, or were added since it began."""

@@ -99,6 +99,9 @@ class FramePolicy:
             states[hidden] = STATE_CODES[State.UNREVIEWED]
         return cls(states, hidden, project.marks(row.uuid), reader)
 
+    def state(self, index: int) -> State:
+        return [*STATE_CODES][int(self.states[index])]
+
     def in_states(self, *states: State) -> Mask:
         wanted = np.zeros(len(State), np.bool_)
         wanted[[STATE_CODES[state] for state in states]] = True
@@ -107,7 +110,8 @@ class FramePolicy:
     def marked(self, *kinds: str) -> Mask:
         covered = np.zeros(len(self.states), np.bool_)
         for mark in self.marks:
-            covered[mark.frames] |= mark.kind in kinds
+            if mark.kind in kinds:
+                covered[mark.frames] = True
         return covered
 
     def marks_at(self, index: int, *kinds: str) -> list[Mark]:
@@ -163,19 +167,42 @@ class FramePolicy:
         return Refusal.LESION_MISSED if self.in_passage[index] and not has_mask else None
 
     @cached_property
+    def approvable(self) -> Mask:
+        """The frames that may show a mask which nobody has checked."""
+        return self.shows_prediction | self.in_states(State.PROPAGATED)
+
+    @cached_property
     def approvable_in_bulk(self) -> Mask:
-        """The frames whose mask is approved with their stretch, if they have one."""
-        return (self.shows_prediction & ~self.poor) | self.in_states(State.PROPAGATED)
+        """The model's masks in a poor stretch are approved only one by one."""
+        return self.approvable & ~(self.poor & self.unreviewed)
 
     @cached_property
     def may_be_confirmed_empty(self) -> Mask:
         """Of a stretch's frames with no mask, those that may be shown and called "no polyp"."""
         return self.unreviewed & ~self.in_passage & ~self.poor & self.reader.sees_model
 
+    def markable(self, state: State) -> Mask:
+        """The frames that can be put into a state that has no masks."""
+        return ~self.hidden & ~self.in_states(state)
+
     def markable_in_bulk(self, state: State) -> Mask:
         """The frames that a stretch's "no polyp" or "unusable" may change, if the user insists."""
-        markable = ~self.hidden & ~self.in_states(state)
+        markable = self.markable(state)
         return markable & ~self.marked(SIGHTED) if state == State.NO_POLYP else markable
+
+    def contradicting(self, state: State, detected: Mask) -> dict[str, Mask]:
+        """What speaks against giving frames this state in bulk, in words for the user.
+
+        ``detected`` is where the model sees a polyp.
+        """
+        return {
+            "A checked mask would be lost": self.in_states(State.APPROVED, State.CORRECTED),
+            "A propagated mask would be lost": self.in_states(State.PROPAGATED),
+            "Another verdict would be lost": self.checked & ~self.in_states(state),
+            "A lesion was accepted or marked there": self.in_passage,
+            "The model sees a polyp that nobody has judged": detected & self.shows_prediction,
+            "They are marked as poor": self.poor & (state == State.NO_POLYP),
+        }
 
     def reverts_when_lesion_marked(self, frame: FrameRow) -> bool:
         """A "no polyp" given to a whole stretch gives way to someone who sees a lesion there."""

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import ClassVar, NamedTuple, TypeAlias
 
 from polypengine.masks.packing import PackedMask
@@ -242,11 +243,10 @@ class Change:
         """Whether saving it takes long enough to be felt."""
         return len(self.row_changes) > _LARGE_CHANGE_ROWS
 
-    def touches(self, kind: type[Row]) -> bool:
-        return any(
-            isinstance(row_change.before or row_change.after, kind)
-            for row_change in self.row_changes
-        )
+    @cached_property
+    def kinds(self) -> frozenset[type]:
+        """The kinds of row that it touches."""
+        return frozenset(type(before or after) for before, after in self.row_changes)
 
     def inverse(self) -> "Change":
         row_changes = tuple(RowChange(after, before) for before, after in self.row_changes)

@@ -24,7 +24,7 @@ _KEPT = {
 
 
 class KeyGuard(QObject):
-    """Without it, Enter in the lesion's note would approve the frame. Install it on the window."""
+    """An event filter for the window, without which Enter in a note would approve the frame."""
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent):

@@ -1,9 +1,7 @@
 """The main window, which only assembles the panels."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
@@ -23,85 +21,78 @@ from PySide6.QtWidgets import (
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project.automatic import is_automatic
 from polypstudio.project.opening import is_demo
-from polypstudio.ui.actions import add_menus, add_toolbar, make_actions
-from polypstudio.ui.adaptation import Adaptation
-from polypstudio.ui.canvas import Canvas
-from polypstudio.ui.commands import Commands
-from polypstudio.ui.dialogs import reporting
-from polypstudio.ui.findings_panel import FindingsPanel
+from polypstudio.settings import SettingsFile
+from polypstudio.ui.actions import Actions
+from polypstudio.ui.canvas.view import Canvas
+from polypstudio.ui.dialogs.launcher import Dialogs
 from polypstudio.ui.focus import KeyGuard
-from polypstudio.ui.lesion_panel import LesionPanel
-from polypstudio.ui.model_commands import ModelCommands
-from polypstudio.ui.opening import Opening
-from polypstudio.ui.overlay_panel import OverlayPanel
-from polypstudio.ui.playback import Playback
-from polypstudio.ui.preferences import Preferences
-from polypstudio.ui.recordings_panel import RecordingsPanel
-from polypstudio.ui.review import Review
-from polypstudio.ui.status import Banner, StatusBar
-from polypstudio.ui.timeline import Timeline
-from polypstudio.ui.toolbox import MAX_BRUSH, Toolbox
-from polypstudio.ui.transport import Transport
-from polypstudio.ui.triage import Triage
-from polypstudio.ui.welcome import Welcome
-from polypstudio.ui.workspace import Workspace
+from polypstudio.ui.host import QtAsker, QtRunner
+from polypstudio.ui.menus import define_menus
+from polypstudio.ui.panels.findings import FindingsPanel
+from polypstudio.ui.panels.lesions import LesionPanel
+from polypstudio.ui.panels.overlay import OverlayPanel
+from polypstudio.ui.panels.recordings import RecordingsPanel
+from polypstudio.ui.panels.status import Banner, StatusBar
+from polypstudio.ui.panels.timeline import Timeline
+from polypstudio.ui.panels.transport import Transport
+from polypstudio.ui.panels.welcome import Welcome
+from polypstudio.ui.tools.base import MAX_BRUSH
+from polypstudio.ui.tools.toolbox import Toolbox
+from polypstudio.workspace.workspace import Workspace
 
 
 class MainWindow(QMainWindow):
-    def __init__(self, model: ModelChoice) -> None:
+    """The program's window, with the one workspace that it shows."""
+
+    def __init__(self, model: ModelChoice, settings: SettingsFile) -> None:
         super().__init__()
         self.setAcceptDrops(True)
         self.installEventFilter(KeyGuard(self))
-        self.preferences = Preferences(self, model.header.cutoff)
-        self.playback = Playback(self, model, self.preferences)
-        space = self.workspace = Workspace(self, self.playback, self.preferences)
-        self.review = Review(space)
-        self.toolbox = Toolbox(self.review)
-        self.opening, self.triage = Opening(space), Triage(self.review)
-        self.adaptation = Adaptation(space)
-        self.models = ModelCommands(self.adaptation)
-        actions = self.commands = make_actions(self)
-
-        self.canvas = Canvas(self.review, self.toolbox)
-        self.timeline = Timeline(self.review, self.triage.insights)
-        self.findings = FindingsPanel(self.triage, actions)
-        self.banner, self.status = Banner(space), StatusBar(self.adaptation)
-        self.recordings = RecordingsPanel(space, actions)
-        self.lesions, self.overlay = LesionPanel(self.review, actions), OverlayPanel(space)
-        self.welcome = Welcome(self.preferences, actions)
-        Commands(
-            actions, self.review, self.toolbox, self.canvas, self.opening, self.triage, self.models
-        )
-        self.status.adapting.clicked.connect(actions["adapt"].trigger)
-        self.status.stop.clicked.connect(actions["analyse_all"].trigger)
-
-        self._recent = QMenu("Recent", self)
+        self._runner, self._quitting = QtRunner(self), False
+        space = self.workspace = Workspace(model, settings, QtAsker(self), self._runner)
+        self.toolbox, self.dialogs = Toolbox(space), Dialogs(self, space)
+        self.canvas, self._recent = Canvas(space, self.toolbox), QMenu("Recent", self)
         self._recent.aboutToShow.connect(self._list_recent)
-        add_menus(self, actions, self._recent)
-        add_toolbar(self, actions, {"brush_size": self._brush_size()})
+        menus = define_menus(self, space, self.toolbox, self.canvas, self.dialogs, self._recent)
+        actions = self.commands = Actions(self, space, menus)
+        drawing = "pan", "click", "brush", "eraser", "polygon", "lasso", "cut", "island"
+        actions.add_toolbar(
+            [
+                (*drawing, self._brush_size()),
+                ("fill_holes", "smooth", "grow", "shrink", "copy_previous", "revert"),
+                ("undo", "redo"),
+                ("approve", "no_polyp", "unusable", "propagate"),
+                ("blind", "export", "adapt", "download_sam"),
+            ]
+        )
+        for signal in (space.settings.overlay_changed, space.analysis.changed):
+            signal.connect(actions.refresh)
+
+        self.timeline, self.findings = Timeline(space), FindingsPanel(space, actions)
+        self.banner, self.status = Banner(space), StatusBar(space, actions)
+        self.recordings = RecordingsPanel(space, actions)
+        self.lesions, self.overlay = LesionPanel(space, actions), OverlayPanel(space)
+        self.welcome = Welcome(space, actions)
         self.setStatusBar(self.status)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(
-            _column(self._panes(), Transport(self.review, actions), self.timeline, grows=0)
+            _column(self._panes(), Transport(space, actions), self.timeline, grows=0)
         )
         self.setCentralWidget(self._pages)
 
-        self.welcome.chosen.connect(self.open)
         self.lesions.typing_done.connect(self.canvas.setFocus)
-        space.about_to_act.connect(self.lesions.save_typing)
+        space.changed.connect(self._show_title)
         space.preview.connect(self._show_page)
         space.project_changed.connect(self._show_page)
         space.recording_changed.connect(self._show_page)
         self._show_page()
-        if not self.restoreGeometry(
-            cast(QByteArray, self.preferences.store.value("geometry", QByteArray()))
-        ):
+        if not self.restoreGeometry(QByteArray(settings.values.geometry)):
             room = self.screen().availableSize()
             self.resize((room - QSize(20, 50)).boundedTo(QSize(1440, 900)))  # less the title bar
 
     def open(self, path: Path) -> None:
-        self._act(partial(self.opening.open, path))
+        self.workspace.act(partial(self.workspace.opening.open, path))
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
@@ -111,21 +102,27 @@ class MainWindow(QMainWindow):
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
         event.acceptProposedAction()
         # Later, because the program that the files came from waits for this to return.
-        QTimer.singleShot(0, self, partial(self._act, partial(self.opening.dropped, paths)))
+        QTimer.singleShot(
+            0, self, partial(self.workspace.act, partial(self.workspace.opening.dropped, paths))
+        )
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        self._act(partial(self.workspace.set_project, None))
-        self.preferences.store.setValue("geometry", self.saveGeometry())
-        for dialog in self.findChildren(QDialog):
-            dialog.hide()
-        self.hide()
-        self.adaptation.shut_down()
-        self.playback.shut_down()
+        """The window stays until the project has closed, which the workspace does in its turn."""
+        if not self.workspace.is_shut_down:
+            event.ignore()
+            if not self._quitting:
+                self._quitting = True
+                self.workspace.act(self._quit)
 
-    def _act(self, action: Callable[[], None]) -> None:
-        with reporting(self):
-            self.workspace.about_to_act.emit()
-            action()
+    async def _quit(self) -> None:
+        self.workspace.settings.update(geometry=bytes(self.saveGeometry().data()))
+        try:
+            await self.workspace.shut_down()
+        finally:
+            self._runner.close()
+            for dialog in self.findChildren(QDialog):
+                dialog.hide()
+            QTimer.singleShot(0, self, self.close)
 
     def _panes(self) -> QSplitter:
         side = QScrollArea(widgetResizable=True)
@@ -147,31 +144,35 @@ class MainWindow(QMainWindow):
         return panes
 
     def _brush_size(self) -> QSpinBox:
-        box = QSpinBox(minimum=1, maximum=MAX_BRUSH, suffix=" px", value=self.toolbox.brush_size)
+        options = self.toolbox.options
+        box = QSpinBox(minimum=1, maximum=MAX_BRUSH, suffix=" px", value=options.brush_size)
         box.setKeyboardTracking(False)
         box.setAccessibleName("Brush size")
         box.setToolTip("Brush size ([ and ])")
-        box.valueChanged.connect(self.toolbox.set_brush_size)
+        box.valueChanged.connect(options.set_brush_size)
         box.editingFinished.connect(self.canvas.setFocus)
-        self.toolbox.changed.connect(lambda: box.setValue(self.toolbox.brush_size))
+        options.changed.connect(lambda: box.setValue(options.brush_size))
         return box
 
     def _list_recent(self) -> None:
         self._recent.clear()
-        for path in self.preferences.recent():
+        for path in self.workspace.settings.values.recent:
             self._recent.addAction(str(path).replace("&", "&&"), partial(self.open, path))
         self._recent.addSeparator()
-        self._recent.addAction("Clear the list", self.preferences.clear_recent)
+        self._recent.addAction("Clear the list", lambda: self.workspace.settings.update(recent=()))
 
     def _show_page(self, preview: object = None) -> None:
-        project, row = self.workspace.project, self.workspace.row
-        self._pages.setCurrentIndex(int(project is not None or preview is not None))
-        parts = ["Synthetic demo" if is_demo(row) else row.name] if row else []
-        parts += [project.path.name] if project and not is_automatic(project) else []
+        self._pages.setCurrentIndex(int(self.workspace.opened is not None or preview is not None))
+        self._show_title()
+        if self.workspace.current is not None:
+            self.canvas.setFocus()
+
+    def _show_title(self) -> None:
+        opened, current = self.workspace.opened, self.workspace.current
+        parts = ["Synthetic demo" if is_demo(current.row) else current.row.name] if current else []
+        parts += [opened.project.path.name] if opened and not is_automatic(opened.project) else []
         # Qt reads "[*]" in a title as a placeholder, and "[*][*]" as the text itself.
         self.setWindowTitle(" – ".join([*parts, "PolypStudio"]).replace("[*]", "[*][*]"))
-        if row is not None:
-            self.canvas.setFocus()
 
 
 def _column(*widgets: QWidget, grows: int) -> QWidget:

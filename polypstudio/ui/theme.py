@@ -1,4 +1,4 @@
-"""The dark theme, and icons."""
+"""The dark theme, icons, and the small widgets that follow them."""
 
 import html
 from functools import cache
@@ -6,15 +6,16 @@ from typing import TypeVar
 
 import qtawesome
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QIcon, QPalette, QPixmap
-from PySide6.QtWidgets import QApplication, QLabel, QWidget
+from PySide6.QtGui import QColor, QIcon, QImage, QPalette, QPixmap
+from PySide6.QtWidgets import QApplication, QComboBox, QLabel, QWidget
 
+from polypengine.arrays import Picture
 from polypengine.shipped import ICON, resource
 from polypstudio.project.rows import State
 
 _Widget = TypeVar("_Widget", bound=QWidget)
 
-BACKDROP, BASE, PANEL, LINE = "#0b0d10", "#14171c", "#1c2027", "#323842"
+BACKDROP, BASE, PANEL, LINE = "#0b0b0b", "#14171c", "#1c2027", "#323842"
 TEXT, MUTED, DISABLED, ACCENT, WARNING = "#e3e7ed", "#9aa4b2", "#5b6470", "#22b8d1", "#f0b429"
 
 STATE_COLOURS = {
@@ -85,6 +86,29 @@ def swatch(colour: str) -> QIcon:
     result = QIcon(pixmap)
     result.addPixmap(pixmap, QIcon.Mode.Selected)
     return result
+
+
+def as_image(picture: Picture) -> QImage:
+    """A view of the array, which must outlive it."""
+    height, width = picture.shape[:2]
+    return QImage(picture.data, width, height, picture.strides[0], QImage.Format.Format_RGB888)
+
+
+def picture_icon(picture: Picture) -> QIcon:
+    """An icon that keeps its true colours when it is selected."""
+    pixmap = QPixmap.fromImage(as_image(picture).copy())
+    result = QIcon(pixmap)
+    result.addPixmap(pixmap, QIcon.Mode.Selected)
+    return result
+
+
+def choice_box(parent: QWidget | None, choices: list[str]) -> QComboBox:
+    """A list that also takes a typed value."""
+    box = QComboBox(parent, editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.setMaxVisibleItems(16)
+    box.addItems(["", *choices])
+    return box
 
 
 def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:

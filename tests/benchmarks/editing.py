@@ -57,20 +57,23 @@ def session(window):
 
     window.resize(1920, 1040)
     result, canvas = {}, window.canvas
-    yield lambda: window.workspace.project
+    yield lambda: window.workspace.opened
     result["project listed after launch, s"] = time.time() - float(os.environ["LAUNCHED"])
-    yield lambda: window.playback.settled
+    yield lambda: window.workspace.playback.settled
     result["its frame and mask shown after launch, s"] = time.time() - float(os.environ["LAUNCHED"])
-    yield lambda: window.playback.status.rate
+    yield lambda: window.workspace.playback.status.rate
     window.commands["close"].trigger()
+    yield lambda: not window.workspace.busy
     began = time.perf_counter()
     window.open(Path(sys.argv[2]))
-    yield lambda: window.playback.settled
+    yield lambda: window.workspace.playback.settled
     result["opened in the running window, s"] = time.perf_counter() - began
 
-    yield lambda: window.playback.shown.prediction  # and the model is now busy with other frames
+    yield (
+        lambda: window.workspace.playback.shown.prediction
+    )  # and the model is now busy with other frames
     window.toolbox.choose("brush")
-    window.toolbox.set_brush_size(41)
+    window.toolbox.options.set_brush_size(41)
     times = {"press": [], "move": [], "release and save": []}
 
     def timed(name, send, place):
@@ -95,7 +98,10 @@ def session(window):
             "release and save", lambda place: QTest.mouseRelease(handle, left, pos=place), ring[-1]
         )
     assert (
-        window.workspace.project.query("SELECT COUNT(*) FROM audit WHERE tool = 'brush'")[0][0] >= 8
+        window.workspace.opened.project.query("SELECT COUNT(*) FROM audit WHERE tool = 'brush'")[0][
+            0
+        ]
+        >= 8
     )
     for name, values in times.items():
         result[f"brush {name}, ms: median, 99th percentile, worst"] = (

@@ -32,14 +32,16 @@ def draw_for_ever(window):
     from PySide6.QtCore import QPointF, Qt
     from PySide6.QtTest import QTest
 
-    window.playback.analyser.start = lambda: None  # so that every stroke starts from no mask
-    yield lambda: window.playback.settled
+    window.workspace.playback.analyser.start = lambda: (
+        None
+    )  # so that every stroke starts from no mask
+    yield lambda: window.workspace.playback.settled
     window.toolbox.choose("brush")
-    window.toolbox.set_brush_size(1)
-    for number in itertools.count(strokes_saved(window.workspace.project)):
+    window.toolbox.options.set_brush_size(1)
+    for number in itertools.count(strokes_saved(window.workspace.opened.project)):
         frame, x, y = stroke(number)
-        window.playback.seek(frame)
-        yield lambda: window.playback.settled
+        window.workspace.playback.seek(frame)
+        yield lambda: window.workspace.playback.settled
         place = QPointF(*window.canvas.placement().to_surface(x + 0.5, y + 0.5)).toPoint()
         QTest.mousePress(window.canvas, Qt.MouseButton.LeftButton, pos=place)
         print("pressed", flush=True)

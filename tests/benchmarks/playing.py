@@ -16,6 +16,7 @@ import numpy as np
 from polypengine.media.fingerprint import content_fingerprint
 from polypengine.media.opening import open_recording
 from polypengine.shipped import DEMO_POLYP_FRAME, MODEL, resource
+from polypstudio.jobs.model_service import ModelService
 from polypstudio.predictions.analysed import open_analysed
 from polypstudio.predictions.model_choice import ModelChoice
 from tests.benchmarks.driver import run_program
@@ -27,7 +28,11 @@ def fill_cache(path):
     model = ModelChoice(resource(MODEL))
     with open_recording(path) as recording:
         field = recording.field_of_view()
-        analysis = model.load(print).analyse(recording.read(DEMO_POLYP_FRAME), field, None)
+        analysis = (
+            ModelService(model, print)
+            .segmenter()
+            .analyse(recording.read(DEMO_POLYP_FRAME), field, None)
+        )
         cache = open_analysed(recording, content_fingerprint(path), field, model).cache
         for index in range(len(recording)):
             cache.put(index, analysis.prediction)
@@ -50,7 +55,7 @@ def from_keyframe(path, frames):
 
 
 def session(window):
-    playback, painted, paint = window.playback, {}, type(window.canvas).paintEvent
+    playback, painted, paint = window.workspace.playback, {}, type(window.canvas).paintEvent
 
     def note_paint(canvas, event):
         paint(canvas, event)
@@ -72,7 +77,7 @@ def session(window):
     playback.pause()
     print(f"frames shown with their overlay: {len(painted)} of {max(painted) + 1} in 10 s")
     steps, seeks = [], []
-    frames = random.Random(0).sample(range(len(playback.analysed.recording)), 30)
+    frames = random.Random(0).sample(range(len(window.workspace.current.recording)), 30)
     for index in frames:
         yield from go(index, seeks)
     for _ in range(120):
@@ -81,7 +86,7 @@ def session(window):
         "a step back, ms: median, 95th percentile, worst",
         np.percentile(steps, [50, 95, 100]).round(),
     )
-    bare = 1000 * np.mean(list(from_keyframe(playback.analysed.recording.path, frames)))
+    bare = 1000 * np.mean(list(from_keyframe(window.workspace.current.recording.path, frames)))
     print(f"a seek, to its drawing: {np.mean(seeks):.0f} ms; bare decoding {bare:.0f} ms")
 
 

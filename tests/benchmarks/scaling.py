@@ -21,6 +21,7 @@ from polypengine.media.opening import open_recording
 from polypengine.models.header import ModelHeader
 from polypengine.models.model_file import save_model
 from polypstudio.jobs.analyser import Analyser
+from polypstudio.jobs.model_service import ModelService
 from polypstudio.predictions.analysed import open_analysed
 from polypstudio.predictions.model_choice import ModelChoice
 from tests.benchmarks.recordings import long_recording
@@ -46,7 +47,7 @@ if __name__ == "__main__":
         settings = MastSettings("vit_tiny_patch16_224", 64)
         save_model(Path(home, "tiny"), Mast(settings), ModelHeader(settings))
         model = ModelChoice(Path(home, "tiny"), "cpu")
-        model.load(print)
+        ModelService(model, print).segmenter()
         short, long = (analyse(long_recording(scratch, m, (320, 180)), model) for m in (3, 30))
         for name, place in (("processor seconds", 0), ("peak memory, MiB", 1)):
             print(

@@ -20,7 +20,7 @@ def session(window):
     import psutil
     from PySide6.QtCore import Qt, QTimer
 
-    playback, result, painted = window.playback, {}, []
+    playback, result, painted = window.workspace.playback, {}, []
     paint = type(window.canvas).paintEvent
 
     def note_paint(canvas, event):
@@ -41,9 +41,9 @@ def session(window):
     heart.setTimerType(Qt.TimerType.PreciseTimer)
     heart.timeout.connect(lambda: beats.append(time.perf_counter()))
     heart.start()
-    rng, count = random.Random(0), len(playback.analysed.recording)
+    rng, count = random.Random(0), len(window.workspace.current.recording)
     for round_ in range(3):
-        window.preferences.set_look("inset", round_ == 1)
+        window.workspace.settings.update_overlay(inset=round_ == 1)
         playback.seek(count * round_ // 4)
         yield 10  # analysing on both cores
         for speed, seconds in ((1, 10), (4, 3)):

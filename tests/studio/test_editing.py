@@ -114,13 +114,13 @@ def test_a_polyp_much_later_or_in_another_still_is_another_lesion(context, tmp_p
 
 
 def test_a_bulk_verdict_never_overwrites_unasked(reviewed):
-    apply(
-        reviewed,
-        review.approve(reviewed, range(1, 7), lambda _: Proposal(np.zeros_like(RING), MODEL)),
-    )
+    nothing = Proposal(np.zeros_like(RING), MODEL)
+    assert not review.approve(reviewed, range(1, 7), lambda _: nothing).row_changes
+    apply(reviewed, review.confirm_empty(reviewed, range(1, 7), range(1, 7), MODEL))
     states = [frame(reviewed, index).state for index in range(1, 7)]
     assert states == ["no_polyp", "corrected", "approved", "no_polyp", "no_polyp", "unusable"]
-    apply(reviewed, review.mark(reviewed, range(1, 5), State.UNUSABLE, keep_masks=True))
+    keep = reviewed.policy().teaches_mask
+    apply(reviewed, review.mark(reviewed, range(1, 5), State.UNUSABLE, keep=keep))
     assert [frame(reviewed, i).state for i in range(1, 5)] == [
         "unusable",
         "corrected",

@@ -19,7 +19,7 @@ from polypengine.shipped import DEMO, MODEL, resource
 from polypstudio.editing import recordings
 from polypstudio.exchange.export import export
 from polypstudio.exchange.options import FORMATS, ExportOptions
-from polypstudio.jobs.task import Cancelled
+from polypstudio.jobs.worker import Cancelled
 from polypstudio.project.store import Project
 from tests.support.clips import disc, number_of, numbered, write_dicom, write_images, write_video
 from tests.support.projects import NOTE, RING, SPOT, add_recording, apply, masks_by_number, paint

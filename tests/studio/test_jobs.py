@@ -128,15 +128,16 @@ def test_playback_keeps_the_recordings_time_and_drops_frames_if_it_must(
     context, tmp_path, monkeypatch, speed, decoding
 ):
     clock, shown, recording = Clock(), [], context.recording
-    playing = player.Player(lambda frame: shown.append((frame.index, clock.now)))
-    playing.stop()
+    playing = player.Player(lambda frame: shown.append((frame.index, clock.now)), pytest.fail)
     monkeypatch.setattr(player, "time", clock)
-    monkeypatch.setattr(playing, "_changed", clock)
     read = recording.read
     monkeypatch.setattr(recording, "read", lambda index: clock.wait(decoding) or read(index))
     playing._play(
         recording,
-        player.Request(AnalysedRecording(recording, None, PredictionCache(tmp_path, 30)), 0, speed),
+        player.PlayRequest(
+            AnalysedRecording(recording, None, PredictionCache(tmp_path, 30)), 0, speed
+        ),
+        clock,
     )
     indices, times = np.array(shown).T
     assert times == pytest.approx(indices * 0.04 / speed, abs=2 * decoding)
@@ -147,13 +148,15 @@ def test_each_frame_comes_with_its_own_prediction_or_none(context, tmp_path):
     cache, frames = PredictionCache(tmp_path, 30), queue.Queue()
     for index in range(0, 30, 3):
         cache.put(index, prediction(index))
-    playing = player.Player(frames.put)
+    playing = player.Player(frames.put, frames.put)
     playing.submit(
-        player.Request(
+        player.PlayRequest(
             AnalysedRecording(context.recording, None, cache), 0, 1, reference_interval=2
         )
     )
+    seen = set()
     while (shown := frames.get(timeout=30)).index < 29:
+        seen.add(shown.index % 3 == 0)
         assert (number_of(shown.picture), number_of(shown.reference)) == (
             shown.index,
             max(0, shown.index - 2),
@@ -164,3 +167,4 @@ def test_each_frame_comes_with_its_own_prediction_or_none(context, tmp_path):
             else shown.prediction is None
         )
     playing.stop()
+    assert seen == {True, False}

@@ -13,7 +13,6 @@ from polypengine.media.opening import open_recording
 from polypengine.review.findings import Finding
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
 from polypstudio.editing import lesions, marks, review
-from polypstudio.editing.draft import Proposal
 from polypstudio.editing.propagation import propagate_lesions
 from polypstudio.exchange.items import chosen_frames
 from polypstudio.exchange.options import ExportOptions
@@ -54,7 +53,7 @@ def test_a_sighted_lesion_never_counts_as_polyp_free(context):
     apply(context, marks.sight(context, 10, is_first=True)[1])
     apply(context, marks.sight(context, 19, is_first=False)[1])
     apply(context, review.mark(context, range(15), State.NO_POLYP))
-    apply(context, review.approve(context, range(30), lambda _: Proposal(RING & False, "m")))
+    apply(context, review.confirm_empty(context, range(30), range(30), "m"))
     assert exported(context, predicted=True) == [*range(10), *range(20, 30)]
 
 

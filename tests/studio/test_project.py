@@ -1,6 +1,4 @@
 import shutil
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from polypstudio.editing.history import History
 from polypstudio.editing.review import mark
 from polypstudio.exchange.export import export
 from polypstudio.exchange.options import ExportOptions
-from polypstudio.project import automatic, database, links, store
+from polypstudio.project import database, links, store
 from polypstudio.project.database import NotSavedError
 from polypstudio.project.names import safe_name, unique_name
 from polypstudio.project.opening import open_project_recording
@@ -204,14 +202,6 @@ def test_a_recording_that_decodes_differently_is_refused(reviewed):
         open_project_recording(reviewed.project, reviewed.row)
 
 
-def test_a_bare_recording_leads_to_its_project_even_after_save_as(tmp_path):
-    path = automatic.path_for(Path("a.mp4"), "f" * 32)
-    with Project.create(path) as project:
-        assert automatic.path_for(Path("renamed.mp4"), "f" * 32) == path
-        links.save_as(project, tmp_path / "named.polyp")
-    assert automatic.path_for(Path("a.mp4"), "f" * 32) == tmp_path / "named.polyp"
-
-
 def test_names_are_unique_and_safe_as_folders():
     awkward = ["../../x", "a:b?", "CON", "nul.txt", " . ", "frames.csv", "病例 1"]
     assert [safe_name(name) for name in awkward] == [
@@ -245,7 +235,7 @@ def test_300_recordings_keep_few_files_open(tmp_path):
             lambda p: p.done % 50 or counts.append(len(psutil.Process().open_files())),
         )
     assert (done.recordings, done.frames) == (300, 301)
-    assert max(counts) == min(counts)
+    assert len(counts) > 2 and max(counts) == min(counts)
 
 
 def test_removing_a_recording_leaves_no_trace_of_its_path(reviewed, tmp_path):
@@ -255,5 +245,5 @@ def test_removing_a_recording_leaves_no_trace_of_its_path(reviewed, tmp_path):
         shutil.copy(reviewed.project.path, tmp_path / "a.polyp") and tmp_path / "a.polyp"
     ) as project:
         project.apply(remove(project, reviewed.row), "Ann")
-    with closing(sqlite3.connect(tmp_path / "a.polyp")) as connection:
-        assert "Müller" not in "".join(connection.iterdump())
+    assert "Müller".encode() in reviewed.project.path.read_bytes()
+    assert "Müller".encode() not in (tmp_path / "a.polyp").read_bytes()

@@ -8,10 +8,12 @@ import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QImage, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QMessageBox
+from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPushButton
 
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, MODEL, resource
 from polypstudio.predictions.model_choice import ModelChoice
+from polypstudio.settings import SettingsFile
+from polypstudio.ui.dialogs.progress import ProgressDialog
 from polypstudio.ui.main_window import MainWindow
 from polypstudio.ui.theme import apply_theme
 
@@ -22,14 +24,39 @@ CACHED = range(POLYP - 1, POLYP + 5)
 
 
 class User:
+    """Each action returns once the workspace has nothing left to do."""
+
     def __init__(self, qtbot, device="cpu"):
         self.bot = qtbot
-        self.window = MainWindow(ModelChoice(resource(MODEL), device))
+        self.window = MainWindow(ModelChoice(resource(MODEL), device), SettingsFile())
         self.window.resize(1280, 720)
         self.window.show()
         self.activate()
-        self.space, self.playback = self.window.workspace, self.window.playback
+        self.space, self.playback = self.window.workspace, self.window.workspace.playback
         self.canvas = self.window.canvas
+
+    @property
+    def project(self):
+        return self.space.opened.project
+
+    @property
+    def row(self):
+        return self.space.current and self.space.current.row
+
+    @property
+    def analysed(self):
+        return self.space.current and self.space.current.analysed
+
+    def idle(self, seconds=120):
+        self.until(lambda: not self.space.busy, seconds)
+
+    def trigger(self, name):
+        self.window.commands[name].trigger()
+        self.idle()
+
+    def act(self, command, *arguments):
+        self.space.act(lambda: command(*arguments))
+        self.idle()
 
     def activate(self):
         self.window.activateWindow()
@@ -39,6 +66,7 @@ class User:
         self.bot.waitUntil(lambda: bool(condition()), timeout=1000 * seconds)
 
     def settle(self):
+        self.idle()
         self.until(lambda: self.playback.settled)
         QApplication.processEvents()
 
@@ -57,7 +85,8 @@ class User:
             QTest.keyClick(
                 self.window.windowHandle(), combination.key(), combination.keyboardModifiers()
             )
-            if self.playback.analysed and not self.playback.playing:
+            self.idle()
+            if self.analysed and not self.playback.playing:
                 self.settle()
 
     def type(self, text):
@@ -74,6 +103,7 @@ class User:
             QTest.mouseMove(handle, place)
         if release:
             QTest.mouseRelease(handle, button, modifier, places[-1])
+        self.idle()
         QApplication.processEvents()
 
     def drag(self, *frame_points, **how):
@@ -107,15 +137,13 @@ class User:
         ]
 
     def frame(self, index=None):
-        return self.space.project.frame(
-            self.space.row.uuid, self.playback.index if index is None else index
-        )
+        return self.project.frame(self.row.uuid, self.playback.index if index is None else index)
 
     def mask(self, index=None):
         """All lesions' stored pixels."""
         frame = self.frame(index)
         return np.any(
-            [np.zeros(frame.size[::-1], bool), *self.space.project.masks(frame).values()], axis=0
+            [np.zeros(frame.size[::-1], bool), *self.project.masks(frame).values()], axis=0
         )
 
     def message(self):
@@ -130,7 +158,7 @@ class User:
 
     @contextmanager
     def answering(self, *answers):
-        """Answer the next modal dialogs: with a button's text, or a function of the dialog."""
+        """Answer the next dialogs, each by a button's first words or a function of the dialog."""
         waiting, seen, timer = list(answers), [], QTimer(interval=20)
 
         def answer():
@@ -138,12 +166,12 @@ class User:
             if not waiting or dialog is None or dialog.property("answered"):
                 return
             if isinstance(waiting[0], str):
-                if not isinstance(dialog, QMessageBox):
-                    return
-                seen.append(dialog.text())
-                text = waiting.pop(0)
-                next(button for button in dialog.buttons() if button.text() == text).click()
-            else:
+                buttons = dialog.findChildren(QPushButton)
+                if button := next((b for b in buttons if b.text().startswith(waiting[0])), None):
+                    seen.append("\n".join(one.text() for one in dialog.findChildren(QLabel)))
+                    waiting.pop(0)
+                    button.click()
+            elif not isinstance(dialog, ProgressDialog):
                 dialog.setProperty("answered", True)
                 waiting.pop(0)(dialog)
 
@@ -151,16 +179,20 @@ class User:
         timer.start()
         try:
             yield seen
+            self.until(lambda: not waiting, 10)
+            self.idle()
         finally:
             timer.stop()
-        assert not waiting
         self.activate()
 
     def quit(self):
         if self.window is not None:
             left_open = QApplication.activeModalWidget()
             text = left_open.text() if isinstance(left_open, QMessageBox) else left_open
+            while dialog := QApplication.activeModalWidget():
+                dialog.done(0)
             self.window.close()
+            self.until(self.window.isHidden)
             self.window.deleteLater()
             self.window = None
             self.bot.wait(1)
@@ -196,6 +228,7 @@ def demo_cache(tmp_path_factory):
     """The real model's predictions for a few frames of the demo."""
     from polypengine.media.fingerprint import content_fingerprint
     from polypengine.media.opening import open_recording
+    from polypstudio.jobs.model_service import ModelService
     from polypstudio.jobs.predictor import Predictor
     from polypstudio.predictions.analysed import open_analysed
 
@@ -204,7 +237,7 @@ def demo_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, open_recording(resource(DEMO)) as demo:
         patch.setenv("POLYPSTUDIO_HOME", str(folder))
         analysed = open_analysed(demo, content_fingerprint(demo.path), demo.field_of_view(), model)
-        with Predictor(model, print).predicting(analysed) as predict:
+        with Predictor(ModelService(model, print)).predicting(analysed) as predict:
             for index in (0, *CACHED):
                 predict(index)
     return folder / "cache"

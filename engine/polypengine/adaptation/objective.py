@@ -15,12 +15,13 @@ from polypengine.adaptation.plan import Plan, Stage
 from polypengine.adaptation.pool import Example
 from polypengine.adaptation.sources import digest
 from polypengine.errors import UserError
+from polypengine.mast.frozen import frozen_states
 from polypengine.mast.loss import halved, structure_loss
 from polypengine.mast.network import Mast
 from polypengine.progress import OnProgress
 from polypengine.training import augment
 from polypengine.training.augment import Pose, View
-from polypengine.training.frozen import FeatureCache, frozen_states, stacked
+from polypengine.training.frozen import FeatureCache, stacked
 from polypengine.training.objectives import refinement_loss
 from polypengine.uniam import losses
 from polypengine.uniam.dictionary import Dictionary

@@ -98,7 +98,7 @@ class _Frames(Recording):
         if not 1 <= count <= MAX_FRAMES:
             raise InputError(path, f"{count:,} frames is outside the limits of 1 to {MAX_FRAMES:,}")
         require_usable_size(path, image.Columns, image.Rows)
-        self.path, self._image, self._file = path, image, file
+        self.path, self._image, self.watched = path, image, file
         self.size = image.Columns, image.Rows
         self.times = np.arange(count) / rate
         self.read(0)
@@ -107,7 +107,8 @@ class _Frames(Recording):
         return self
 
     def _require_unchanged(self, index: int | None) -> None:
-        self._file.require_unchanged()
+        assert self.watched is not None
+        self.watched.require_unchanged()
 
     def _read(self, index: int) -> Picture:
         try:

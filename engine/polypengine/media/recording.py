@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
-from polypengine.media.changes import RecordingChangedError
+from polypengine.media.changes import RecordingChangedError, WatchedVideo
 from polypengine.media.field_of_view import SAMPLES, Box, find_field_of_view
 
 DEFAULT_RATE = 25.0
@@ -29,6 +29,8 @@ class Recording(ABC):
     """Each frame's time in seconds, from zero."""
     stills: bool = False
     """Whether the frames are unrelated pictures rather than a sequence."""
+    watched: WatchedVideo | None = None
+    """A video or DICOM file's size and fingerprint when it was opened."""
     warning: str | None = None
     """What the user should know about a recording that did open."""
 

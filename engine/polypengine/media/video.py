@@ -47,7 +47,7 @@ class Video(Recording):
         on_progress: OnProgress = ignore_progress,
     ) -> None:
         """``embedded`` opens a video inside the file, whose own header may give a ``rate``."""
-        self.path, self._file, self._embedded = file.path, file, embedded
+        self.path, self.watched, self._embedded = file.path, file, embedded
         self._converter = VideoReformatter()
         with self._open() as container:
             stream = self._checked_stream(container)
@@ -60,7 +60,7 @@ class Video(Recording):
         self._table, self._order = index or self._scan(rate, on_progress)
         file.require_unchanged()
         if self.path.stat().st_size > file.size:  # the scan may have read the new part too
-            self._file = WatchedVideo(self.path)
+            self.watched = WatchedVideo(self.path)
         elif cached and not index:
             save_index(cached, self._table, self._order)
         self._packets = PacketReader(self._open, self._table)
@@ -95,7 +95,8 @@ class Video(Recording):
         self._packets.close()
 
     def _require_unchanged(self, index: int | None) -> None:
-        self._file.require_unchanged()
+        assert self.watched is not None
+        self.watched.require_unchanged()
 
     def _scan(self, rate: float, on_progress: OnProgress) -> tuple[PacketTable, FrameOrder]:
         with self._open() as container:

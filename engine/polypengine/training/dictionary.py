@@ -4,8 +4,8 @@ import torch
 from torch.nn import functional as F
 
 from polypengine.mast.encoder import Encoder
+from polypengine.mast.frozen import frozen_states
 from polypengine.progress import OnProgress, Progress
-from polypengine.training.frozen import frozen_states
 from polypengine.training.pairs import Pairs
 from polypengine.uniam.dictionary import Dictionary, encoder_hash
 from polypengine.uniam.views import joined, viewer

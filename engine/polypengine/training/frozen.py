@@ -1,8 +1,7 @@
-"""Runs the frozen part of a model, and caches its outputs on disk."""
+"""Caches the outputs of the frozen part of a model on disk."""
 
 import io
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,29 +9,10 @@ import torch
 from torch import Tensor
 
 from polypengine.files import written_aside
-from polypengine.mast.encoder import Encoder
-from polypengine.mast.int8 import Graph, convertible, int8_states
 from polypengine.progress import OnProgress, Progress
 from polypengine.training import ranks
 
 _ROWS_PER_SHARD = 32
-
-
-def frozen_states(encoder: Encoder, blocks: Sequence[int]) -> Callable[[Tensor], list[Tensor]]:
-    """`Encoder.states` without gradients, in int8 on a CPU where the encoder allows it."""
-    device = encoder.mean.device
-    if device.type != "cpu" or not convertible(encoder):
-        return torch.no_grad()(lambda pictures: encoder.states(pictures.to(device), blocks))
-    graph = Graph(int8_states(encoder, blocks))
-
-    def states(pictures: Tensor) -> list[Tensor]:
-        cores = torch.get_num_threads()
-        threads = max(1, cores // len(pictures))
-        with ThreadPoolExecutor(cores) as pool:
-            each = list(pool.map(lambda picture: graph([picture], threads), pictures.split(1)))
-        return [torch.cat(parts) for parts in zip(*each, strict=True)]
-
-    return states
 
 
 def stacked(rows: Sequence[Sequence[Tensor]]) -> list[Tensor]:

@@ -9,12 +9,13 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
 
+from polypengine.mast.frozen import frozen_states
 from polypengine.mast.loss import halved, structure_loss
 from polypengine.mast.network import Mast
 from polypengine.mast.refinement import RefinementHead
 from polypengine.progress import OnProgress
 from polypengine.training import ranks
-from polypengine.training.frozen import FeatureCache, frozen_states, stacked
+from polypengine.training.frozen import FeatureCache, stacked
 from polypengine.training.pairs import Pairs
 
 _MISS_COST = 6.0

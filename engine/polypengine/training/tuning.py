@@ -8,11 +8,12 @@ import torch
 from numpy.random import default_rng
 from torch import Tensor
 
+from polypengine.mast.frozen import frozen_states
 from polypengine.mast.loss import halved, structure_loss
 from polypengine.mast.network import Mast
 from polypengine.progress import OnProgress
 from polypengine.training import ranks
-from polypengine.training.frozen import FeatureCache, frozen_states, stacked
+from polypengine.training.frozen import FeatureCache, stacked
 from polypengine.training.objectives import refinement_loss
 from polypengine.training.pairs import Pairs
 from polypengine.training.recipe import Recipe, Tuning

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polypengine.mast.encoder import Encoder
-from polypengine.training.frozen import frozen_states
+from polypengine.mast.frozen import frozen_states
 
 _RADIUS_PATCHES = 3
 """The attention view covers the 7x7 patches round each one."""

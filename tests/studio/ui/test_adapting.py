@@ -8,7 +8,9 @@ import pytest
 from PySide6.QtWidgets import QApplication
 
 from polypengine.adaptation.plan import TRAINING
+from polypengine.adaptation.verdict import Verdict
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR
+from polypengine.models.header import read_header
 from polypengine.shipped import MODEL, resource
 from polypstudio.jobs.adaptation import interrupted
 from polypstudio.paths import models_folder
@@ -19,10 +21,9 @@ from tests.support.window import POLYP
 
 
 def press_adapt(user, steps=3):
-    user.window.preferences.store.setValue("adapt/frames", 16)
-    user.window.preferences.store.setValue("adapt/steps", steps)
-    user.window.commands["adapt"].trigger()
-    return user.window.models.dialog
+    user.space.settings.update(adapt_frames=16, adapt_steps=steps)
+    user.trigger("adapt")
+    return user.window.dialogs.adapt_dialog
 
 
 @pytest.mark.skipif("OFFLINE_LOG" not in os.environ, reason="the next test runs it, under watch")
@@ -34,46 +35,45 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     user.drag((400, 200), (420, 220))
     dialog = press_adapt(user)
     assert "the CPU" in dialog.text.text() and "a person checked: 1" in dialog.text.text()
-    dialog.buttons["Adapt"].click()
-    job = user.window.adaptation.job
+    dialog.buttons["start"].click()
+    job = user.space.adaptation.job
 
     user.until(lambda: job.ended or (job.progress and job.progress.stage == TRAINING), 200)
     job.process.kill()
-    user.until(dialog.buttons["Resume"].isVisible)
+    user.until(dialog.buttons["resume"].isVisible)
     assert "stopped without a word" in dialog.problem.text() and not job.request.out.exists()
-    dialog.buttons["Resume"].click()
-    dialog.buttons["Go on reviewing"].click()
+    dialog.buttons["resume"].click()
+    dialog.buttons["hide"].click()
     user.activate()
     user.press("Right", "N")
-    before, job = dump(user.space.project), user.window.adaptation.job
+    before, job = dump(user.project), user.space.adaptation.job
     user.until(lambda: "Adapting has ended" in user.window.banner.text.text(), 200)
     assert (
         job.error is None
         and job.curves["segmentation"]
-        and user.playback.model.path == resource(MODEL)
+        and user.space.model.path == resource(MODEL)
     )
 
     press_adapt(user)
-    assert (
-        "recommended" in dialog.verdict.headline.text()
-        and "Indirect" in dialog.verdict.basis.text()
-    )
+    verdict = Verdict.of(read_header(job.request.out))
+    assert dialog.verdict.headline.text() == verdict.headline
+    assert dialog.buttons["switch" if verdict.recommended else "keep"].isDefault()
+    assert "Indirect" in dialog.verdict.basis.text()
     assert dialog.verdict.figures.topLevelItemCount() >= 3
-    dialog.buttons["Switch to the new model"].click()
+    dialog.buttons["switch"].click()
+    user.idle()
     user.until(lambda: user.playback.shown and user.playback.shown.prediction)
-    assert user.playback.model.path == job.request.out and user.playback.index == 2
-    assert user.window.preferences.store.value("model") == str(job.request.out)
+    assert user.space.model.path == job.request.out and user.playback.index == 2
+    assert user.space.settings.values.model == job.request.out
 
-    user.window.commands["models"].trigger()
+    user.trigger("models")
     models = QApplication.activeModalWidget()
     assert models.list.currentItem().text(1) == "The shipped model"
     models.back.click()
+    user.idle()
     models.close()
-    assert user.playback.model.path == resource(MODEL) and dump(user.space.project) == before
-    assert (
-        cli("export", user.space.project.path, "--out", tmp_path / "out", "--format", "coco")[0]
-        == 0
-    )
+    assert user.space.model.path == resource(MODEL) and dump(user.project) == before
+    assert cli("export", user.project.path, "--out", tmp_path / "out", "--format", "coco")[0] == 0
 
 
 @pytest.mark.timeout(600)
@@ -90,15 +90,15 @@ def test_that_day_opens_no_network_connection(offline):
 
 def test_cancel_leaves_nothing_behind(demo):
     dialog = press_adapt(demo)
-    dialog.buttons["Adapt"].click()
-    job = demo.window.adaptation.job
+    dialog.buttons["start"].click()
+    job = demo.space.adaptation.job
     demo.until(lambda: list(models_folder().glob("*.checkpoint")))
     with demo.answering("Stop"):
-        dialog.buttons["Cancel the job"].click()
+        dialog.buttons["cancel"].click()
     assert (
         not job.process.is_alive() and not list(models_folder().glob("[!.]*")) and not interrupted()
     )
-    assert dialog.buttons["Adapt"].isVisible()
+    assert dialog.buttons["start"].isVisible()
 
 
 def test_unfamiliar_content_is_drawn_put_on_the_timeline_and_queued(user, tmp_path):
@@ -106,8 +106,8 @@ def test_unfamiliar_content_is_drawn_put_on_the_timeline_and_queued(user, tmp_pa
     user.open(write_images(tmp_path / "menus", {"0.png": shifts.menu(rng, None)}))
     assert not (user.screen() == UNFAMILIAR_COLOUR).all(axis=2).any()
     user.press("Shift+T")
-    user.until(lambda: user.window.triage.insights.now.queue)
-    assert user.window.triage.insights.now.queue[0].reason == "Unfamiliar content"
+    user.until(lambda: user.space.summary.lists.queue)
+    assert user.space.summary.lists.queue[0].reason == "Unfamiliar content"
     assert (user.screen() == UNFAMILIAR_COLOUR).all(axis=2).any()
     user.window.timeline.redraw()
     assert user.window.timeline.unfamiliar.image[..., 3].max() > 200

@@ -10,14 +10,14 @@ from polypengine.inference.summary import EXACT
 from polypengine.masks.shapes import bounds
 from polypstudio.jobs.analysis_queue import AnalysisQueue
 from polypstudio.project.rows import State
-from polypstudio.ui.dialogs import ProgressDialog
+from polypstudio.ui.dialogs.progress import ProgressDialog
 from tests.support.clips import write_video
 from tests.support.projects import dump
 from tests.support.window import POLYP, RIGHT
 
 
 def answered(user):
-    user.until(lambda: not user.window.toolbox.tool.waiting)
+    user.until(lambda: not user.space.clicks.waiting)
     return user.canvas.scene().layers[0].mask.copy()
 
 
@@ -35,7 +35,8 @@ def test_clicks_are_previewed_taken_back_and_kept(demo):
     assert demo.frame() is None
 
     demo.drag((250, 80), (330, 140))
-    demo.press("Return")  # without waiting for the answer
+    answered(demo)
+    demo.press("Return")
     assert demo.frame(POLYP).state == State.CORRECTED
     assert tuple(bounds(demo.mask(POLYP)[:200])) == pytest.approx((250, 80, 80, 60), abs=6)
 
@@ -47,14 +48,13 @@ def test_one_button_fetches_sam_and_clicks_then_use_it(demo, sam_folder, monkeyp
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
     button = demo.window.commands["download_sam"]
-    button.trigger()
+    assert button.isVisible()
+    demo.trigger("download_sam")
     assert not button.isVisible()
     demo.activate()
     demo.press("W")
     demo.drag(demo.centre)
-    assert (
-        dice(answered(demo), demo.predicted) > 0.95 and demo.playback.assistant._sam[1] is not None
-    )
+    assert dice(answered(demo), demo.predicted) > 0.95 and demo.space.service._sam[1] is not None
 
 
 def test_propagation_is_one_undo_step_between_decided_frames_and_can_be_cancelled(demo):
@@ -62,14 +62,14 @@ def test_propagation_is_one_undo_step_between_decided_frames_and_can_be_cancelle
     demo.press("Return")
     demo.go(POLYP - 2)
     demo.press("U", "D", "G")
-    before = dump(demo.space.project)
+    before = dump(demo.project)
     demo.press("Ctrl+P")
     states = [demo.frame(POLYP + i).state for i in range(-2, 4)]
     assert states == ["unusable", "propagated", "corrected", "propagated", "propagated", "approved"]
-    assert dice(demo.mask(POLYP + 1), demo.playback.analysed.cache.get(POLYP + 1).mask()) > 0.93
+    assert dice(demo.mask(POLYP + 1), demo.analysed.cache.get(POLYP + 1).mask()) > 0.93
     demo.activate()
     demo.press("Ctrl+Z")
-    assert dump(demo.space.project) == before
+    assert dump(demo.project) == before
 
     demo.go(POLYP + 3)
     timer = QTimer(interval=20)
@@ -79,7 +79,7 @@ def test_propagation_is_one_undo_step_between_decided_frames_and_can_be_cancelle
     timer.start()
     demo.press("Ctrl+Right")
     timer.stop()
-    assert dump(demo.space.project) == before
+    assert dump(demo.project) == before
 
 
 def test_propagating_straight_after_an_approval_starts_from_the_approved_frame(demo):
@@ -95,14 +95,14 @@ def test_propagating_straight_after_an_approval_starts_from_the_approved_frame(d
 @pytest.fixture
 def three_findings(demo, tmp_path):
     """A longer recording, with the demo's real predictions put in its cache."""
-    found, clear = (demo.playback.analysed.cache.get(index) for index in (POLYP, 0))
+    found, clear = (demo.analysed.cache.get(index) for index in (POLYP, 0))
     demo.open(
         write_video(
             tmp_path / "long.mp4", 450, size=(720, 480), options={"preset": "ultrafast", "g": "25"}
         )
     )
     for index in range(0, 450, 8):
-        demo.playback.analysed.cache.put(index, found if 50 <= index % 150 < 90 else clear)
+        demo.analysed.cache.put(index, found if 50 <= index % 150 < 90 else clear)
     demo.playback.result_arrived.emit()
     demo.until(lambda: demo.window.findings.gallery.count() == 3)
     return demo
@@ -123,7 +123,7 @@ def test_one_key_loops_accepts_or_rejects_a_finding(three_findings):
         "Rejected",
         "Lesion 1",
     ]
-    assert not user.playback.playing and not dump(user.space.project)["frames"]
+    assert not user.playback.playing and not dump(user.project)["frames"]
     user.go(208)
     assert not user.canvas.scene().layers and "finding rejected" in user.canvas.scene().caption
 
@@ -132,9 +132,9 @@ def test_several_findings_are_rejected_at_once(three_findings):
     user = three_findings
     user.window.findings.gallery.selectAll()
     user.press("Del")
-    assert [mark.kind for mark in user.space.overview.marks] == ["rejected"] * 3
+    assert [mark.kind for mark in user.space.current.policy.marks] == ["rejected"] * 3
     user.press("Ctrl+Z")
-    assert not user.space.overview.marks
+    assert not user.space.current.policy.marks
 
 
 def test_a_sighted_lesion_leads_the_queue_which_then_moves_on(three_findings):
@@ -152,15 +152,12 @@ def test_a_sighted_lesion_leads_the_queue_which_then_moves_on(three_findings):
     assert user.playback.index == 130
 
 
-def test_playback_skips_marked_poor_stretches(user, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "PySide6.QtWidgets.QInputDialog.getItem", lambda *_, **__: ("out of body", True)
-    )
+def test_playback_skips_marked_poor_stretches(user, tmp_path):
     user.open(write_video(tmp_path / "v.mp4", 60))
-    user.window.review.set_stretch(5, 50)
-    user.window.commands["mark_poor"].trigger()
-    user.window.triage.insights.fresh()
-    user.window.commands["skip_poor"].trigger()
+    user.space.selection.set_stretch(5, 50)
+    with user.answering("OK"):
+        user.trigger("mark_poor")
+    user.trigger("skip_poor")
     seen = set()
     user.playback.frame_changed.connect(lambda: seen.add(user.playback.index))
     user.press("Space")
@@ -176,8 +173,8 @@ def test_analyse_all_goes_coarse_first_and_carries_on_after_a_restart(
         write_video(tmp_path / f"night/{name}.mp4", count)
     user = launch()
     user.open(tmp_path / "night")
-    user.window.commands["analyse_all"].trigger()
-    path = user.space.project.path
+    user.trigger("analyse_all")
+    path = user.project.path
     user.quit()
 
     turns, real = [], AnalysisQueue.turns

@@ -61,14 +61,23 @@ def faults(top):
 
 def test_every_control_has_a_name_and_a_way_by_keyboard(demo):
     found = list(faults(demo.window))
-    for name in ("settings", "models", "adapt", "export", "import", "lesion_table", "keys"):
-        demo.window.commands[name].trigger()
+    for name in (
+        "settings",
+        "models",
+        "adapt",
+        "export",
+        "import",
+        "lesion_table",
+        "keys",
+        "details",
+    ):
+        demo.trigger(name)
         (dialog,) = (one for one in demo.window.findChildren(QDialog) if one.isVisible())
         found += [(name, *fault) for fault in faults(dialog)]
         dialog.close()
-    with demo.answering(lambda dialog: (found.extend(faults(dialog)), dialog.close())):
-        demo.window.commands["details"].trigger()
     assert not found
+    QLineEdit(demo.window)
+    assert list(faults(demo.window)) == [("no name", "QLineEdit", "MainWindow")]
 
 
 def test_settings_take_effect_and_the_cache_can_be_cleared(demo):
@@ -82,12 +91,13 @@ def test_settings_take_effect_and_the_cache_can_be_cleared(demo):
     demo.settle()
     demo.activate()
     assert (demo.screen() == (255, 242, 61)).all(axis=2).any()
-    assert demo.playback.model.device == "auto" and demo.window.preferences.cache_gigabytes == 3
+    assert demo.space.model.device == "auto" and demo.space.settings.values.cache_gigabytes == 3
     demo.press("N")
     assert demo.frame(POLYP).reviewer == "Dr Müller"
     demo.press("Ctrl+,")
     dialog = QApplication.activeModalWidget()
     dialog.clear.click()
+    demo.idle()
     assert dialog.used.text() == "0 MB in use" and not predictions_folder().exists()
     dialog.reject()
     demo.settle()

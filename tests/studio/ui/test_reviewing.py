@@ -7,15 +7,15 @@ from PIL import Image
 from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 from polypengine.shipped import DEMO, resource
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
-from polypstudio.ui.dialogs import ProgressDialog
-from polypstudio.ui.export_dialog import ExportDialog
-from polypstudio.ui.import_dialog import ImportDialog
-from polypstudio.ui.lesion_table import LesionTable
+from polypstudio.ui.dialogs.export import ExportDialog
+from polypstudio.ui.dialogs.importing import ImportDialog
+from polypstudio.ui.dialogs.lesion_table import LesionTable
+from polypstudio.ui.dialogs.progress import ProgressDialog
 from polypstudio.ui.theme import STATE_COLOURS
 from tests.support.clips import write_images, write_video
 from tests.support.projects import RING, dump
@@ -30,7 +30,7 @@ def test_one_key_gives_a_verdict_and_moves_on(demo):
     demo.press("Return", "N", "U", "G", "Return")
     assert states(demo, POLYP, POLYP + 5) == ["approved", "no_polyp", "unusable", "corrected", None]
     assert np.array_equal(demo.mask(POLYP), demo.predicted) and demo.playback.index == POLYP + 4
-    assert demo.frame(POLYP).model == demo.playback.model.fingerprint
+    assert demo.frame(POLYP).model == demo.space.model.fingerprint
     assert demo.window.recordings.progress(0)[1] == 4
     demo.window.timeline.redraw()
     drawn = [tuple(colour) for colour in demo.window.timeline.states.image[0, POLYP : POLYP + 5]]
@@ -50,8 +50,8 @@ def test_one_key_gives_a_verdict_and_moves_on(demo):
 
 def test_what_nobody_has_seen_cannot_be_approved(demo):
     demo.press("H", "Return")
-    assert demo.frame() is None and demo.window.preferences.look.visible
-    cache = demo.playback.analysed.cache
+    assert demo.frame() is None and demo.space.settings.overlay.visible
+    cache = demo.analysed.cache
     cache.put(90, replace(demo.playback.shown.prediction, coarse=True))
     for index in (90, 91):
         demo.go(index)
@@ -60,12 +60,13 @@ def test_what_nobody_has_seen_cannot_be_approved(demo):
 
 
 def test_a_stretch_is_approved_in_one_step_with_missing_frames_computed(demo):
-    demo.press("G", "I", *["D"] * 6, "O", "Return")
+    with demo.answering("Approve 6 masks"):
+        demo.press("G", "I", *["D"] * 6, "O", "Return")
     assert states(demo, POLYP, POLYP + 8) == ["corrected", *["approved"] * 6, None]
     assert (
         demo.frame(POLYP + 6).origin == "approved_in_bulk" and demo.mask(POLYP + 6).sum() > 10_000
     )
-    assert len(demo.space.project.lesions(demo.space.row.uuid)) == 1
+    assert len(demo.project.lesions(demo.row.uuid)) == 1
     demo.activate()
     demo.press("Ctrl+Z")
     assert states(demo, POLYP, POLYP + 3) == ["corrected", None, None]
@@ -76,16 +77,20 @@ def test_marking_a_stretch_of_the_timeline_asks_before_it_drops_masks(demo):
     timeline = demo.window.timeline
     demo.drag_on(timeline, [QPoint(900, 40), QPoint(500, 40)], modifier=SHIFT)
     first, last = timeline.frame_at(500), timeline.frame_at(900)
-    with demo.answering("Keep those masks"):
+    with demo.answering("Mark ") as seen:
         demo.press("N")
+    assert "A checked mask would be lost: 1 frame" in seen[0]
+    spared = np.flatnonzero(demo.analysed.cache.scores > 0.5)
     assert states(demo, 0, 125) == [
-        "approved" if i == POLYP else "no_polyp" if first <= i <= last else None for i in range(125)
+        "approved" if i == POLYP else "no_polyp" if first <= i <= last and i not in spared else None
+        for i in range(125)
     ]
 
 
 def test_blind_mode_shows_nothing_of_the_model_even_after_reopening(demo, launch):
+    shown = demo.screen()[60:]
     demo.press("H")
-    bare = demo.screen()[60:]
+    assert not np.array_equal(bare := demo.screen()[60:], shown)
     demo.press("H", "Ctrl+B", "Return", "C")
     demo.canvas.show_hint("")
     assert np.array_equal(demo.screen()[60:], bare) and demo.frame() is None
@@ -107,14 +112,14 @@ def test_typing_a_record_triggers_no_key_and_is_kept(demo):
         for letter in text:
             QTest.keyClick(demo.window.windowHandle(), letter)
         demo.press("Return")
-    (lesion,) = demo.space.project.lesions(demo.space.row.uuid)
+    (lesion,) = demo.project.lesions(demo.row.uuid)
     assert (lesion.note, lesion.size_mm, lesion.histology) == ("<b>bad</b> =1", 4.5, "lipoma")
     assert (
         demo.playback.index == POLYP
         and demo.window.toolbox.name == "pan"
         and demo.canvas.hasFocus()
     )
-    assert "lipoma" in demo.space.project.choices("histology")
+    assert "lipoma" in demo.project.choices("histology")
 
     demo.click(fields["size_mm"])
     demo.type("big")
@@ -123,36 +128,36 @@ def test_typing_a_record_triggers_no_key_and_is_kept(demo):
     demo.activate()
     demo.click(fields["paris"])
     demo.type("0-Ip")
-    path = demo.space.project.path
+    path = demo.project.path
     demo.quit()
     with Project.open(path) as project:
         assert project.lesion(lesion.uuid).paris == "0-Ip", "not entered, but not lost on quitting"
 
 
-def test_adding_splitting_merging_reassigning_and_deleting_lesions(demo, monkeypatch):
+def test_adding_splitting_merging_reassigning_and_deleting_lesions(demo):
     def frames():
-        lesions = demo.space.project.lesions(demo.space.row.uuid)
+        lesions = demo.project.lesions(demo.row.uuid)
         return {
-            one.number: sorted(i - POLYP for i in demo.space.overview.lesion_frames[one.uuid])
+            one.number: sorted(i - POLYP for i in demo.space.current.overview.frames_of(one.uuid))
             for one in lesions
         }
 
-    commands = demo.window.commands
-    monkeypatch.setattr(QInputDialog, "getItem", lambda *_, **__: ("Lesion 1", True))
     demo.press("Return", "Return", "Return", "A", "Ctrl+L", "B")
     demo.drag((260, 100))
     assert frames() == {1: [0, 1, 2], 2: [2]}
     demo.press("A", "Q", "Q")
-    commands["split"].trigger()
+    demo.trigger("split")
     assert frames() == {1: [0], 2: [2], 3: [1, 2]}
-    commands["reassign"].trigger()
+    with demo.answering("OK"):
+        demo.trigger("reassign")
     assert frames() == {1: [0, 1], 2: [2], 3: [2]}
     demo.press("Q")
-    commands["merge"].trigger()
+    with demo.answering("OK"):
+        demo.trigger("merge")
     assert frames() == {1: [0, 1, 2], 3: [2]}
     with demo.answering("Delete"):
-        commands["delete_lesion"].trigger()
-    assert frames() == {3: [2]} and demo.window.review.selected is None
+        demo.trigger("delete_lesion")
+    assert frames() == {3: [2]} and demo.space.selection.lesion is None
     demo.press(*["Ctrl+Z"] * 4)
     assert frames() == {1: [0, 1, 2], 2: [2]}
 
@@ -166,13 +171,13 @@ def study(user, tmp_path, monkeypatch):
     (tmp_path / "videos/c.mp4").write_bytes(b"junk")
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "study"), ""))
     user.press("Ctrl+N")
-    user.window.opening.dropped([tmp_path / "videos"])
+    user.act(user.space.opening.dropped, [tmp_path / "videos"])
     assert "c.mp4: not a video" in user.message()
     user.activate()
     user.press("B")
     for place in (0, 1):
         user.window.recordings.list.setCurrentRow(place)
-        user.until(lambda place=place: user.space.row and user.space.row.name == "ab"[place])
+        user.until(lambda place=place: user.row and user.row.name == "ab"[place])
         user.go(3)
         user.drag((80, 48))
     return user
@@ -180,15 +185,13 @@ def study(user, tmp_path, monkeypatch):
 
 def test_a_project_reopens_where_it_was_left_and_undo_crosses_recordings(study, launch, tmp_path):
     study.press("Ctrl+Z", "Ctrl+Z")
-    assert study.space.row.name == "a" and study.frame(3) is None
+    assert study.row.name == "a" and study.frame(3) is None
     study.press("Ctrl+Y", "Ctrl+Y", "End")
-    before = dump(study.space.project)
+    before = dump(study.project)
     study.quit()
     user = launch()
     user.open(tmp_path / "study.polyp")
-    assert (user.space.row.name, user.playback.index) == ("b", 20) and dump(
-        user.space.project
-    ) == before
+    assert (user.row.name, user.playback.index) == ("b", 20) and dump(user.project) == before
     assert [user.window.recordings.progress(place)[1] for place in (0, 1)] == [1, 1]
 
 
@@ -206,8 +209,9 @@ def test_one_table_edits_the_whole_projects_lesions(study):
         view.commitData(editor)
         view.closeEditor(editor, view.itemDelegate().EndEditHint.NoHint)
     view.activated.emit(view.model().index(0, 0))
-    (lesion,) = study.space.project.lesions(study.space.row.uuid)
-    assert (study.space.row.name, study.playback.index, lesion.segment, lesion.note) == (
+    study.idle()
+    (lesion,) = study.project.lesions(study.row.uuid)
+    assert (study.row.name, study.playback.index, lesion.segment, lesion.note) == (
         "a",
         3,
         "caecum",
@@ -224,12 +228,12 @@ def test_details_and_removing_a_recording(study):
 
     with study.answering(fill):
         study.press("F2")
-    assert (study.space.row.name, study.space.row.patient) == ("A-2", "P9")
+    assert (study.row.name, study.row.patient) == ("A-2", "P9")
     with study.answering("Remove"):
-        study.window.commands["remove"].trigger()
-    assert study.space.row is None and study.window.recordings.list.count() == 1
+        study.trigger("remove")
+    assert study.row is None and study.window.recordings.list.count() == 1
     study.press("Ctrl+Z")
-    assert study.space.row.name == "A-2" and study.mask(3).any()
+    assert study.row.name == "A-2" and study.mask(3).any()
 
 
 def test_a_missing_recording_is_found_again(study, launch, tmp_path, tmp_path_factory, monkeypatch):
@@ -262,28 +266,30 @@ def test_an_edit_that_cannot_be_saved_says_so_and_save_as_keeps_it(
     with second.answering("Save As…"):
         second.drag((80, 48))
     assert second.mask(7).any() and second.window.status.saved.text() == "Saved"
-    assert len(dump(study.space.project)["frames"]) == 2
+    assert len(dump(study.project)["frames"]) == 2
 
 
 def test_the_import_dialog_reports_before_it_writes(study, tmp_path):
-    before = dump(study.space.project)
+    before = dump(study.project)
     study.press("Ctrl+I")
     dialog = study.window.findChild(ImportDialog)
     dialog.examine(
         str(write_images(tmp_path / "m", {"3.png": RING, "8.png": RING, "99.png": RING}))
     )
+    study.idle()
     assert "99.png: no frame matches" in dialog.report.toPlainText()
     assert (
         not dialog.confirm.isEnabled()
         and dialog.overwrite.isVisible()
-        and dump(study.space.project) == before
+        and dump(study.project) == before
     )
     dialog.skip.click()
     dialog.confirm.click()
+    study.idle()
     assert np.array_equal(study.mask(8), RING) and study.mask(3).sum() == 349
     study.activate()
     study.press("Ctrl+Z")
-    assert dump(study.space.project) == before
+    assert dump(study.project) == before
 
 
 def test_the_export_dialog_deidentifies_by_default_and_shows_a_contact_sheet_first(study, tmp_path):
@@ -305,7 +311,9 @@ def test_the_export_dialog_deidentifies_by_default_and_shows_a_contact_sheet_fir
     dialog.confirm.click()
     assert "Exported 2 frames" in study.message()
     with (tmp_path / "out/frames.csv").open(encoding="utf-8") as file:
-        for row in csv.DictReader(file):
+        rows = list(csv.DictReader(file))
+        assert len(rows) == 2
+        for row in rows:
             assert row["recording"].startswith("recording-")
             assert np.array_equal(
                 np.asarray(Image.open(tmp_path / "out" / row["mask"])) > 0, study.mask(3)
@@ -322,13 +330,14 @@ def test_an_export_shows_progress_and_can_be_cancelled(demo, tmp_path):
 
     def cancel():
         progress = QApplication.activeModalWidget()
-        if isinstance(progress, ProgressDialog) and progress.task.progress:
+        if isinstance(progress, ProgressDialog) and progress.job.progress:
             demo.bot.keyClick(progress, Qt.Key.Key_Escape)
 
     timer = QTimer(interval=20)
     timer.timeout.connect(cancel)
     timer.start()
     dialog.confirm.click()
+    demo.idle()
     timer.stop()
     assert not (tmp_path / "out").exists() and dialog.isVisible()
     dialog.reject()

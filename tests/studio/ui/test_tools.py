@@ -73,7 +73,7 @@ def test_the_brushs_size_is_visible_and_has_keys(demo):
     demo.press("B", "H", "]", "]")
     before = demo.screen_of_frame()
     demo.hover(300, 200)
-    size = demo.window.toolbox.brush_size
+    size = demo.window.toolbox.options.brush_size
     changed = shapes.bounds((demo.screen_of_frame() != before).any(axis=2))
     assert size == 30 and (changed.width, changed.height) == pytest.approx(
         (size + 3, size + 3), abs=3
@@ -142,7 +142,7 @@ def test_one_click_removes_an_island_or_gives_it_to_another_lesion(demo):
     demo.drag(FREE)
     demo.press("R")
     demo.drag(FREE)
-    assert sorted(row.area for row in demo.space.project.mask_rows(demo.space.row.uuid, POLYP)) == [
+    assert sorted(row.area for row in demo.project.mask_rows(demo.row.uuid, POLYP)) == [
         349,
         demo.predicted.sum(),
     ]
@@ -207,22 +207,22 @@ def test_a_pen_paints_and_its_other_end_erases(demo, end):
 
 
 def test_the_field_of_view_can_be_adjusted_and_undone(demo):
-    found = demo.space.row.field
-    demo.window.commands["field"].trigger()
+    found = demo.row.field
+    demo.trigger("field")
     demo.drag((found.x, 200), (230, 220))
     demo.settle()
-    assert tuple(demo.playback.analysed.field) == pytest.approx((230, 0, 490, 480), abs=1)
+    assert tuple(demo.analysed.field) == pytest.approx((230, 0, 490, 480), abs=1)
     assert demo.playback.shown.prediction is None, "the old field's predictions no longer apply"
     demo.press("Ctrl+Z")
-    assert demo.playback.analysed.field == found and demo.playback.shown.prediction is not None
+    assert demo.analysed.field == found and demo.playback.shown.prediction is not None
 
 
 def test_areas_to_hide_are_drawn_and_removed(demo):
-    demo.window.commands["hide"].trigger()
+    demo.trigger("hide")
     demo.drag((300, 150), (200, 100))
-    assert tuple(demo.space.row.hidden[0]) == pytest.approx((200, 100, 100, 50), abs=1)
+    assert tuple(demo.row.hidden[0]) == pytest.approx((200, 100, 100, 50), abs=1)
     demo.drag((250, 120))
-    assert demo.space.row.hidden == []
+    assert demo.row.hidden == []
 
 
 def test_zoom_and_pan(demo):

@@ -16,7 +16,6 @@ from polypengine.masks.drawing import MASK_COLOUR
 from polypengine.media.opening import open_recording
 from polypengine.media.recording import Recording
 from polypengine.shipped import DEMO, resource
-from polypstudio.ui.actions import SPECS
 from tests.support.clips import number_of, numbered, write_images, write_video
 from tests.support.window import POLYP
 
@@ -39,7 +38,7 @@ def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, t
     user.open(video)
     assert user.canvas.scene().caption == "Not analysed yet" and not outline(user).any()
     user.playback.analyser.start()
-    cache = user.playback.analysed.cache
+    cache = user.analysed.cache
     user.until(
         lambda: (
             (cache.quality == EXACT).all() and "All frames" in user.window.status.analysis.text()
@@ -48,9 +47,7 @@ def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, t
 
     for index in (2, 3):
         user.go(index)
-        expected = segmenter.analyse(
-            pictures[index], user.playback.analysed.field, None
-        ).prediction.mask()
+        expected = segmenter.analyse(pictures[index], user.analysed.field, None).prediction.mask()
         edge, drawn = expected & thickened(~expected, 1), outline(user)
         assert expected.sum() > 10_000 and thickened(drawn, 3)[edge].mean() > 0.95
         assert not drawn[~thickened(edge, 5)].any()
@@ -77,11 +74,11 @@ def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, t
 
 
 def test_a_late_result_is_not_drawn_on_the_frame_that_came_next(demo):
-    from polypstudio.jobs.analyser import Analysed
+    from polypstudio.jobs.analyser import FrameResult
 
-    late = Analysed(demo.playback.analysed, POLYP, demo.playback.shown.prediction, None)
+    late = FrameResult(demo.analysed, POLYP, demo.playback.shown.prediction, None)
     demo.go(100)
-    demo.playback._result_ready.emit(late)
+    demo.playback._take_result(late)
     demo.settle()
     assert demo.canvas.scene().caption == "Not analysed yet" and not outline(demo).any()
 
@@ -114,10 +111,8 @@ def test_the_three_heatmaps_the_inset_and_the_patch_under_the_cursor(demo):
     before = demo.screen()
     demo.click(controls["inset"])
     demo.until(lambda: demo.playback.shown.reference is not None)
-    assert np.array_equal(
-        demo.playback.shown.reference, demo.playback.analysed.recording.read(POLYP - 2)
-    )
-    demo.playback.analysed.recording.close()
+    assert np.array_equal(demo.playback.shown.reference, demo.analysed.recording.read(POLYP - 2))
+    demo.analysed.recording.close()
     assert (demo.screen() != before)[-100:-20, -100:-20].mean() > 0.9
 
     demo.click(controls["follow_cursor"])
@@ -201,7 +196,7 @@ def test_opening_by_dialog_drop_and_recent(user, tmp_path, monkeypatch):
     )
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(video), ""))
     user.press("Ctrl+O")
-    assert user.space.row.name == "a&b"
+    assert user.row.name == "a&b"
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(folder))])
     user.window.dropEvent(
@@ -218,7 +213,8 @@ def test_opening_by_dialog_drop_and_recent(user, tmp_path, monkeypatch):
     recent = user.window.welcome.recent
     user.until(lambda: recent.isVisible() and recent.count() == 2)
     recent.itemActivated.emit(recent.item(1))
-    assert user.space.row.name == "a&b"
+    user.idle()
+    assert user.row.name == "a&b"
 
 
 def test_a_bad_file_gets_a_dialog_and_what_was_open_stays(demo, tmp_path):
@@ -245,7 +241,7 @@ def test_a_damaged_image_or_end_is_said_and_the_rest_still_shows(user, tmp_path)
 
 
 def test_no_key_has_two_meanings_and_the_window_fits_a_small_screen(demo):
-    keys = [key for spec in SPECS.values() for key in spec.keys.split()]
+    keys = [key for spec in demo.window.commands.entries for key in spec.keys.split()]
     assert len(keys) == len(set(keys))
     assert (
         demo.window.minimumSizeHint().width() <= 910
@@ -256,4 +252,4 @@ def test_no_key_has_two_meanings_and_the_window_fits_a_small_screen(demo):
 def test_the_current_folder_opens(user, tmp_path, monkeypatch):
     monkeypatch.chdir(write_images(tmp_path / "case 7", {"1.png": numbered(3)}))
     user.open(Path())
-    assert user.space.row.name == "case 7"
+    assert user.row.name == "case 7"

@@ -1,0 +1,1 @@
+"""The picture, and what floats over it."""

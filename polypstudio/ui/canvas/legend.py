@@ -1,0 +1,83 @@
+"""The captions, colour bar and reference inset that float over the picture."""
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter
+
+from polypengine.masks.drawing import HEAT_CEILING, Placement, heat_colours
+from polypengine.media.field_of_view import Box
+from polypstudio.settings import OverlayStyle
+from polypstudio.ui.theme import LINE, MUTED, TEXT, as_image
+from polypstudio.workspace.scene import Scene
+
+MARGIN = 10
+_SHADE = QColor(11, 13, 16, 215)
+
+
+def _plate(painter: QPainter, area: QRectF) -> None:
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(_SHADE)
+    painter.drawRoundedRect(area, 4, 4)
+
+
+def draw_caption(painter: QPainter, corner: QPointF, text: str, colour: str, room: float) -> float:
+    """Returns the height that it took."""
+    metrics = painter.fontMetrics()
+    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(room) - 34)
+    area = QRectF(
+        corner.x(), corner.y(), metrics.horizontalAdvance(text) + 34, metrics.height() + 10
+    )
+    _plate(painter, area)
+    painter.setBrush(QColor(colour))
+    painter.drawEllipse(QPointF(area.left() + 13, area.center().y()), 4, 4)
+    painter.setPen(QColor(TEXT))
+    painter.drawText(area.adjusted(24, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
+    return area.height()
+
+
+def draw_colour_bar(painter: QPainter, canvas: QRectF, title: str) -> None:
+    line = painter.fontMetrics().height()
+    width = max(150, painter.fontMetrics().horizontalAdvance(title))
+    area = QRectF(MARGIN, canvas.height() - MARGIN - 2 * line - 22, width + 16, 2 * line + 22)
+    _plate(painter, area)
+    inner = area.adjusted(8, 5, -8, -5)
+    colours = np.ascontiguousarray(heat_colours()[round(255 / HEAT_CEILING) :][None])
+    image = QImage(
+        colours.data, colours.shape[1], 1, colours.strides[0], QImage.Format.Format_RGBA8888
+    )
+    painter.drawImage(QRectF(inner.left(), inner.top() + line + 2, inner.width(), 8), image)
+    painter.setPen(QColor(TEXT))
+    painter.drawText(inner, Qt.AlignmentFlag.AlignTop, title)
+    painter.setPen(QColor(MUTED))
+    bottom = Qt.AlignmentFlag.AlignBottom
+    painter.drawText(inner, bottom | Qt.AlignmentFlag.AlignLeft, "1×")
+    painter.drawText(inner, bottom | Qt.AlignmentFlag.AlignRight, f"{HEAT_CEILING:.0f}× uniform")
+
+
+def inset_area(canvas: QRectF, inset: Scene) -> QRectF:
+    field = _field(inset)
+    height = canvas.height() * 0.3
+    width = height * field.width / field.height
+    return QRectF(canvas.width() - MARGIN - width, canvas.height() - MARGIN - height, width, height)
+
+
+def draw_inset(
+    painter: QPainter, canvas: QRectF, inset: Scene, style: OverlayStyle, ratio: float
+) -> None:
+    area, field = inset_area(canvas, inset), _field(inset)
+    scale = area.height() * ratio / field.height
+    placement = Placement(scale, -field.x * scale, -field.y * scale)
+    surface = inset.render(
+        round(area.width() * ratio), round(area.height() * ratio), placement, style
+    )
+    painter.drawImage(area, as_image(surface))
+    painter.setPen(QColor(LINE))
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    painter.drawRect(area)
+    width = painter.fontMetrics().horizontalAdvance(inset.caption) + 34
+    corner = QPointF(area.right() - width, area.top() - painter.fontMetrics().height() - 13)
+    draw_caption(painter, corner, inset.caption, MUTED, width + 2)
+
+
+def _field(inset: Scene) -> Box:
+    return inset.field or Box(0, 0, inset.picture.shape[1], inset.picture.shape[0])

@@ -1,0 +1,1 @@
+"""The dialogs. None of them runs an event loop of its own."""

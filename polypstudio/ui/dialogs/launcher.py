@@ -1,0 +1,137 @@
+"""Opens each dialog. The larger ones are imported on first use, for a quicker start."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QDialog, QFileDialog, QInputDialog, QWidget
+
+from polypstudio.project.database import SUFFIX
+from polypstudio.ui.dialogs.details import DetailsDialog
+from polypstudio.ui.dialogs.lesion_table import LesionTable
+from polypstudio.workspace.opening import VIDEO_SUFFIXES
+from polypstudio.workspace.outputs import write_report
+from polypstudio.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from polypstudio.ui.dialogs.adapt import AdaptDialog
+
+_VIDEOS = " ".join(f"*.{suffix}" for suffix in sorted(VIDEO_SUFFIXES))
+
+
+class Dialogs:
+    """The handlers of the actions that begin with a dialog."""
+
+    def __init__(self, window: QWidget, space: Workspace) -> None:
+        self._window, self._space = window, space
+        self.adapt_dialog: AdaptDialog | None = None
+        self._table: LesionTable | None = None
+        space.adaptation.ended.connect(self._announce_adaptation)
+        space.project_changed.connect(self._hide_in_blind_mode)
+
+    # Files and folders
+
+    async def open_file(self) -> None:
+        kinds = (
+            f"Recordings and projects ({_VIDEOS} *{SUFFIX});;Projects (*{SUFFIX});;All files (*)"
+        )
+        if name := QFileDialog.getOpenFileName(self._window, "Open", self._start_folder(), kinds)[
+            0
+        ]:
+            await self._space.opening.open(Path(name))
+
+    async def open_folder(self) -> None:
+        if folder := self._folder("Open a folder of images"):
+            await self._space.opening.open(folder)
+
+    async def add_files(self) -> None:
+        title, kinds = "Add recordings", f"Recordings ({_VIDEOS});;All files (*)"
+        if names := QFileDialog.getOpenFileNames(self._window, title, self._start_folder(), kinds)[
+            0
+        ]:
+            await self._space.opening.add([Path(name) for name in names])
+
+    async def add_folder(self) -> None:
+        if folder := self._folder("Add a folder of images or videos"):
+            await self._space.opening.add([folder])
+
+    async def import_predictions(self) -> None:
+        if folder := self._folder("The folder that polypstudio segment --cache wrote"):
+            await self._space.analysis.import_predictions(folder)
+
+    def choose_sam(self) -> None:
+        if folder := self._folder("The folder with SAM 2.1 tiny"):
+            self._space.models.use_sam(folder)
+
+    async def report(self) -> None:
+        suggestion = str(Path.home() / f"{self._space.require_recording().row.name}.html")
+        title, kinds = "Save the report", "Web pages (*.html)"
+        if name := QFileDialog.getSaveFileName(self._window, title, suggestion, kinds)[0]:
+            await write_report(self._space, Path(name))
+
+    # The program's own dialogs
+
+    def go_to_frame(self) -> None:
+        dialog, playback = QInputDialog(self._window), self._space.playback
+        dialog.setWindowTitle("PolypStudio")
+        dialog.setLabelText("Go to frame:")
+        dialog.setIntRange(0, self._space.require_recording().row.frame_count - 1)
+        dialog.setIntValue(playback.index)
+        dialog.intValueSelected.connect(playback.seek)
+        self.show(dialog)
+
+    def details(self) -> None:
+        self.show(DetailsDialog(self._window, self._space))
+
+    def import_masks(self) -> None:
+        from polypstudio.ui.dialogs.importing import ImportDialog
+
+        self._space.playback.pause()
+        self.show(ImportDialog(self._window, self._space))
+
+    def export(self) -> None:
+        from polypstudio.ui.dialogs.export import ExportDialog
+
+        self._space.playback.pause()
+        self.show(ExportDialog(self._window, self._space))
+
+    def models(self) -> None:
+        from polypstudio.ui.dialogs.models import ModelsDialog
+
+        self.show(ModelsDialog(self._window, self._space))
+
+    def settings(self) -> None:
+        from polypstudio.ui.dialogs.settings import SettingsDialog
+
+        self.show(SettingsDialog(self._window, self._space))
+
+    def adapt(self) -> None:
+        from polypstudio.ui.dialogs.adapt import AdaptDialog
+
+        self.adapt_dialog = self.adapt_dialog or AdaptDialog(self._window, self._space)
+        self.adapt_dialog.present()
+
+    def lesion_table(self) -> None:
+        self._table = self._table or LesionTable(self._window, self._space)
+        self._table.present()
+
+    def show(self, dialog: QDialog) -> None:
+        """Open a modal dialog. It is deleted once it has closed and its commands have ended."""
+        dialog.finished.connect(lambda: self._space.act(dialog.deleteLater, mid_edit=True))
+        dialog.open()
+
+    def _folder(self, title: str) -> Path | None:
+        name = QFileDialog.getExistingDirectory(self._window, title, self._start_folder())
+        return Path(name) if name else None
+
+    def _start_folder(self) -> str:
+        return str(self._space.opening.last_folder)
+
+    def _announce_adaptation(self) -> None:
+        """No dialog comes up unasked, since it would take the keys from someone who is drawing."""
+        if self.adapt_dialog is None or not self.adapt_dialog.isVisible():
+            self._space.notice.emit("Adapting has ended. Press Adapt to see the result.")
+
+    def _hide_in_blind_mode(self) -> None:
+        for dialog in (self.adapt_dialog, self._table):
+            if dialog is not None and not self._space.reader.sees_model:
+                dialog.hide()

@@ -1,0 +1,259 @@
+"""The one table of actions: each one's text, handler, condition, keys and icon."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QMenu, QWidget
+
+from polypengine.masks import shapes
+from polypengine.shipped import DEMO, resource
+from polypstudio.project.rows import State
+from polypstudio.ui.actions import Action, Condition, Menu
+from polypstudio.ui.canvas.view import Canvas
+from polypstudio.ui.dialogs import help
+from polypstudio.ui.dialogs.launcher import Dialogs
+from polypstudio.ui.tools.toolbox import Toolbox
+from polypstudio.workspace.workspace import Workspace
+
+
+# The formatter would give each argument a line, and the table would no longer read as one.
+# fmt: off
+def define_menus(
+    window: QWidget, space: Workspace, toolbox: Toolbox, canvas: Canvas, dialogs: Dialogs,
+    recent: QMenu,
+) -> dict[str, Menu]:
+    playback, review, selection = space.playback, space.review, space.selection
+    findings, marks, lesions, settings = space.findings, space.marks, space.lesions, space.settings
+    options = toolbox.options
+
+    def project() -> bool:
+        return space.opened is not None
+
+    def recording() -> bool:
+        return space.current is not None
+
+    def sighted() -> bool:
+        return space.reader.sees_model
+
+    def model() -> bool:
+        return recording() and sighted()
+
+    def has_sam() -> bool:
+        return space.service.sam_folder is not None
+
+    def next_undo() -> str | None:
+        return step.tool if space.opened and (step := space.opened.history.next_undo) else None
+
+    def next_redo() -> str | None:
+        return step.tool if space.opened and (step := space.opened.history.next_redo) else None
+
+    def cancel() -> None:
+        canvas.setFocus()
+        if not toolbox.cancel() and not selection.clear_one():
+            toolbox.choose("pan")
+
+    def tool(name: str, text: str, keys: str, icon: str, when: Condition = recording) -> Action:
+        return Action(name, text, partial(toolbox.choose, name), when, keys, icon,
+                      checked=lambda: toolbox.name == name)
+
+    def overlay(name: str, field: str, text: str, keys: str, when: Condition) -> Action:
+        def toggle() -> None:
+            settings.update_overlay(**{field: not getattr(settings.overlay, field)})
+
+        ticked_when = field != "visible"
+        return Action(name, text, toggle, when, keys, mid_edit=True,
+                      checked=lambda: getattr(settings.overlay, field) == ticked_when)
+
+    menus: dict[str, Menu] = {}
+    menus["&File"] = [
+        Action("open", "Open…", dialogs.open_file, None, "Ctrl+O", "folder-open-outline"),
+        Action("open_folder", "Open a folder of images…", dialogs.open_folder, None,
+               "Ctrl+Shift+O", "folder-image"),
+        recent,
+        Action("demo", "Try the demo", partial(space.opening.open, resource(DEMO)),
+               icon="play-box-outline"),
+        None,
+        Action("new_project", "New project…", space.opening.new_project, None, "Ctrl+N"),
+        Action("save_as", "Save the project as…", space.save_as, project, "Ctrl+Shift+S"),
+        Action("add", "Add recordings…", dialogs.add_files, project, "Ctrl+Shift+A", "plus"),
+        Action("add_folder", "Add a folder…", dialogs.add_folder, project,
+               icon="folder-plus-outline"),
+        Action("details", "Recording's name, patient and split…", dialogs.details, recording,
+               "F2", "card-text-outline"),
+        Action("locate", "Find moved recordings…", space.opening.locate, project,
+               icon="folder-search-outline"),
+        Action("remove", "Remove the recording…", space.opening.remove, project, icon="minus"),
+        None,
+        Action("import", "Import masks…", dialogs.import_masks, model, "Ctrl+I", "import"),
+        Action("export", "Export…", dialogs.export, project, "Ctrl+E", "export", short="Export"),
+        Action("report", "Save a report…", dialogs.report, model, "Ctrl+R",
+               "file-document-outline"),
+        None,
+        Action("settings", "Settings…", dialogs.settings, None, "Ctrl+,", "cog-outline"),
+        Action("close", "Close the project", partial(space.set_project, None), project, "Ctrl+W"),
+        Action("quit", "Quit", window.close, None, "Ctrl+Q"),
+    ]
+    menus["&Edit"] = [
+        Action("undo", "Undo", lambda: toolbox.step_back() or space.undo(),
+               lambda: next_undo() or review.draft, "Ctrl+Z", "undo", detail=next_undo,
+               mid_edit=True),
+        Action("redo", "Redo", space.redo, next_redo, "Ctrl+Shift+Z Ctrl+Y", "redo",
+               detail=next_redo),
+        Action("step_back", "Remove the last corner", toolbox.step_back, recording, "Backspace",
+               mid_edit=True),
+        Action("cancel", "Cancel, or clear the selection", cancel, recording, "Esc", mid_edit=True),
+        None,
+        Action("fill_holes", "Fill holes", partial(review.reshape, "fill holes", shapes.fill_holes),
+               recording, "F", "format-color-fill"),
+        Action("smooth", "Smooth", partial(review.reshape, "smooth", shapes.smooth), recording,
+               "S", "blur"),
+        Action("grow", "Grow", partial(review.reshape, "grow", shapes.grow), recording, "G",
+               "arrow-expand-all"),
+        Action("shrink", "Shrink", partial(review.reshape, "shrink", shapes.shrink), recording,
+               "Shift+G", "arrow-collapse-all"),
+        Action("copy_previous", "Copy the previous frame's mask", review.copy_previous, recording,
+               "C", "content-duplicate"),
+        Action("revert", "Go back to the model's mask", review.revert, recording, "M",
+               "backup-restore"),
+    ]
+    menus["&Tools"] = [
+        tool("pan", "Pan", "V", "hand-back-right-outline"),
+        tool("brush", "Brush", "B", "brush"),
+        tool("eraser", "Eraser", "E", "eraser"),
+        tool("click", "Click or box", "W", "cursor-default-click-outline", model),
+        tool("polygon", "Polygon", "P", "vector-polygon"),
+        tool("lasso", "Lasso", "L", "lasso"),
+        tool("island", "Remove an island", "K", "selection-ellipse-remove"),
+        tool("assign", "Give a piece to another lesion", "R", "swap-horizontal"),
+        None,
+        Action("cut", "Polygon and lasso cut", options.toggle_cutting, recording, "X",
+               "content-cut", checked=lambda: options.cutting, mid_edit=True),
+        Action("smaller", "Smaller brush", partial(options.scale_brush, -1), recording, "[",
+               mid_edit=True),
+        Action("larger", "Larger brush", partial(options.scale_brush, 1), recording, "]",
+               mid_edit=True),
+        None,
+        tool("field", "Adjust the field of view", "", "crop",
+             lambda: space.current and not space.current.row.stills),
+        tool("hide", "Mark areas to hide in exports", "", "incognito"),
+        None,
+        Action("download_sam", "Download SAM, for better clicks", space.models.download_sam,
+               icon="download", visible=lambda: not has_sam(), short="Get SAM"),
+        Action("choose_sam", "Use SAM from a folder…", dialogs.choose_sam),
+        Action("sam_tracker", "Propagate with SAM too (slow without a GPU)",
+               lambda: settings.update(sam_tracker=not settings.values.sam_tracker), has_sam,
+               checked=lambda: has_sam() and settings.values.sam_tracker),
+    ]
+    menus["&Review"] = [
+        Action("approve", "Approve and move on", lambda: toolbox.finish() or review.approve(),
+               recording, "Return Enter", "check-bold", short="Approve", mid_edit=True),
+        Action("no_polyp", "No polyp", partial(review.mark, State.NO_POLYP), recording, "N",
+               "circle-off-outline", short="No polyp"),
+        Action("unusable", "Unusable", partial(review.mark, State.UNUSABLE), recording, "U",
+               "image-off-outline", short="Unusable"),
+        None,
+        Action("propagate", "Propagate both ways", partial(space.propagate, 1, -1), model,
+               "Ctrl+P", "arrow-expand-horizontal", short="Propagate"),
+        Action("propagate_forward", "Propagate forwards", partial(space.propagate, 1), model,
+               "Ctrl+Right"),
+        Action("propagate_back", "Propagate backwards", partial(space.propagate, -1), model,
+               "Ctrl+Left"),
+        None,
+        Action("stretch_start", "Start a stretch here", selection.start_stretch, recording, "I"),
+        Action("stretch_end", "End the stretch here", selection.end_stretch, recording, "O"),
+        None,
+        Action("next_unreviewed", "Next unreviewed frame",
+               partial(review.jump, State.UNREVIEWED, 1), recording, "PgDown"),
+        Action("previous_unreviewed", "Previous unreviewed frame",
+               partial(review.jump, State.UNREVIEWED, -1), recording, "PgUp"),
+        Action("next_corrected", "Next corrected frame",
+               partial(review.jump, State.CORRECTED, 1), recording, "Shift+PgDown"),
+        Action("previous_corrected", "Previous corrected frame",
+               partial(review.jump, State.CORRECTED, -1), recording, "Shift+PgUp"),
+        None,
+        Action("blind", "Blind mode", lambda: space.set_blind(sighted()), project, "Ctrl+B",
+               "eye-off-outline", checked=lambda: not sighted()),
+    ]
+    menus["Fi&ndings"] = [
+        Action("analyse_all", "Analyse all recordings", space.analysis.toggle, project,
+               icon="playlist-play", checked=lambda: space.analysis.queue),
+        None,
+        Action("next_finding", "Next finding", findings.next_finding, model, "J",
+               "skip-next-outline"),
+        Action("loop", "Loop the finding", findings.toggle_loop, model, "Z", "repeat"),
+        Action("accept", "Accept it as a lesion", findings.accept, model, "Y", "thumb-up-outline"),
+        Action("same_lesion", "Accept it as another view of an earlier lesion",
+               findings.accept_as_earlier, model, "Shift+Y", "link-variant"),
+        Action("reject", "Reject it", findings.reject, model, "Del", "thumb-down-outline"),
+        Action("next_in_queue", "Next frame to review", findings.next_in_queue, model, "Shift+J",
+               "skip-next-outline"),
+        None,
+        Action("sight_first", "A lesion's first frame", partial(marks.sight, is_first=True),
+               recording, "Shift+I"),
+        Action("sight_last", "Its last frame", partial(marks.sight, is_first=False), recording,
+               "Shift+O"),
+        Action("caecum", "The caecum is reached here", partial(marks.set_landmark, "caecum"),
+               recording, "Shift+C"),
+        Action("exit", "The scope exits here", partial(marks.set_landmark, "exit"), recording,
+               "Shift+E"),
+        Action("mark_poor", "Mark poor stretches: the selected one, or all detected",
+               marks.mark_poor, recording),
+        Action("skip_poor", "Skip poor stretches when playing", marks.toggle_skipping, recording,
+               checked=lambda: marks.skipping),
+        Action("clear_marks", "Clear the marks on this frame or stretch", marks.clear, recording),
+    ]
+    menus["&Lesions"] = [
+        Action("new_lesion", "New lesion", lesions.add, recording, "Ctrl+L", "plus"),
+        Action("next_lesion", "Select the next lesion", lesions.select_next, recording, "Q"),
+        Action("split", "Split the lesion at this frame", lesions.split, recording,
+               icon="call-split"),
+        Action("merge", "Merge the lesion into…", lesions.merge, recording, icon="call-merge"),
+        Action("reassign", "Reassign it in this frame or stretch…", lesions.reassign, recording,
+               icon="swap-horizontal"),
+        Action("delete_lesion", "Delete the lesion…", lesions.delete, recording,
+               icon="delete-outline"),
+        None,
+        Action("lesion_table", "Table of all lesions", dialogs.lesion_table,
+               lambda: project() and sighted(), "Ctrl+T", "table"),
+    ]
+    menus["&Model"] = [
+        Action("adapt", "Adapt the model to these recordings…", dialogs.adapt, sighted,
+               "Ctrl+Shift+M", "school-outline", short="Adapt"),
+        Action("models", "Models…", dialogs.models, sighted, "Ctrl+M", "format-list-bulleted"),
+        Action("import_predictions", "Take in an analysis made elsewhere…",
+               dialogs.import_predictions),
+    ]
+    menus["&View"] = [
+        Action("play", "Play or pause", playback.toggle, recording, "Space", "play"),
+        Action("back", "Previous frame", partial(playback.step, -1), recording, "Left A",
+               "chevron-left"),
+        Action("forward", "Next frame", partial(playback.step, 1), recording, "Right D",
+               "chevron-right"),
+        Action("leap_back", "Back a second", partial(playback.step_seconds, -1), recording,
+               "Shift+Left"),
+        Action("leap_forward", "Forward a second", partial(playback.step_seconds, 1), recording,
+               "Shift+Right"),
+        Action("first", "First frame", partial(playback.seek, 0), recording, "Home"),
+        Action("last", "Last frame",
+               lambda: playback.seek(space.require_recording().row.frame_count), recording, "End"),
+        Action("go_to", "Go to frame…", dialogs.go_to_frame, recording, "Ctrl+G"),
+        Action("slower", "Slower", partial(playback.change_speed, -1), recording, ","),
+        Action("faster", "Faster", partial(playback.change_speed, 1), recording, "."),
+        None,
+        Action("zoom_in", "Zoom in", partial(canvas.zoom, 1.5), recording, "+ =",
+               "magnify-plus-outline", mid_edit=True),
+        Action("zoom_out", "Zoom out", partial(canvas.zoom, 1 / 1.5), recording, "-",
+               "magnify-minus-outline", mid_edit=True),
+        Action("fit", "Fit the picture", canvas.fit, recording, "0", "fit-to-screen-outline",
+               mid_edit=True),
+        None,
+        overlay("hide_overlay", "visible", "Hide the overlay", "H", recording),
+        overlay("heatmap", "heatmap", "Attention heatmap", "T", model),
+        overlay("unfamiliar", "unfamiliar", "Unfamiliar content", "Shift+T", model),
+    ]
+    menus["&Help"] = [
+        Action("keys", "Keys", partial(help.show_keys, window, menus), None, "F1",
+               "keyboard-outline"),
+        Action("about", "About PolypStudio", partial(help.show_about, window)),
+    ]
+    return menus
+# fmt: on

@@ -1,0 +1,1 @@
+"""The tools that turn the pointer's movements into edits. They work in frame pixels."""

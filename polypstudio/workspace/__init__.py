@@ -1,0 +1,1 @@
+"""What is open and selected, and every rule of reviewing it. Nothing here imports Qt."""

@@ -1,0 +1,81 @@
+"""The commands on lesions. Each asks what it must, and then hands over to `editing.lesions`."""
+
+from polypengine.errors import UserError
+from polypstudio.editing import lesions
+from polypstudio.formatting import counted
+from polypstudio.project.rows import Lesion
+from polypstudio.workspace.interfaces import Question
+from polypstudio.workspace.selection import Selection
+from polypstudio.workspace.state import WorkspaceState
+
+
+class LesionCommands:
+    """Adds, edits, splits, merges and deletes the lesions of the recording in view."""
+
+    def __init__(self, state: WorkspaceState, selection: Selection) -> None:
+        self._state, self._selection = state, selection
+
+    async def add(self) -> None:
+        current = self._state.require_recording()
+        lesion, change = lesions.add(current.project, current.row.uuid)
+        if await self._state.do(change):
+            self._selection.select(lesion.uuid)
+            self._state.hint.emit(f"What you draw now belongs to {lesion.name}")
+
+    async def edit(self, lesion: str, field: str, text: str) -> None:
+        """Set one field of a lesion's record from what was typed."""
+        project = self._state.require_project().project
+        if stored := project.lesion(lesion):
+            await self._state.do(lesions.edit(project, stored, field, text))
+
+    async def visit(self, lesion: Lesion, frame: int | None) -> None:
+        await self._state.go_to(lesion.recording, frame)
+        self._selection.select(lesion.uuid)
+
+    def select_next(self) -> None:
+        """Go round the recording's lesions, with a stop at no selection."""
+        keys = [None, *self._state.require_recording().overview.lesions]
+        self._selection.select(keys[(keys.index(self._selection.lesion) + 1) % len(keys)])
+
+    async def split(self) -> None:
+        current, index = self._state.require_recording(), self._state.playback.index
+        if await self._state.do(lesions.split(current.project, self._current(), index)):
+            self._selection.select([*current.overview.lesions][-1])
+
+    async def merge(self) -> None:
+        lesion, project = self._current(), self._state.require_project().project
+        target = await self._other(lesion, f"{lesion.name} is the same lesion as:")
+        if target and await self._state.do(lesions.merge(project, lesion, target)):
+            self._selection.select(target.uuid)
+
+    async def reassign(self) -> None:
+        lesion, frames = self._current(), self._selection.frames()
+        project = self._state.require_project().project
+        where = "this frame" if len(frames) == 1 else f"these {len(frames):,} frames"
+        target = await self._other(lesion, f"In {where}, give {lesion.name}'s mask to:")
+        if target and await self._state.do(lesions.reassign(project, lesion, target, frames)):
+            self._selection.set_stretch(None)
+            self._selection.select(target.uuid)
+
+    async def delete(self) -> None:
+        lesion, current = self._current(), self._state.require_recording()
+        frames = counted(len(current.overview.frames_of(lesion.uuid)), "frame")
+        text = f"Delete {lesion.name}, its record and its masks in {frames}? "
+        text += "Frames left with no mask become unreviewed."
+        if await self._state.ask(Question(text, {True: "Delete"})):
+            await self._state.do(lesions.delete(current.project, lesion))
+
+    def _current(self) -> Lesion:
+        if (lesion := self._selection.current_lesion()) is None:
+            raise UserError("Select a lesion in the list first.")
+        if self._state.require_recording().overview.is_partly_hidden(lesion.uuid):
+            raise UserError(f"Blind mode hides part of {lesion.name}. Leave it to do this.")
+        return lesion
+
+    async def _other(self, lesion: Lesion, prompt: str) -> Lesion | None:
+        known = self._state.require_recording().overview.lesions.values()
+        if not (others := {one: one.name for one in known if one != lesion}):
+            raise UserError(
+                "This recording has no other lesion. Add one with Lesions > New lesion."
+            )
+        return await self._state.ask(Question(prompt, others, as_list=True))

@@ -1,0 +1,332 @@
+"""What is open, and the one way by which a change reaches the project."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from psygnal import Signal
+
+from polypengine.arrays import Picture
+from polypengine.errors import UserError, describe
+from polypengine.media.recording import Recording
+from polypengine.progress import OnProgress
+from polypstudio.editing.context import login_name
+from polypstudio.jobs.model_service import ModelService
+from polypstudio.jobs.unfamiliar import UnfamiliarFrames
+from polypstudio.log import explain
+from polypstudio.paths import sam_folder
+from polypstudio.predictions.analysed import open_analysed
+from polypstudio.predictions.model_choice import ModelChoice
+from polypstudio.project import links
+from polypstudio.project.database import SUFFIX, NotSavedError
+from polypstudio.project.opening import open_project_recording
+from polypstudio.project.overview import Overview
+from polypstudio.project.policy import Reader
+from polypstudio.project.rows import Change, FrameRow, Mark, RecordingRow, RowChange
+from polypstudio.project.store import Project
+from polypstudio.settings import SettingsFile
+from polypstudio.workspace.commands import Command, CommandQueue, result_of
+from polypstudio.workspace.interfaces import Asker, PathKind, Question, Runner, Timer
+from polypstudio.workspace.opened import OpenProject, OpenRecording
+from polypstudio.workspace.playback import Playback
+
+_Result = TypeVar("_Result")
+_BOOKMARK_SECONDS = 2.0
+
+
+class WorkspaceState:
+    """The core of a `Workspace`, on which its other parts are built.
+
+    Its coroutines, and theirs, run only as commands: pass them to `act`.
+    """
+
+    project_changed = Signal()
+    """Another project is open, or its file, its history or its blind mode has changed."""
+    recording_changed = Signal()
+    """Another recording is in view, or none is."""
+    changed = Signal(Change)
+    """A change is on disk."""
+    model_changed = Signal()
+    about_to_act = Signal()
+    """Whoever holds something half drawn or half typed should keep it or drop it now."""
+    acted = Signal()
+    """A command has ended, so what is enabled or ticked may have changed."""
+    preview = Signal(object)
+    """The first picture of a recording that is still being read, or None once that is over."""
+    notice = Signal(str)
+    """Something that the user must not miss, but need not answer."""
+    hint = Signal(str)
+    """Why a key did nothing, or what it did. It is shown for a moment."""
+
+    def __init__(
+        self, model: ModelChoice, settings: SettingsFile, asker: Asker, runner: Runner
+    ) -> None:
+        self.settings, self.asker, self.runner = settings, asker, runner
+        self.opened: OpenProject | None = None
+        self.current: OpenRecording | None = None
+        self._commands = CommandQueue(runner, lambda error: asker.tell(explain(error)))
+        self.service = self._service_for(model)
+        self.playback = Playback(runner, settings, self.service)
+        self._bookmark = Timer(runner, self._remember_position)
+        self.playback.frame_changed.connect(lambda: self._bookmark.start(_BOOKMARK_SECONDS))
+
+    @property
+    def model(self) -> ModelChoice:
+        return self.service.model
+
+    @property
+    def reader(self) -> Reader:
+        name = self.settings.values.reviewer or login_name()
+        return Reader(name, self.opened is not None and self.opened.blind)
+
+    @property
+    def unfamiliar(self) -> UnfamiliarFrames | None:
+        """For the recording in view, if the user has asked to see it and may."""
+        return self.reader.filter(self.playback.scanner.found)
+
+    def require_project(self) -> OpenProject:
+        if self.opened is None:
+            raise UserError("Open a project or a recording first.")
+        return self.opened
+
+    def require_recording(self) -> OpenRecording:
+        if self.current is None:
+            raise UserError("Open a recording first.")
+        return self.current
+
+    # Commands
+
+    @property
+    def busy(self) -> bool:
+        return self._commands.busy
+
+    def act(self, command: Command, *, mid_edit: bool = False) -> None:
+        """Run a command in its turn. Its errors are told to the user, and Cancel just ends it.
+
+        Whatever is half drawn or half typed is settled first, unless the command is ``mid_edit``.
+        """
+        if not mid_edit:
+            self.about_to_act.emit()
+        self._commands.submit(command)
+        self._commands.submit(self.acted.emit)
+
+    async def ask(self, question: Question[_Result]) -> _Result | None:
+        return await result_of(self.asker.ask(question))
+
+    async def choose_path(self, kind: PathKind, title: str, suggestion: Path) -> Path | None:
+        """A new project's file is returned, if it exists, only when the user would replace it."""
+        path = await result_of(self.asker.choose_path(kind, title, suggestion))
+        if path and kind == PathKind.NEW_PROJECT and path.suffix.lower() != SUFFIX:
+            path = path.with_name(path.name + SUFFIX)
+            question = Question(f"{path.name} already exists.", {True: "Replace it"}, cautious=True)
+            if path.exists() and not await self.ask(question):
+                return None
+        return path
+
+    async def run(self, title: str, work: Callable[[OnProgress], _Result]) -> _Result:
+        """Do long work on another thread. Raises its error, or `Cancelled`."""
+        return await result_of(self.runner.run(title, work))
+
+    def post_notice(self, text: str) -> None:
+        """`notice`, from any thread."""
+        self.runner.post(partial(self.notice.emit, text))
+
+    def post_preview(self, picture: Picture | None) -> None:
+        self.runner.post(partial(self.preview.emit, picture))
+
+    # What is open
+
+    async def set_project(self, open_project: Callable[[], Project] | None) -> None:
+        """If the new project cannot be opened, the old one stays."""
+        opened = None
+        if open_project is not None:
+            opened = await self.run("Opening the project", lambda _: OpenProject(open_project()))
+        self.show(None)
+        old, self.opened = self.opened, opened
+        self.project_changed.emit()
+        if old is not None:
+            await self.run("Closing the project", lambda _: old.project.close())
+
+    async def load(
+        self, row: RecordingRow, index: int | None = None, recording: Recording | None = None
+    ) -> None:
+        """Bring a recording into view, at ``index`` or where the user left it."""
+        opened, reader, model = self.require_project(), self.reader, self.model
+        project, opened.wanted = opened.project, row
+        self.show(None)
+
+        def work(on_progress: OnProgress) -> OpenRecording:
+            known = opened.found.get(row.uuid) if recording is None else recording
+            now, found = open_project_recording(
+                project, row, on_progress, known=known, on_first_picture=self.post_preview
+            )
+            analysed = open_analysed(found, now.fingerprint, now.field, model)
+            with suppress(NotSavedError):  # it will be found again next time
+                if found.path.absolute() not in links.link(project, row).places[:1]:
+                    links.relink(project, row.uuid, found.path)
+                if now != row:
+                    grown = Change("extend a recording", (RowChange(row, now),), row.uuid)
+                    project.apply(grown, reader.name)
+                    opened.history.forget()  # older steps would bring back the shorter recording
+            return OpenRecording(project, now, analysed, Overview(project, now, reader))
+
+        try:
+            current = await self.run(f"Opening {row.name}", work)
+        except Exception:
+            self.post_preview(None)
+            raise
+        self.show(current, links.position(project, row.uuid) if index is None else index)
+        if current.row != row:
+            self.project_changed.emit()
+            self.notice.emit(
+                f"{row.name} has grown from {row.frame_count:,} to {current.row.frame_count:,} "
+                "frames. Its earlier frames are the same, and keep their labels."
+            )
+
+    async def reload(self) -> None:
+        if (current := self.current) is not None:
+            await self.load(current.row, self.playback.index, current.recording)
+
+    async def go_to(self, recording: str, index: int | None) -> None:
+        if self.current is not None and self.current.row.uuid == recording:
+            if index is not None:
+                self.playback.seek(index)
+        elif row := self.require_project().project.recording(recording):
+            await self.load(row, index)
+
+    def show(self, current: OpenRecording | None, index: int = 0) -> None:
+        self.playback.pause()
+        self._remember_position()
+        self.current = current
+        self.playback.show(current.analysed if current else None, index)
+        self.recording_changed.emit()
+        self.playback.frame_changed.emit()
+
+    async def set_blind(self, blind: bool) -> None:
+        """It is kept with the project, so that reopening gives no glimpse of a prediction."""
+        opened = self.require_project()
+        await self.refresh_overview(replace(self.reader, blind=blind))
+        opened.blind = blind
+        opened.project.remember("blind", str(int(blind)))
+        self.project_changed.emit()
+
+    async def refresh_overview(self, reader: Reader) -> None:
+        if (current := self.current) is not None:
+            current.overview = await self.run(
+                "Reading the labels", lambda _: Overview(current.project, current.row, reader)
+            )
+
+    async def use_model(self, model: ModelChoice) -> None:
+        """Switch to another model, device or mode. Stored masks are not touched."""
+        current, index = self.current, self.playback.index
+        self.show(None)
+        self.service = self._service_for(model)
+        self.playback.use_service(self.service)
+        self.model_changed.emit()
+        if current is not None:
+            await self.load(current.row, index, current.recording)
+
+    # Changes
+
+    async def do(self, change: Change) -> bool:
+        """Apply a change. False if it was empty, or could not be saved and the user gave it up."""
+        if not change.row_changes:
+            return False
+        current = self.current
+        if current and (change.is_large or change.kinds & {FrameRow, Mark}):
+            with current.recording.reader() as reader:
+                reader.require_unchanged(change.frame or 0)
+        return await self._save(change, partial(self.require_project().history.do, change))
+
+    async def undo(self) -> None:
+        history = self.require_project().history
+        await self._travel(history.next_undo, history.undo)
+
+    async def redo(self) -> None:
+        history = self.require_project().history
+        await self._travel(history.next_redo, history.redo)
+
+    async def save_as(self) -> bool:
+        project = self.require_project().project
+        name = self.current.row.name if self.current else project.path.stem
+        suggestion = Path.home() / f"{name}{SUFFIX}"
+        path = await self.choose_path(PathKind.NEW_PROJECT, "Save the project as", suggestion)
+        if path is None:
+            return False
+        await self.run(f"Saving {path.name}", lambda _: links.save_as(project, path))
+        self.settings.add_recent(path)
+        self.project_changed.emit()
+        return True
+
+    async def _travel(self, step: Change | None, apply: Callable[[str], Change | None]) -> None:
+        saved = step is not None and await self._save(step, apply)
+        if step and saved and step.recording and (step.frame is not None or self.current is None):
+            await self.go_to(step.recording, step.frame)
+
+    async def _save(self, step: Change, apply: Callable[[str], Change | None]) -> bool:
+        opened, current, reader = self.require_project(), self.current, self.reader
+        if opened.project.become_writer():  # the other copy may have changed it meanwhile
+            opened.checked_counts = opened.project.checked_counts()
+            await self.refresh_overview(reader)
+            self.project_changed.emit()
+
+        def save_large(_: OnProgress) -> tuple[Change | None, Overview | None]:
+            if (change := apply(reader.name)) and FrameRow in change.kinds:
+                opened.checked_counts = opened.project.checked_counts()
+            stays = current and opened.project.recording(current.row.uuid)
+            return change, Overview(opened.project, stays, reader) if stays else None
+
+        while True:
+            try:
+                if step.is_large:
+                    change, overview = await self.run("Saving", save_large)
+                    if current and overview:
+                        current.overview = overview
+                elif change := apply(reader.name):
+                    opened.count(change)
+                    if current:
+                        current.overview.update(change)
+                break
+            except NotSavedError as error:
+                if not await self._save_elsewhere(str(error)):
+                    return False
+        if change and current and RecordingRow in change.kinds:
+            await self._follow_row(current)
+        if change:
+            self.changed.emit(change)
+        return change is not None
+
+    async def _save_elsewhere(self, problem: str) -> bool:
+        advice = "Everything before this change is safe. Save the project elsewhere to keep it too."
+        while await self.ask(
+            Question(f"{problem}.\n\n{advice}", {True: "Save As…"}, "Discard the change")
+        ):
+            try:
+                if await self.save_as():
+                    return True
+            except (UserError, OSError) as error:
+                problem = describe(error)
+        return False
+
+    async def _follow_row(self, current: OpenRecording) -> None:
+        after = current.project.recording(current.row.uuid)
+        if after is None:
+            self.show(None)
+        elif (after.field, after.frame_count) != (current.row.field, current.row.frame_count):
+            await self.load(after, self.playback.index, current.recording)
+        else:
+            current.row = after
+
+    def _service_for(self, model: ModelChoice) -> ModelService:
+        self.settings.update_overlay(cutoff=model.header.cutoff)
+        folders = self.settings.values.sam, sam_folder()
+        sam = next((folder for folder in folders if folder and folder.is_dir()), None)
+        return ModelService(model, self.post_notice, sam)
+
+    def _remember_position(self) -> None:
+        if self.current is not None and not self.playback.playing:
+            current = self.current
+            links.remember_position(current.project, current.row.uuid, self.playback.index)

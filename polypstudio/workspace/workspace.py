@@ -1,0 +1,78 @@
+"""The whole application, less its window."""
+
+from psygnal import Signal
+
+from polypengine.errors import describe
+from polypstudio.predictions.model_choice import ModelChoice
+from polypstudio.settings import SettingsFile
+from polypstudio.workspace import propagation
+from polypstudio.workspace.adaptation import Adaptation
+from polypstudio.workspace.analysis import ProjectAnalysis
+from polypstudio.workspace.clicks import Clicks
+from polypstudio.workspace.findings import FindingReview
+from polypstudio.workspace.interfaces import Asker, Runner, Timer
+from polypstudio.workspace.lesions import LesionCommands
+from polypstudio.workspace.marks import MarkCommands
+from polypstudio.workspace.models import ModelCommands
+from polypstudio.workspace.opening import Opening
+from polypstudio.workspace.review import FrameReview
+from polypstudio.workspace.selection import Selection
+from polypstudio.workspace.state import WorkspaceState
+from polypstudio.workspace.summary import ReviewSummary
+
+_SAVE_SETTINGS_SECONDS = 0.5
+
+
+class Workspace(WorkspaceState):
+    """Everything that the window shows and does. Widgets draw it and forward input to it."""
+
+    shutting_down = Signal()
+
+    def __init__(
+        self, model: ModelChoice, settings: SettingsFile, asker: Asker, runner: Runner
+    ) -> None:
+        super().__init__(model, settings, asker, runner)
+        self.opening = Opening(self)
+        self.selection = Selection(self)
+        self.review = FrameReview(self, self.selection)
+        self.clicks = Clicks(self, self.review)
+        self.lesions = LesionCommands(self, self.selection)
+        self.summary = ReviewSummary(self)
+        self.findings = FindingReview(self, self.selection, self.summary)
+        self.marks = MarkCommands(self, self.selection, self.summary)
+        self.analysis = ProjectAnalysis(self)
+        self.models = ModelCommands(self)
+        self.adaptation = Adaptation(self)
+        self.is_shut_down = False
+        self._saving = Timer(runner, self._save_settings)
+        settings.changed.connect(lambda: self._saving.start(_SAVE_SETTINGS_SECONDS))
+        if settings.notice:
+            self.post_notice(settings.notice)
+
+    async def propagate(self, *steps: int) -> None:
+        await propagation.propagate(self, self.selection, self.review, steps)
+
+    async def set_reviewer(self, name: str) -> None:
+        before = self.reader
+        self.settings.update(reviewer=name)
+        if self.reader != before:
+            await self.refresh_overview(self.reader)
+            self.project_changed.emit()
+
+    async def shut_down(self) -> None:
+        """Close the project and tell every worker to stop. `wait_for_workers` sees them end."""
+        try:
+            await self.set_project(None)
+        finally:
+            for part in (self.clicks, self.summary, self.analysis, self.adaptation, self.playback):
+                part.shut_down()
+            self.shutting_down.emit()
+            self._saving.stop()
+            self._save_settings()
+            self.is_shut_down = True
+
+    def _save_settings(self) -> None:
+        try:
+            self.settings.save()
+        except OSError as error:
+            self.notice.emit(f"The settings could not be saved: {describe(error)}")
