@@ -20,16 +20,21 @@ __all__ = ["Model", "Segmented", "StoredFrame", "UserError", "open_recording", "
 
 @dataclass(frozen=True, eq=False)
 class Segmented:
+    """The model's result for one frame."""
+
     frame: int
     seconds: float
     mask: Mask
     score: float
     """The cut-off below which the frame counts as showing a polyp."""
     interpolated: bool
+    """Whether the fast mode skipped the frame, and made its mask from those either side."""
 
 
 @dataclass(frozen=True, eq=False)
 class StoredFrame:
+    """A frame of a project, with its state and its stored masks."""
+
     recording: str
     frame: int
     seconds: float
@@ -44,6 +49,8 @@ def open_recording(path: str | os.PathLike[str], *, stills: bool = False) -> Rec
 
 
 class Model:
+    """A loaded model that segments recordings."""
+
     def __init__(self, path: str | os.PathLike[str] | None = None, *, device: str = "auto") -> None:
         """Load a model file, or the shipped model."""
         from polypengine.devices import choose_device

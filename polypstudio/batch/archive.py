@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from polypengine.errors import InputError, UserError, describe
 from polypengine.files import distinct_names, require_unused_folder, written_aside
 from polypengine.inference.modes import Mode, default_mode
-from polypengine.inference.prediction import Prediction
 from polypengine.manifest import read_json
 from polypengine.media.field_of_view import Box
 from polypengine.media.fingerprint import content_fingerprint
@@ -27,7 +26,9 @@ from polypstudio.project.store import Project
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
 
-_SETTINGS, _STARTED, _RESULT = ".settings.json", ".started", ".result.json"
+_SETTINGS = ".settings.json"
+_STARTED = ".started"
+_RESULT = ".result.json"
 
 Result: TypeAlias = dict[str, Any]
 """It has ``error`` if the recording could not be done, and ``skipped`` if it already was."""
@@ -35,7 +36,7 @@ Result: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class SegmentSettings:
-    """All that changes the results."""
+    """The settings that change the results, and so must stay the same when a run is resumed."""
 
     model: str
     cutoff: float
@@ -47,6 +48,8 @@ class SegmentSettings:
 
 @dataclass(frozen=True)
 class SegmentRequest:
+    """One recording to segment, and the folder for its results."""
+
     path: Path
     out: Path
     stills: bool
@@ -153,11 +156,6 @@ def _segment(
     identity = _identity(request)
     place = cache_path(identity[0], settings.model, field).relative_to(predictions_folder())
     cache = PredictionCache(request.out / PREDICTIONS / place, len(recording))
-
-    def keep(index: int, prediction: Prediction) -> None:
-        if not prediction.interpolated:
-            cache.put(index, prediction)
-
     done = segment_recording(
         recording,
         segmenter,
@@ -166,7 +164,7 @@ def _segment(
         cutoff=settings.cutoff,
         overlay=settings.overlay,
         mode=settings.mode or default_mode(segmenter),
-        on_prediction=keep if settings.cache else None,
+        on_prediction=cache.put if settings.cache else None,
         on_progress=on_progress,
     )
     cache.flush()

@@ -1,56 +1,64 @@
-"""The disposable cache of one model's predictions for one recording.
-
-It is a folder of small HDF5 shards, each written aside, renamed and never changed, so several
-processes can share it and a crash costs only the last few seconds.
-"""
+"""The disposable cache of one model's predictions for one recording: a folder of shards."""
 
 import hashlib
-import io
 import threading
 import time
-import uuid
-from collections import OrderedDict
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from polypengine.files import written_aside
-from polypengine.inference.prediction import Prediction
-from polypengine.inference.summary import COARSE, EXACT, MISSING, FrameSummary
+from polypengine.inference.prediction import FINAL_STAGES, LOGIT_LIMIT, Prediction, Stage
+from polypengine.inference.summary import COARSE, MISSING, FrameSummary
 from polypengine.media.field_of_view import Box
 from polypstudio.paths import predictions_folder
+from polypstudio.predictions.shards import (
+    DAMAGE,
+    Columns,
+    discard_shard,
+    open_shard,
+    write_shard,
+)
+from polypstudio.predictions.token_cache import TOKEN_SUFFIX, TokenCache
 
-_VERSION = 3
+_FOLDER_VERSION = 3
+"""It is part of a folder's name, so raising it abandons every cache and `segment --cache`."""
+_SHARD_FORMAT = 2
 _SHARD_FRAMES = 256
 _SHARD_SECONDS = 20
 _OPEN_SHARDS = 24
-_DAMAGE = (OSError, KeyError, ValueError, IndexError, TypeError, RuntimeError)
+_MODES = {stage: mode for mode, stage in FINAL_STAGES.items()}
 
 
 def cache_path(recording: str, model: str, field: Box | None) -> Path:
     """The folder for these fingerprints.
 
-    The mode is not in its name, so that a CPU shows the careful results that a GPU made.
+    The mode is not in its name, so that a CPU shows the careful results that a GPU made. Each
+    frame's `Stage` says which mode it is good enough for.
     """
-    key = hashlib.sha256(repr((_VERSION, model, field and tuple(field))).encode())
+    key = hashlib.sha256(repr((_FOLDER_VERSION, model, field and tuple(field))).encode())
     return predictions_folder() / recording / key.hexdigest()[:16]
 
 
 class PredictionCache:
-    """Safe to share between threads. Only `summary` and `peek` never touch the disk."""
+    """The best prediction so far for each frame of a recording, and its `tokens`.
+
+    It is safe to share between threads. Only `summary` and `peek` never touch the disk.
+    """
 
     def __init__(self, folder: Path, frame_count: int) -> None:
         self.summary = FrameSummary.empty(frame_count)
         self.scores, self.quality = self.summary.scores, self.summary.quality
+        self.stages = self.summary.stages
         self.folder = folder
+        self.tokens = TokenCache(folder, self.scores)
         self._lock = threading.RLock()
         self._shards: list[Path] = []
         self._places = np.full((frame_count, 2), -1, np.int32)  # shard and row
-        self._open: OrderedDict[int, dict[str, NDArray[Any]]] = OrderedDict()
+        self._open: LRUCache[int, Columns] = LRUCache(_OPEN_SHARDS)
         self._unwritten: dict[int, Prediction] = {}
         self._just_written: dict[int, Prediction] = {}
         self._written_at = time.monotonic()
@@ -61,16 +69,17 @@ class PredictionCache:
         """Take in the shards that another process has written."""
         with self._lock:
             for path in sorted({*self.folder.glob("[!.]*.h5")} - {*self._shards}):
-                self._register(path)
+                if not path.name.endswith(TOKEN_SUFFIX):
+                    self._register(path)
 
     def forget(self) -> None:
         """Drop everything, as when the files are about to go."""
         with self._lock:
-            self.quality[:], self.scores[:], self._places[:] = MISSING, np.nan, -1
-            self.summary.boxes[:], self.summary.doubt[:] = 0, 0
+            self._mark_missing(np.arange(len(self.quality)))
             self._unwritten, self._just_written = {}, {}
             self._open.clear()
             self._shards.clear()
+            self.tokens.forget()
 
     def peek(self, index: int) -> Prediction | None:
         """The frame's prediction, if it was made a moment ago."""
@@ -84,26 +93,16 @@ class PredictionCache:
                 return fresh
             shard, row = self._places[index].tolist()
             columns = self._load(shard) if shard >= 0 else None
-        if columns is None:
-            return None
-        *field, width, height = columns["geometry"][row].tolist()
-        coarse = bool(columns["quality"][row] == COARSE)
-        return Prediction(
-            columns["logits"][row],
-            columns["heat"][row],
-            Box(*field),
-            (width, height),
-            columns["glances"][row],
-            coarse,
-        )
+        return None if columns is None else _prediction(columns, row)
 
     def put(self, index: int, prediction: Prediction) -> None:
         """Keep a prediction, unless one as good is there. It stays in memory if writing raises."""
-        quality = COARSE if prediction.coarse else EXACT
         with self._lock:
-            if quality <= self.quality[index]:
+            if prediction.tokens is not None:
+                self.tokens.put(index, prediction.tokens)
+            if prediction.stage <= self.stages[index]:
                 return
-            self._unwritten[index] = prediction
+            self._unwritten[index] = replace(prediction, tokens=None)
             self.summary.record(index, prediction)
             overdue = time.monotonic() - self._written_at > _SHARD_SECONDS
             if overdue or len(self._unwritten) >= self._room:
@@ -112,71 +111,136 @@ class PredictionCache:
     def flush(self) -> None:
         with self._lock:
             self._written_at = time.monotonic()
-            if not self._unwritten:
-                return
-            self._room = len(self._unwritten) + _SHARD_FRAMES  # if this fails, do not retry at once
-            frames = sorted(self._unwritten)[:_SHARD_FRAMES]
-            rows = [self._unwritten[index] for index in frames]
-            columns = {
-                "frames": np.array(frames),
-                **{name: values[frames] for name, values in self.summary.columns().items()},
-                "geometry": np.array([(*row.field, *row.size) for row in rows], np.int32),
-                "logits": np.stack([row.logits for row in rows]),
-                "heat": np.stack([row.heat for row in rows]),
-            }
-            # Built in memory: h5py copes badly with a disk that fills under it.
-            buffer = io.BytesIO()
-            with h5py.File(buffer, "w") as file:
-                for name, values in columns.items():
-                    file.create_dataset(
-                        name, data=values, compression="gzip" if values.size else None
-                    )
-            self.folder.mkdir(parents=True, exist_ok=True)
-            path = self.folder / f"{uuid.uuid4().hex}.h5"
-            with written_aside(path) as scratch:
-                scratch.write_bytes(buffer.getvalue())
-            self._places[frames] = [(len(self._shards), row) for row in range(len(frames))]
-            self._shards.append(path)
-            self._just_written = dict(zip(frames, rows, strict=True))
-            self._unwritten = {
-                i: p for i, p in self._unwritten.items() if i not in self._just_written
-            }
+            while self._unwritten:
+                # If writing fails, the next attempt waits for a shard's worth of frames.
+                self._room = len(self._unwritten) + _SHARD_FRAMES
+                self._write(sorted(self._unwritten)[:_SHARD_FRAMES])
             self._room = _SHARD_FRAMES
-            self.flush()
+            self.tokens.flush()
+
+    def _write(self, frames: list[int]) -> None:
+        rows = [self._unwritten[index] for index in frames]
+        columns = {
+            "frames": np.array(frames),
+            **{name: values[frames] for name, values in self.summary.columns().items()},
+            **_columns(rows),
+        }
+        path = write_shard(self.folder, ".h5", columns, {"format": _SHARD_FORMAT})
+        self._places[frames] = [(len(self._shards), row) for row in range(len(frames))]
+        self._shards.append(path)
+        self._just_written = dict(zip(frames, rows, strict=True))
+        self._unwritten = {i: p for i, p in self._unwritten.items() if i not in self._just_written}
 
     def _register(self, path: Path) -> None:
         try:
-            with h5py.File(path, "r", locking=False) as file:
-                frames = file["frames"][:]
-                stored = {name: file[name][:] for name in self.summary.columns()}
-            rows = np.flatnonzero(stored["quality"] > self.quality[frames])
-        except _DAMAGE:
-            self._discard(path)
+            stored = _read(path, ("frames", *self.summary.columns()))
+            if stored is None:
+                return
+            rows = np.flatnonzero(stored["stages"] > self.stages[stored["frames"]])
+        except DAMAGE:
+            discard_shard(path)
             return
-        better = frames[rows]
+        better = stored["frames"][rows]
         for name, values in self.summary.columns().items():
             values[better] = stored[name][rows]
         self._places[better, 0], self._places[better, 1] = len(self._shards), rows
         self._shards.append(path)
+        for index in better.tolist():
+            self._unwritten.pop(index, None)
+            self._just_written.pop(index, None)
 
-    def _load(self, shard: int) -> dict[str, NDArray[Any]] | None:
+    def _load(self, shard: int) -> Columns | None:
         if shard not in self._open:
             try:
-                with h5py.File(self._shards[shard], "r", locking=False) as file:
-                    names = "geometry", "quality", "logits", "heat", "glances"
-                    self._open[shard] = {name: file[name][:] for name in names}
-            except _DAMAGE:
+                columns = _read(self._shards[shard], _PREDICTION_COLUMNS)
+            except DAMAGE:
+                columns = None
+            if columns is None:
                 lost = self._places[:, 0] == shard
                 lost[list(self._unwritten)] = False
-                self.quality[lost], self.scores[lost], self._places[lost] = MISSING, np.nan, -1
-                self._discard(self._shards[shard])
+                self._mark_missing(np.flatnonzero(lost))
+                discard_shard(self._shards[shard])
                 return None
-            if len(self._open) > _OPEN_SHARDS:
-                self._open.popitem(last=False)
-        self._open.move_to_end(shard)
+            self._open[shard] = columns
         return self._open[shard]
 
-    @staticmethod
-    def _discard(path: Path) -> None:
-        with suppress(OSError):
-            path.unlink()
+    def _mark_missing(self, frames: NDArray[np.int64]) -> None:
+        self.quality[frames], self.stages[frames] = MISSING, Stage.NONE
+        self.scores[frames], self._places[frames] = np.nan, -1
+        self.summary.boxes[frames], self.summary.doubt[frames] = 0, 0
+
+
+_PREDICTION_COLUMNS = (
+    "geometry",
+    "stages",
+    "glances",
+    "cell_logits",
+    "heat",
+    "presence",
+    "interpolated",
+    "outlines",
+    "corners",
+)
+
+
+def _columns(rows: list[Prediction]) -> Columns:
+    """What the summary does not hold of these predictions."""
+    corners = [0 if row.outline is None else len(row.outline) for row in rows]
+    outlines = np.zeros((len(rows), max(corners), 2), np.int32)
+    for padded, row in zip(outlines, rows, strict=True):
+        if row.outline is not None:
+            padded[: len(row.outline)] = row.outline
+    return {
+        "geometry": np.array([(*row.field, *row.size) for row in rows], np.int32),
+        "cell_logits": np.stack([row.logits for row in rows]),
+        "heat": np.stack([row.heat for row in rows]),
+        "presence": np.array([row.presence for row in rows]),
+        "interpolated": np.array([row.interpolated for row in rows]),
+        "outlines": outlines,
+        "corners": np.array(corners),
+    }
+
+
+def _prediction(columns: Columns, row: int) -> Prediction:
+    *field, width, height = columns["geometry"][row].tolist()
+    stage, corners = Stage(columns["stages"][row]), columns["corners"][row]
+    return Prediction(
+        columns["cell_logits"][row],
+        columns["heat"][row],
+        Box(*field),
+        (width, height),
+        columns["glances"][row],
+        coarse=stage < Stage.SINGLE,
+        interpolated=bool(columns["interpolated"][row]),
+        presence=float(columns["presence"][row]),
+        outline=columns["outlines"][row, :corners] if corners else None,
+        mode=_MODES.get(stage),
+    )
+
+
+def _read(path: Path, names: tuple[str, ...]) -> Columns | None:
+    """These columns of a shard, in today's format. None if a newer PolypStudio wrote it."""
+    with open_shard(path) as file:
+        stored_format = file.attrs.get("format", 1)
+        if stored_format > _SHARD_FORMAT:
+            return None
+        columns = _from_format_1(file) if stored_format == 1 else file
+        return {name: columns[name][:] for name in names}
+
+
+def _from_format_1(file: Any) -> dict[str, Any]:
+    """Its logits have the presence score applied already, and its mode is unknown.
+
+    Format 2 gives the logits another name, so that a program that knows only format 1 cannot show
+    them without their presence score.
+    """
+    quality = file["quality"][:]
+    return {
+        **file,
+        "cell_logits": file["logits"],
+        "stages": np.where(quality == COARSE, Stage.FIRST_LOOK, Stage.SINGLE),
+        "presence": np.full(len(quality), LOGIT_LIMIT),
+        "interpolated": np.zeros(len(quality), np.bool_),
+        "outlines": np.zeros((len(quality), 0, 2), np.int32),
+        "corners": np.zeros(len(quality), np.int32),
+    }

@@ -9,9 +9,11 @@ from polypengine.adaptation.pool import Basis
 from polypengine.arrays import Floats, Mask, Picture
 from polypengine.assist.grid import GRID, FrameFeatures, iou, to_grid
 from polypengine.assist.tracking import Tracker
-from polypengine.inference.careful import look_again, with_neighbours
+from polypengine.inference.careful import augmented
 from polypengine.inference.prediction import ALARM_SHARE
-from polypengine.inference.segmenter import Segmenter, Shot
+from polypengine.inference.segmenter import FrameInput, Segmenter
+from polypengine.inference.temporal import Evidence, corrected, neighbours_of
+from polypengine.inference.tokens import unit_length
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import resize
 
@@ -32,23 +34,21 @@ def pseudo_labels(
     results = []
     for first in range(0, len(crops), size):
         batch = crops[first : first + size]
-        shots = [Shot(crop, Box(0, 0, *crop.shape[1::-1])) for crop in batch]
-        analyses = segmenter.analyse_many(shots, range(len(shots)), tokens=True)
-        results += look_again(segmenter, analyses, batch)
+        inputs = [FrameInput(crop, Box(0, 0, *crop.shape[1::-1])) for crop in batch]
+        analyses = segmenter.analyse_many(inputs, range(len(inputs)), tokens=True)
+        results += augmented(segmenter, analyses, batch)
+    evidence = {place: Evidence.of(result.prediction) for place, result in enumerate(results)}
     frames = []
     for place, result in enumerate(results):
-        near = (
-            results[max(0, place - 2) : place] + results[place + 1 : place + 3] if tracking else []
-        )
-        logits, presence = with_neighbours(result, near)
-        tokens = result.tokens.cpu().numpy()
+        prediction = corrected(evidence[place], neighbours_of(place, evidence) if tracking else [])
+        assert result.tokens is not None
         frames.append(
             FrameFeatures(
                 Box(0, 0, side, side),
                 (side, side),
                 resize(crops[place], GRID, GRID),
-                to_grid(np.minimum(logits, presence)),
-                tokens.reshape(round(len(tokens) ** 0.5), -1, tokens.shape[1]),
+                to_grid(prediction.capped_logits()),
+                unit_length(result.tokens - result.tokens.mean(axis=(0, 1))),
             )
         )
     if tracking and len(frames) > 2:

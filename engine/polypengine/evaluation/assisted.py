@@ -82,7 +82,7 @@ def evaluate_clicks(
 def evaluate_propagation(
     labelled: LabelledSet, segmenter: Segmenter, sam: Sam | None, on_progress: OnProgress
 ) -> dict[str, Any]:
-    """Carry the true mask forward from every 20th frame, unless that frame is empty.
+    """Propagate the true mask forward from every 20th frame, unless that frame is empty.
 
     Where the track has stopped, the window shows the model's own mask, and so ``dice`` scores
     that. The ``carried_only`` figures count such frames as empty.
@@ -108,10 +108,10 @@ def _score_span(clip: Clip, source: FeatureSource, key: int, scores: dict[str, O
     )
     if not given.any() or not frames:
         return
-    carried = dict(propagate(source, frames, given, sam=source.sam))
+    propagated = dict(propagate(source, frames, given, sam=source.sam))
     tracker = source.sam.tracker(source(key).sam, source(key).shares(given)) if source.sam else None
     for index in frames:
-        features, truth, mask = source(index), clip.samples[index].load()[1], carried.get(index)
+        features, truth, mask = source(index), clip.samples[index].load()[1], propagated.get(index)
         own = features.mask(features.logits)
         masks = {
             "": own if mask is None else mask,

@@ -19,14 +19,16 @@ from polypengine.media.images import read_image, resize
 from polypengine.progress import OnProgress, Progress
 from polypengine.review.findings import group_findings
 
-_RATE, _HELD, _SIZE = 25, 8, (480, 432)
-"""The sets keep only some of their videos' frames, so each is held for a third of a second."""
+_RATE = 25
+_SIZE = 480, 432
+_HELD = 8
+"""The sets keep only some of their videos' frames, so each is repeated for this many."""
 
 
 def evaluate_findings(
     sets: Sequence[LabelledSet], segmenter: Segmenter, on_progress: OnProgress
 ) -> dict[str, Any]:
-    """After the coarse pass, which is what fills the gallery. Each clip counts as one polyp."""
+    """Scores the findings of the first look. Each clip counts as one polyp."""
     clips = [clip for one in sets for clip in one.clips if len(clip.samples) > 1]
     fillers = [
         c
@@ -60,13 +62,13 @@ def evaluate_findings(
     stream, cutoff = FrameStream(segmenter, read, Box(0, 0, *_SIZE)), segmenter.header.cutoff
     total, useful, began = len(set(polyp_of) - {-1}), None, time.perf_counter()
     for step in coarse_pass(summary, np.arange(0, len(times), _HELD), cutoff, segmenter.batch_size):
-        analyses = stream.analyse_many(step.frames, coarse=True)
+        analyses = stream.first_look(step.frames)
         for index, analysis in zip(step.frames, analyses, strict=True):
             summary.record(index, analysis.prediction)
         done = int(np.count_nonzero(summary.quality))
         if useful is None and tally()[0] >= 0.8 * total:
             useful = time.perf_counter() - began
-        on_progress(Progress("Coarse pass", done, max(done, len(joined))))
+        on_progress(Progress("First look", done, max(done, len(joined))))
     found, findings, false = tally()
     free_minutes = float((polyps < 0).sum() / _RATE / 60)
     return {

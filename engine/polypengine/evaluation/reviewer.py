@@ -37,7 +37,7 @@ def _click_until_good(answer: Answer, truth: Mask, start: Mask | None = None) ->
     return clicks, mask
 
 
-class _Work:
+class _ReviewedClip:
     """One clip under review. All its features stay in memory, about 7 MB a frame."""
 
     def __init__(
@@ -107,7 +107,7 @@ def simulate_review(
     """
     done = iter(range(1, len(labelled) + 1))
     works = [
-        _Work(
+        _ReviewedClip(
             clip,
             segmenter,
             sam,
@@ -133,7 +133,7 @@ def simulate_review(
         results.append(dice(mask, work.truths[index]))
         on_progress(Progress("Clicking every frame", number, len(polyps)))
 
-    def queued() -> Iterator[tuple[_Work, int]]:
+    def queued() -> Iterator[tuple[_ReviewedClip, int]]:
         while (choice := max(((w.best(), w) for w in works), key=lambda pair: pair[0]))[0][1] >= 0:
             yield choice[1], choice[0][1]
 

@@ -19,15 +19,19 @@ from polypengine.masks.drawing import draw_heatmap, draw_mask
 from polypengine.masks.files import write_mask
 from polypengine.media.field_of_view import Box
 from polypengine.media.recording import Recording
+from polypengine.names import readable_name
 from polypengine.progress import OnProgress, Progress, ignore_progress
 
 _Result = TypeVar("_Result")
 TABLE = "frames.csv"
-_WRITERS, _WAITING = 4, 64
+_WRITER_THREADS = 4
+_MASKS_IN_FLIGHT = 64
 
 
 @dataclass(frozen=True)
 class SegmentedRecording:
+    """How many frames were segmented, and how many of them count as detections."""
+
     frames: int
     frames_with_polyp: int
 
@@ -65,7 +69,7 @@ def segment_recording(
         reader = stack.enter_context(recording.reader())
         stream = open_stream(mode, segmenter, reader.read, len(reader), field, reader.size)
         predictions = stack.enter_context(closing(stream.predictions(len(reader))))
-        pool = stack.enter_context(ThreadPoolExecutor(_WRITERS, thread_name_prefix="writer"))
+        pool = stack.enter_context(ThreadPoolExecutor(_WRITER_THREADS, thread_name_prefix="writer"))
 
         def write(index: int, prediction: Prediction) -> tuple[int, Prediction, int]:
             mask = prediction.mask(cutoff)
@@ -77,7 +81,10 @@ def segment_recording(
         ):
             found = int(pixels > ALARM_SHARE * prediction.field.width * prediction.field.height)
             with_polyp += found
-            name, seconds = spreadsheet_text(recording.frame_name(index)), recording.times[index]
+            name, seconds = (
+                spreadsheet_text(readable_name(recording.frame_name(index))),
+                recording.times[index],
+            )
             figures = f"{seconds:.3f}", f"{prediction.score:.4f}", found, pixels
             table.writerow([index, name, *figures, int(prediction.interpolated)])
             if add_to_video is not None:
@@ -94,10 +101,10 @@ def segment_recording(
 
 
 def _in_order(futures: Iterable[Future[_Result]]) -> Iterator[_Result]:
-    """Their results, with only so many started ahead."""
+    """The futures' results in order, with at most `_MASKS_IN_FLIGHT` started ahead."""
     waiting: deque[Future[_Result]] = deque()
     for future in futures:
         waiting.append(future)
-        while waiting and (waiting[0].done() or len(waiting) > _WAITING):
+        while waiting and (waiting[0].done() or len(waiting) > _MASKS_IN_FLIGHT):
             yield waiting.popleft().result()
     yield from (future.result() for future in waiting)

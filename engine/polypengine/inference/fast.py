@@ -1,6 +1,9 @@
-"""The fast mode: the model sees some frames, and those between are interpolated."""
+"""The fast mode, a cascade: skip what barely changed, screen the rest, and outline candidates.
 
-from collections.abc import Generator
+Every result of it on a video is coarse.
+"""
+
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,82 +11,152 @@ import cv2
 import numpy as np
 
 from polypengine.arrays import Floats
-from polypengine.inference.prediction import Prediction
-from polypengine.inference.segmenter import Shot
-from polypengine.inference.stream import FrameStream
+from polypengine.inference.prediction import CANDIDATE_LOGIT, Prediction
+from polypengine.inference.segmenter import FrameInput
+from polypengine.inference.standard import StandardStream
+from polypengine.inference.temporal import REACH, Evidence, corrected, neighbours_of
 
-_LONGEST_GAP = 8
-"""A polyp that is in view for fewer frames than this can be missed."""
-_CHANGE = 0.05
-"""Near a polyp, a gap is halved while its ends differ by more than this."""
-_CUT = 0.5
-"""Anywhere, it is halved while they differ by more than this: they are unrelated views."""
-_SHORTEST_GAP = 2
+LONGEST_GAP = 8
+"""At least one frame in this many is looked at."""
+
+# These were chosen on degraded copies of training clips.
+_CHANGE = 0.25
+"""A gap is halved while a frame in it differs from both its ends by more than this."""
+_CHANGE_NEAR_POLYP = 0.03
+"""The same, where either end shows a polyp."""
+_STEADY_OVERLAP = 0.8
+"""A gap is also halved while the Dice between the masks at its ends is below this."""
 
 
-class FastStream(FrameStream):
+class FastStream(StandardStream):
+    """Runs the cascade over a stretch. A frame that is asked for singly gets the standard mode."""
+
     def predictions(self, count: int) -> Generator[Prediction, None, None]:
         if self._field is None:
             yield from super().predictions(count)
             return
-        block = _LONGEST_GAP * min(4, max(2, self._segmenter.batch_size))
-        shots: dict[int, Shot] = {}
-        known: dict[int, Prediction] = {}
-        with self._reading_ahead(count, block):
-            for first in range(0, count, block):
-                # A block's last frame is the next one's first.
-                last = min(first + block, count - 1)
-                shots = {i: shots.get(i) or self._shot(i) for i in range(first, last + 1)}
-                known = {index: known[index] for index in known.keys() & shots}
-                wanted = {*range(first, last, _LONGEST_GAP), last} - known.keys()
-                while wanted:
-                    known |= self._analysed({index: shots[index] for index in sorted(wanted)})
-                    gaps = pairwise(sorted(known))
-                    wanted = {(a + b) // 2 for a, b in gaps if self._halves(a, b, known, shots)}
-                for index in range(first, min(first + block, count)):
-                    yield known.get(index) or _between(index, known)
+        with self._reading_ahead(count, 2 * LONGEST_GAP):
+            yield from self.cascade(range(count))
 
-    def _analysed(self, shots: dict[int, Shot]) -> dict[int, Prediction]:
-        analyses = self._segmenter.analyse_many([*shots.values()], range(len(shots)))
-        return {i: replace(a.prediction, coarse=True) for i, a in zip(shots, analyses, strict=True)}
+    def cascade(self, frames: range) -> Iterator[Prediction]:
+        """One prediction for each frame of a stretch of video, which is read once, forwards."""
+        before: tuple[int, Prediction] | None = None
+        for index, prediction in self._corrected(self._looks(frames)):
+            if before:
+                first, earlier = before
+                for skipped in range(first + 1, index):
+                    yield _between(earlier, prediction, (skipped - first) / (index - first))
+            yield prediction
+            before = index, prediction
 
-    def _halves(self, a: int, b: int, known: dict[int, Prediction], shots: dict[int, Shot]) -> bool:
-        if b - a < 2:
-            return False
-        if len({shots[index].picture.shape for index in range(a, b + 1)}) > 1:
-            return True
-        views = [_miniature(shots[index]) for index in (a, (a + b) // 2, b)]
-        change = max(1 - float(one @ other) for one, other in pairwise(views))
-        near_polyp = max(known[a].score, known[b].score) > self._segmenter.header.cutoff
-        return change > _CUT or (near_polyp and change > _CHANGE and b - a > _SHORTEST_GAP)
+    def _corrected(
+        self, looks: Iterator[tuple[int, Prediction]]
+    ) -> Iterator[tuple[int, Prediction]]:
+        """The same frames, once those that the full model saw have voted on each other."""
+        waiting: dict[int, Prediction] = {}
+        evidence: dict[int, Evidence] = {}
+
+        def finish(index: int) -> tuple[int, Prediction]:
+            prediction = waiting.pop(index)
+            if index in evidence and self._reach:
+                prediction = corrected(evidence[index], neighbours_of(index, evidence))
+            return index, replace(prediction, mode="fast")
+
+        for index, prediction in looks:
+            waiting[index] = prediction
+            if prediction.tokens is not None:
+                evidence[index] = Evidence.of(prediction)
+            yield from map(finish, [one for one in waiting if one <= index - REACH])
+            for old in [one for one in evidence if one <= index - 2 * REACH]:
+                del evidence[old]
+        yield from map(finish, list(waiting))
+
+    def _looks(self, frames: range) -> Iterator[tuple[int, Prediction]]:
+        """The frames that are not skipped, in order. Those with tokens got the full model."""
+        if not frames:
+            return
+        first = frames[0]
+        inputs = {first: self._input(first)}
+        known = self._look(inputs, screened=[first], outlined=[])
+        while first < frames[-1]:
+            last = min(first + LONGEST_GAP, frames[-1])
+            inputs = {first: inputs[first], **self._inputs(range(first + 1, last + 1), set())}
+            known = self._fill(inputs, known[first])
+            yield from ((index, known[index]) for index in sorted(known)[:-1])
+            first = last
+        yield first, known[first]
+
+    def _fill(self, inputs: dict[int, FrameInput], start: Prediction) -> dict[int, Prediction]:
+        """Look at the last of these frames, and halve the gaps while they hide something."""
+        views = {index: _thumbnail(frame) for index, frame in inputs.items()}
+        one_size = len({frame.picture.shape for frame in inputs.values()}) == 1
+        known, last = {min(inputs): start}, max(inputs)
+        screened, outlined = ([], [last]) if _shows_polyp(start) else ([last], [])
+        while screened or outlined:
+            known |= self._look(inputs, screened, outlined)
+            screened, outlined = [], []
+            for a, b in pairwise(sorted(known)):
+                shown = _shows_polyp(known[a]), _shows_polyp(known[b])
+                if b - a == 1:
+                    # The screen misses some polyps, so it does not decide where a passage ends.
+                    outlined += [i for i in (a, b) if any(shown) and known[i].tokens is None]
+                    continue
+                change = max(1 - max(views[i] @ views[a], views[i] @ views[b]) for i in range(a, b))
+                if (
+                    not one_size
+                    or shown[0] != shown[1]
+                    or change > (_CHANGE_NEAR_POLYP if any(shown) else _CHANGE)
+                    or (all(shown) and _overlap(known[a], known[b]) < _STEADY_OVERLAP)
+                ):
+                    (outlined if all(shown) else screened).append((a + b) // 2)
+        return known
+
+    def _look(
+        self, inputs: dict[int, FrameInput], screened: list[int], outlined: list[int]
+    ) -> dict[int, Prediction]:
+        """Screen some frames; the full model gets the candidates among them, and the others."""
+        screens = self._unpaired([inputs[index] for index in screened], screen=True)
+        known = {index: one.prediction for index, one in zip(screened, screens, strict=True)}
+        candidates = (index for index in screened if known[index].score_logit > CANDIDATE_LOGIT)
+        full = sorted({*outlined, *candidates})
+        analyses = self._unpaired([inputs[index] for index in full], tokens=True)
+        return known | {index: one.prediction for index, one in zip(full, analyses, strict=True)}
 
 
-def _miniature(shot: Shot) -> Floats:
-    """A unit vector, whose product with another is how alike the two views are."""
-    step = max(1, shot.field.height // 96)
-    green = shot.field.crop(shot.picture)[::step, ::step, 1].astype(np.float32)
+def _shows_polyp(prediction: Prediction) -> bool:
+    return prediction.score_logit > 0
+
+
+def _overlap(one: Prediction, other: Prediction) -> float:
+    masks = one.logits > 0, other.logits > 0
+    return float(2 * np.sum(masks[0] & masks[1]) / np.sum(masks))
+
+
+def _thumbnail(frame: FrameInput) -> Floats:
+    """A unit vector, whose product with another is the correlation between the two views."""
+    step = max(1, frame.field.height // 96)
+    green = frame.field.crop(frame.picture)[::step, ::step, 1].astype(np.float32)
     small = cv2.resize(green, (16, 16), interpolation=cv2.INTER_AREA).ravel()
     small = np.append(small - small.mean(), 1)  # so that two blank frames are alike
     return np.asarray(small / np.linalg.norm(small), np.float32)
 
 
-def _between(index: int, known: dict[int, Prediction]) -> Prediction:
-    """Blend the frames either side, each first moved to where the polyp should now be."""
-    a, b = max(i for i in known if i < index), min(i for i in known if i > index)
-    share = (index - a) / (b - a)
-    nearer = known[b if share > 0.5 else a]
-    one, other = (known[end].logits.astype(np.float32) for end in (a, b))
-    logits = nearer.logits
-    if min(one.max(), other.max()) > 0:
-        travel = np.argwhere(other > 0).mean(0) - np.argwhere(one > 0).mean(0)
-        blend = (1 - share) * _moved(one, share * travel) + share * _moved(
-            other, (share - 1) * travel
-        )
-        logits = blend.round().astype(np.int8)
-    return replace(nearer, logits=logits, interpolated=True)
+def _between(earlier: Prediction, later: Prediction, share: float) -> Prediction:
+    """The frame that lies this share of the way between two others.
+
+    If both show a polyp, each is moved to where the polyp should now be and they are blended.
+    Otherwise the nearer one is repeated.
+    """
+    nearer = replace(later if share > 0.5 else earlier, interpolated=True, tokens=None)
+    if not (_shows_polyp(earlier) and _shows_polyp(later)):
+        return nearer
+    one, other = earlier.logits.astype(np.float32), later.logits.astype(np.float32)
+    travel = np.argwhere(other > 0).mean(0) - np.argwhere(one > 0).mean(0)
+    blend = (1 - share) * _moved(one, share * travel) + share * _moved(other, (share - 1) * travel)
+    return replace(nearer, logits=blend.round().astype(np.int8)).inside_outline()
 
 
 def _moved(logits: Floats, by: Floats) -> Floats:
     matrix = np.array([[1, 0, by[1]], [0, 1, by[0]]])
-    moved = cv2.warpAffine(logits, matrix, logits.shape, borderMode=cv2.BORDER_REPLICATE)
+    moved = cv2.warpAffine(logits, matrix, logits.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
     return np.asarray(moved, np.float32)

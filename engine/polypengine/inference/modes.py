@@ -1,17 +1,17 @@
 """How much work each frame gets. Importing this needs no torch."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, get_args
 
 from polypengine.arrays import Picture
 from polypengine.errors import UserError
+from polypengine.inference.prediction import Mode as Mode
 from polypengine.media.field_of_view import Box
 
 if TYPE_CHECKING:
     from polypengine.inference.segmenter import Segmenter
-    from polypengine.inference.stream import FrameStream
+    from polypengine.inference.standard import StandardStream
 
-Mode: TypeAlias = Literal["standard", "careful", "fast"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 
@@ -26,14 +26,13 @@ def open_stream(
     count: int,
     field: Box | None,
     size: tuple[int, int] | None = None,
-) -> "FrameStream":
+) -> "StandardStream":
     """A stream over ``count`` frames. With no ``field`` they are unrelated stills."""
     from polypengine.inference.careful import CarefulStream
     from polypengine.inference.fast import FastStream
-    from polypengine.inference.stream import FrameStream
+    from polypengine.inference.standard import StandardStream
 
     if mode not in MODES:
         raise UserError(f"{mode!r} is not a mode; use {', '.join(MODES)}")
-    if mode == "careful":
-        return CarefulStream(segmenter, read, field, size, count)
-    return (FastStream if mode == "fast" else FrameStream)(segmenter, read, field, size)
+    kinds = {"standard": StandardStream, "careful": CarefulStream, "fast": FastStream}
+    return kinds[mode](segmenter, read, field, size, count)

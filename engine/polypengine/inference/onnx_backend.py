@@ -15,30 +15,38 @@ from torch import Tensor, nn
 
 from polypengine.arrays import Picture
 from polypengine.files import written_aside
-from polypengine.inference.passes import HeadPass, NeckPass, Output, joined_tokens
-from polypengine.mast.int8 import Graph, convertible, int8_states, largest_weight
+from polypengine.inference.passes import (
+    HeadPass,
+    NeckPass,
+    Output,
+    can_screen,
+    joined_tokens,
+    screen_side,
+)
+from polypengine.mast.encoder import enlarged_state
+from polypengine.mast.int8 import Graph, int8_states, largest_weight
 from polypengine.mast.network import Mast
 from polypengine.media.images import resize
 
-_VERSION = 2
-_GRAPHS = ("encoder", "neck", "head")
+_VERSION = 3
+_GRAPHS = ("encoder", "neck", "head", "screen")
 _exporting = threading.Lock()
 
 
 class OnnxBackend:
-    """A model converted to three ONNX graphs. It holds no state, so threads may share it.
+    """A model converted to ONNX graphs. It holds no state, so threads may share it.
 
     A batch runs one frame on each core, which is faster than spreading each frame over all.
     """
 
     def __init__(self, graphs: Sequence[bytes], side: int) -> None:
-        self._encoder, self._neck, self._head = map(Graph, graphs)
+        self._encoder, self._neck, self._head, self._screen = map(Graph, graphs)
         self._side = side
 
     @classmethod
     def converted(cls, network: Mast, folder: Path | None) -> Self | None:
         """Convert a network and keep the result in ``folder``. None if it is of another kind."""
-        if not convertible(network.encoder) or not network.settings.shared_weights:
+        if not can_screen(network):
             return None
         encoder, side = network.encoder, network.settings.input_size
         square = torch.zeros(1, side, side, 3, dtype=torch.uint8)
@@ -49,6 +57,7 @@ class OnnxBackend:
                 int8_states(encoder, encoder.tapped),
                 _exported(NeckPass(network), states),
                 _exported(HeadPass(network), [square, maps[-1].clone(), *maps]),
+                int8_states(encoder, encoder.tapped, screen_side(side, encoder.stride // 2)),
             ]
         if folder is not None:
             with suppress(OSError):  # it will be converted again next time
@@ -69,14 +78,26 @@ class OnnxBackend:
         return torch.get_num_threads()
 
     def run(
-        self, crops: Sequence[Picture], others: Sequence[Tensor | int], tokens: bool
+        self,
+        crops: Sequence[Picture],
+        others: Sequence[Tensor | int],
+        tokens: bool,
+        screen: bool = False,
     ) -> list[Output]:
         cores = torch.get_num_threads()
         threads = max(1, cores // len(crops))
 
         def encode(crop: Picture) -> list[Tensor]:
-            square = torch.tensor(resize(crop, self._side, self._side)[None])
-            return [square, *self._neck(self._encoder([square], threads), threads)]
+            picture = resize(crop, self._side, self._side)
+            square = torch.tensor(picture[None])
+            if screen:
+                side = self._screen.shapes[0][1]
+                small = self._screen([torch.tensor(resize(picture, side, side)[None])], threads)
+                grid = round((self._neck.shapes[0][1] - 1) ** 0.5)
+                states = [enlarged_state(state, grid) for state in small]
+            else:
+                states = self._encoder([square], threads)
+            return [square, *self._neck(states, threads)]
 
         def decode(own: list[Tensor], other: Tensor | int) -> Output:
             square, *maps = own
@@ -101,8 +122,8 @@ def _save(folder: Path, graphs: Sequence[bytes]) -> None:
     with written_aside(_file(folder)) as scratch, ZipFile(scratch, "w") as archive:
         for name, graph in zip(_GRAPHS, graphs, strict=True):
             archive.writestr(name, graph)
-    for unchecked in folder.glob("*.onnx"):  # version 1
-        unchecked.unlink()
+    for earlier in [*folder.glob("*.onnx"), *folder.glob(f"graphs-[!{_VERSION}]-*.zip")]:
+        earlier.unlink()
 
 
 def _exported(module: nn.Module, inputs: Sequence[Tensor]) -> bytes:

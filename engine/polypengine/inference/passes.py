@@ -1,4 +1,4 @@
-"""The model as two functions of tensors alone, which every back end runs, and what they give."""
+"""What the back ends share: their interface, their output, and the model after its encoder."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from polypengine.arrays import Picture
 from polypengine.mast.decoder import resample
+from polypengine.mast.int8 import convertible
 from polypengine.mast.network import Mast
+
+_SCREEN_SCALE = 0.5
 
 
 class Output(NamedTuple):
@@ -17,7 +20,7 @@ class Output(NamedTuple):
     square: Tensor
     """uint8 (S, S, 3): what the model saw."""
     deep: Tensor
-    """(32, n, n): what a later frame needs of this one."""
+    """(32, n, n): the deep level, which lets the frame serve as a reference."""
     plain: Tensor
     """(h, w): the decoder's logits."""
     logits: Tensor
@@ -30,14 +33,34 @@ class Output(NamedTuple):
 
 
 class Backend(Protocol):
+    """A way to run a model: ONNX Runtime on a CPU, or torch on any device."""
+
     @property
     def batch_size(self) -> int:
         """How many frames at once keep the device busy."""
 
     def run(
-        self, crops: Sequence[Picture], others: Sequence[Tensor | int], tokens: bool
+        self,
+        crops: Sequence[Picture],
+        others: Sequence[Tensor | int],
+        tokens: bool,
+        screen: bool = False,
     ) -> list[Output]:
-        """Each crop's reference is an earlier `Output.deep`, or the crop at that place."""
+        """Each crop's reference is an earlier `Output.deep`, or the crop at that place.
+
+        With ``screen`` the encoder sees a picture of `screen_side`, which is about three times as
+        quick. The outputs keep their shapes. A model that has no screen runs as usual.
+        """
+
+
+def can_screen(network: Mast) -> bool:
+    """Whether the encoder is the kind of ViT whose weights also work on a smaller picture."""
+    return convertible(network.encoder) and network.settings.shared_weights
+
+
+def screen_side(side: int, patch: int) -> int:
+    """The side of the screen's picture, in whole patches, for a model of this input size."""
+    return patch * round(_SCREEN_SCALE * side / patch)
 
 
 class NeckPass(nn.Module):
@@ -53,7 +76,7 @@ class NeckPass(nn.Module):
 
 
 class HeadPass(nn.Module):
-    """From squares, the references' deep levels, taps and levels to the middle of `Output`."""
+    """From squares, the references' deep levels, taps and levels to `Output`'s results."""
 
     def __init__(self, network: Mast) -> None:
         super().__init__()

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from cachetools import LRUCache
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,17 +20,29 @@ from polypengine.devices import release_gpu_memory
 from polypengine.errors import describe
 from polypengine.inference.onnx_backend import OnnxBackend
 from polypengine.inference.passes import Backend, Output
-from polypengine.inference.prediction import HEAT_STEP, PatchAttention, Prediction, quantised
+from polypengine.inference.prediction import (
+    HEAT_STEP,
+    LOGIT_LIMIT,
+    PatchAttention,
+    Prediction,
+    quantised,
+)
+from polypengine.inference.tokens import compact_tokens
 from polypengine.inference.torch_backend import TorchBackend
 from polypengine.mast.attention import Attention
 from polypengine.media.field_of_view import Box
 from polypengine.media.frame_stats import frame_stats
-from polypengine.models.header import fingerprint, read_header
+from polypengine.media.outline import find_outline
+from polypengine.models.header import fingerprint, read_header, verify
 from polypengine.models.model_file import load_model
 
 _log = logging.getLogger(__name__)
 _FAINTEST_POLYP = 0.25
 """A polyp that covers less of one patch than this gets a dimmer heatmap."""
+_FAINTEST_MASK_LOGIT = -6.0
+"""Below this no usual cut-off gives a mask, so the endoscope's outline is not looked for."""
+_SMALLEST_OUTLINE_SHARE = 0.7
+"""A circle fills 79 % of its box. An outline that fills less has lost a dark part of the view."""
 _converted: LRUCache[str, OnnxBackend] = LRUCache(maxsize=2)
 """The last two models, so that analysis, clicks and export share one copy."""
 _converting = threading.Lock()
@@ -39,9 +53,6 @@ class FrameInput(NamedTuple):
 
     picture: Picture
     field: Box
-
-
-Shot = FrameInput
 
 
 @dataclass(frozen=True)
@@ -124,15 +135,20 @@ class Segmenter:
         references: Sequence[Reference | int],
         *,
         tokens: bool = False,
+        screen: bool = False,
     ) -> list[Analysis]:
-        """One batch. A reference that is a number is the frame at that place."""
+        """One batch. A reference that is a number is the frame at that place.
+
+        With ``screen`` the encoder sees a smaller picture: enough to find a polyp, but not to
+        outline it well.
+        """
         others = [one if isinstance(one, int) else one.deep[0] for one in references]
-        outputs = self._run([field.crop(picture) for picture, field in frames], others, tokens)
+        crops = [field.crop(picture) for picture, field in frames]
+        outputs = self._run(crops, others, tokens, screen)
         own = [self._reference(output) for output in outputs]
-        return [
-            _analysis(frame, output, mine, own[other] if isinstance(other, int) else other)
-            for frame, output, mine, other in zip(frames, outputs, own, references, strict=True)
-        ]
+        paired = [own[other] if isinstance(other, int) else other for other in references]
+        encoder = self.header.settings.encoder
+        return [_analysis(*one, encoder) for one in zip(frames, outputs, own, paired, strict=True)]
 
     def alone(self, crops: Sequence[Picture]) -> list[Output]:
         """The bare results for any number of pictures, each its own reference."""
@@ -141,20 +157,24 @@ class Segmenter:
         return [out for batch in batches for out in self._run(batch, range(len(batch)), False)]
 
     def _run(
-        self, crops: Sequence[Picture], others: Sequence[Tensor | int], tokens: bool
+        self,
+        crops: Sequence[Picture],
+        others: Sequence[Tensor | int],
+        tokens: bool,
+        screen: bool = False,
     ) -> list[Output]:
         notice = None
         with self._using_gpu:
             if self.device.type != "cpu":
                 try:
-                    return self._backend.run(crops, others, tokens)
+                    return self._backend.run(crops, others, tokens, screen)
                 except RuntimeError as error:
                     notice = _failure_notice(error)
                 # Only now is the traceback gone, which held the GPU's tensors.
                 self._move_to_cpu()
         if notice:
             self._on_notice(notice)
-        return self._backend.run(crops, others, tokens)
+        return self._backend.run(crops, others, tokens, screen)
 
     def _load(self, device: torch.device) -> Backend:
         if device.type == "cpu" and not self._float32 and (backend := self._int8()):
@@ -163,6 +183,7 @@ class Segmenter:
         return TorchBackend(load_model(self._model)[0], device, half=half)
 
     def _int8(self) -> OnnxBackend | None:
+        verify(self._model)  # a kept conversion is used without loading the file
         key = fingerprint(self._model)
         folder = self._conversions and self._conversions / key
         with _converting:
@@ -197,7 +218,9 @@ def _failure_notice(error: RuntimeError) -> str:
     return f"The GPU {what}, so analysis goes on with the CPU. ({describe(error)})"
 
 
-def _analysis(frame: FrameInput, output: Output, own: Reference, other: Reference) -> Analysis:
+def _analysis(
+    frame: FrameInput, output: Output, own: Reference, other: Reference, encoder: str
+) -> Analysis:
     heat, attention, patches = np.zeros((3, 0, 0), np.uint8), None, output.deep.shape[-1]
     if output.attention.numel():
         blocks = Attention(*(output.attention * patches**2))
@@ -205,11 +228,33 @@ def _analysis(frame: FrameInput, output: Output, own: Reference, other: Referenc
         heat = maps.round().clip(0, 255).astype(np.uint8).reshape(3, patches, patches)
         rows = (blocks.within, blocks.inward, blocks.outward)
         attention = PatchAttention(*(block.view([patches] * 4).numpy() for block in rows))
-    logits = quantised(output.logits.numpy(), float(output.presence))
-    size = frame.picture.shape[1], frame.picture.shape[0]
-    prediction = Prediction(logits, heat, frame.field, size, frame_stats(output.square.numpy()))
+    logits, square = output.logits.numpy(), output.square.numpy()
     tokens = None if output.tokens is None else output.tokens.numpy()
-    return Analysis(prediction, own, attention, tokens, output)
+    prediction = Prediction(
+        quantised(logits),
+        heat,
+        frame.field,
+        (frame.picture.shape[1], frame.picture.shape[0]),
+        frame_stats(square),
+        presence=float(output.presence.clamp(-LOGIT_LIMIT, LOGIT_LIMIT)),
+        outline=_outline(square, frame.field) if logits.max() > _FAINTEST_MASK_LOGIT else None,
+        tokens=None if tokens is None else compact_tokens(tokens, encoder),
+    )
+    return Analysis(prediction.inside_outline(), own, attention, tokens, output)
+
+
+def _outline(square: Picture, field: Box) -> NDArray[np.int32] | None:
+    """`Prediction.outline` from the model's input. None where it is the whole box, or unsure."""
+    side = len(square)
+    inside = find_outline([square], Box(0, 0, side, side))
+    if not _SMALLEST_OUTLINE_SHARE < inside.mean() < 1:
+        return None
+    contours, _ = cv2.findContours(
+        inside.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    corners = cv2.convexHull(np.concatenate(contours))[:, 0]
+    scale = (np.array(field[2:]) - 1) / (side - 1)
+    return np.asarray((corners * scale).round(), np.int32)
 
 
 def _heatmaps(blocks: Attention, polyp: Tensor, reference_polyp: Tensor) -> Tensor:

@@ -1,20 +1,30 @@
-"""Analyses the frames of one recording, encoding each once when they come in order."""
+"""Analyses the frames of one recording with a single pass each, encoding each once if in order."""
 
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
+
+from cachetools import LRUCache
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
-from polypengine.inference.prediction import Prediction
-from polypengine.inference.segmenter import Analysis, Reference, Segmenter, Shot
+from polypengine.inference.prediction import CANDIDATE_LOGIT, Prediction
+from polypengine.inference.segmenter import Analysis, FrameInput, Reference, Segmenter
+from polypengine.media.changes import RecordingChangedError
 from polypengine.media.field_of_view import Box, find_field_of_view
+
+_SURE_SCREEN_LOGIT = 2.0
+"""The first look takes the screen's word for a polyp above this score."""
+_SPARE_REFERENCES = 64
 
 
 class FrameStream:
-    """The standard mode: one pass for each frame."""
+    """One pass of the model for each frame, paired with its reference frame.
+
+    The modes build on this. A stream is for one thread at a time.
+    """
 
     def __init__(
         self,
@@ -29,7 +39,9 @@ class FrameStream:
         """
         self._segmenter, self._read, self._field, self._size = segmenter, read, field, size
         self._interval = 0 if field is None else segmenter.header.settings.interval
-        self._references: OrderedDict[int, Reference] = OrderedDict()
+        self._references: LRUCache[int, Reference] = LRUCache(
+            2 * self._interval + _SPARE_REFERENCES
+        )
 
     def forget_time(self) -> None:
         """Judge each frame alone, to measure what the other frames add."""
@@ -48,8 +60,21 @@ class FrameStream:
 
     def analyse_alone(self, index: int) -> tuple[Analysis, Picture]:
         """The frame as its own reference, with the encoder's tokens; and its picture."""
-        picture, field = self._shot(index)
+        picture, field = self._input(index)
         return self._segmenter.analyse(picture, field, None, tokens=True), picture
+
+    def first_look(self, frames: Sequence[int]) -> list[Analysis]:
+        """Coarse results from the screen, and from the full model where the screen is unsure."""
+        inputs = [self._input(index) for index in frames]
+        results = self._unpaired(inputs, screen=True)
+        unsure = [
+            place
+            for place, analysis in enumerate(results)
+            if CANDIDATE_LOGIT < analysis.prediction.score_logit < _SURE_SCREEN_LOGIT
+        ]
+        for place, full in zip(unsure, self._unpaired([inputs[i] for i in unsure]), strict=True):
+            results[place] = full
+        return results
 
     def predictions(self, count: int) -> Generator[Prediction, None, None]:
         """The first ``count`` frames in order, while another thread decodes those ahead."""
@@ -59,37 +84,55 @@ class FrameStream:
                 batch = self.analyse_many(range(first, min(first + size, count)))
                 yield from (analysis.prediction for analysis in batch)
 
-    def _shot(self, index: int) -> Shot:
+    def _input(self, index: int) -> FrameInput:
         picture, field = self._read(index), self._field
         if field is None or self._size not in (None, picture.shape[1::-1]):
             field = find_field_of_view([picture])
-        return Shot(picture, field)
+        return FrameInput(picture, field)
+
+    def _inputs(self, required: Sequence[int], optional: set[int]) -> dict[int, FrameInput]:
+        """These frames, read in order. An ``optional`` one that cannot be read is left out."""
+        inputs = {}
+        for index in sorted({*required, *optional}):
+            try:
+                inputs[index] = self._input(index)
+            except InputError as error:
+                if index in required or isinstance(error, RecordingChangedError):
+                    raise
+        return inputs
+
+    def _unpaired(
+        self, inputs: Sequence[FrameInput], *, screen: bool = False, tokens: bool = False
+    ) -> list[Analysis]:
+        """Coarse results, with each frame as its own reference."""
+        if not inputs:
+            return []
+        places = range(len(inputs))
+        analyses = self._segmenter.analyse_many(inputs, places, screen=screen, tokens=tokens)
+        return [_as_coarse(analysis) for analysis in analyses]
 
     def _paired(
         self, frames: Sequence[int], *, coarse: bool = False, tokens: bool = False
-    ) -> list[tuple[Analysis, Shot]]:
+    ) -> list[tuple[Analysis, FrameInput]]:
         earlier = {index: self.reference_index(index) for index in frames}
-        missing = set() if coarse else {*earlier.values()} - self._references.keys()
-        shots = {}
-        for index in sorted({*frames, *missing}):
-            # An unreadable reference should not cost a frame its mask.
-            with suppress(*([] if index in earlier else [InputError])):
-                shots[index] = self._shot(index)
-        places = {index: place for place, index in enumerate(shots)}
-        known: dict[int, Reference | int] = {**self._references, **places}
-        references = [known.get(earlier.get(index, index), places[index]) for index in shots]
-        analyses = self._segmenter.analyse_many([*shots.values()], references, tokens=tokens)
-        for index, analysis in zip(shots, analyses, strict=True):
-            self._references[index] = analysis.reference
-            self._references.move_to_end(index)
-        while len(self._references) > 2 * self._interval + len(shots) + 16:
-            self._references.popitem(last=False)
+        known: dict[int, Reference | int] = {
+            index: self._references[index]
+            for index in earlier.values()
+            if index in self._references
+        }
+        # An unreadable reference should not cost a frame its mask.
+        inputs = self._inputs(frames, set() if coarse else {*earlier.values()} - known.keys())
+        places = {index: place for place, index in enumerate(inputs)}
+        known |= places
+        references = [known.get(earlier.get(index, index), places[index]) for index in inputs]
+        analyses = self._segmenter.analyse_many([*inputs.values()], references, tokens=tokens)
+        self._references.update(zip(inputs, (one.reference for one in analyses), strict=True))
         results = []
         for index in frames:
             analysis = analyses[places[index]]
             if coarse and earlier[index] not in known:
-                analysis = replace(analysis, prediction=replace(analysis.prediction, coarse=True))
-            results.append((analysis, shots[index]))
+                analysis = _as_coarse(analysis)
+            results.append((analysis, inputs[index]))
         return results
 
     @contextmanager
@@ -101,7 +144,7 @@ class FrameStream:
         def read_ahead(index: int) -> Picture:
             if ahead and ahead[0][0] != index:
                 ahead.clear()
-            for later in range(index + len(ahead), min(index + depth, count - 1) + 1):
+            for later in range(index + len(ahead), max(index, min(index + depth, count - 1)) + 1):
                 ahead.append((later, pool.submit(read, later)))
             return ahead.popleft()[1].result()
 
@@ -111,3 +154,7 @@ class FrameStream:
         finally:
             pool.shutdown(cancel_futures=True)
             self._read = read
+
+
+def _as_coarse(analysis: Analysis) -> Analysis:
+    return replace(analysis, prediction=replace(analysis.prediction, coarse=True))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polypengine.arrays import Floats
-from polypengine.inference.prediction import LOGIT_STEP, Prediction
+from polypengine.inference.prediction import Prediction
 from polypengine.masks.shapes import bounds
 from polypengine.media import frame_stats
 
@@ -17,6 +17,8 @@ _UNSURE_LOGIT = 3.0
 
 @dataclass(frozen=True, eq=False)
 class FrameSummary:
+    """A few figures for each frame of a recording, as arrays with one row a frame."""
+
     quality: NDArray[np.int8]
     """`MISSING`, `COARSE` or `EXACT`."""
     scores: Floats
@@ -26,6 +28,8 @@ class FrameSummary:
     boxes: Floats
     """(n, 4): the mask's left, top, right and bottom in frame pixels; zeros if there is none."""
     stats: NDArray[np.uint8]
+    stages: NDArray[np.int8]
+    """Each frame's `Stage`, which is finer than its `quality`."""
 
     @classmethod
     def empty(cls, count: int) -> Self:
@@ -35,6 +39,7 @@ class FrameSummary:
             np.zeros(count, np.float32),
             np.zeros((count, 4), np.float32),
             np.zeros((count, frame_stats.LENGTH), np.uint8),
+            np.zeros(count, np.int8),
         )
 
     def columns(self) -> dict[str, NDArray[np.generic]]:
@@ -43,11 +48,13 @@ class FrameSummary:
         return {stored: getattr(self, name) for name, stored in names.items()}
 
     def record(self, index: int, prediction: Prediction) -> None:
-        logits, field = prediction.logits * LOGIT_STEP, prediction.field
+        logits, field = prediction.capped_logits(), prediction.field
         possible = np.count_nonzero(logits > -_UNSURE_LOGIT)
         x, y, width, height = bounds(logits > 0)
         corners = np.array([[x, y], [x + width, y + height]]) * field[2:] / logits.shape[::-1]
         self.boxes[index] = (corners + field[:2]).ravel() if width else 0
         self.doubt[index] = np.count_nonzero(abs(logits) < _UNSURE_LOGIT) / (possible + 4)
         self.stats[index], self.scores[index] = prediction.frame_stats, prediction.score
-        self.quality[index] = COARSE if prediction.coarse else EXACT  # last: others read meanwhile
+        # These come last, because other threads take them to mean that the rest is there.
+        self.quality[index] = COARSE if prediction.coarse else EXACT
+        self.stages[index] = prediction.stage

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from polypengine.arrays import Picture
 from polypengine.inference.cuda_graphs import CudaGraphs
-from polypengine.inference.passes import HeadPass, Output, joined_tokens
+from polypengine.inference.passes import HeadPass, Output, can_screen, joined_tokens, screen_side
+from polypengine.mast.encoder import enlarged_state
 from polypengine.mast.network import Mast
 from polypengine.mast.texture import CHANNELS
 from polypengine.media.images import resize
@@ -32,9 +33,13 @@ class TorchBackend:
 
     @torch.inference_mode()
     def run(
-        self, crops: Sequence[Picture], others: Sequence[Tensor | int], tokens: bool
+        self,
+        crops: Sequence[Picture],
+        others: Sequence[Tensor | int],
+        tokens: bool,
+        screen: bool = False,
     ) -> list[Output]:
-        squares = self._squares(crops)
+        squares, screen = self._squares(crops), screen and can_screen(self._network)
         outputs: list[Output] = []
         while len(outputs) < len(crops):
             first = len(outputs)
@@ -45,7 +50,8 @@ class TorchBackend:
                 if isinstance(other, int):
                     other = outputs[other].deep if other < first else places.index(other)
                 references.append(other)
-            outputs += self._pass([squares[i] for i in places], references, tokens)[: len(own)]
+            batch = [squares[place] for place in places]
+            outputs += self._pass(batch, references, tokens, screen)[: len(own)]
         return outputs
 
     def _squares(self, crops: Sequence[Picture]) -> list[Tensor]:
@@ -58,17 +64,21 @@ class TorchBackend:
             return list((pool.map if len(crops) > 1 else map)(square, crops))
 
     def _pass(
-        self, squares: list[Tensor], others: list[Tensor | int], tokens: bool
+        self, squares: list[Tensor], others: list[Tensor | int], tokens: bool, screen: bool
     ) -> list[Output]:
         count = len(squares)
         # A graph has a fixed size, so a batch is filled up to the next power of two.
         size = 1 << (count - 1).bit_length() if self.graphs else count
         filled = [*others, *[0] * (size - count)]
-        inputs = (
+        inputs = [
             torch.stack([*squares, *squares[:1] * (size - count)]),
             torch.stack([self._no_reference if isinstance(o, int) else o for o in filled]),
             torch.tensor([o if isinstance(o, int) else size + i for i, o in enumerate(filled)]),
-        )
+        ]
+        if screen:
+            side = screen_side(self._side, self._network.encoder.stride // 2)
+            small = [torch.tensor(resize(square.numpy(), side, side)) for square in squares]
+            inputs.append(torch.stack([*small, *small[:1] * (size - count)]))
         if self.graphs:
             *results, joined = self.graphs.run(self._forward, inputs)
         else:
@@ -79,14 +89,27 @@ class TorchBackend:
                 raise RuntimeError("its results are not numbers")
             _log.warning("half precision overflows on this GPU, so float32 is used")
             self.half, self.graphs = False, CudaGraphs(self._device)
-            return self._pass(squares, others, tokens)
+            return self._pass(squares, others, tokens, screen)
         kept = _on_host(joined[:count]) if tokens else [None] * count
         return [Output._make(row) for row in zip(squares, *results, kept, strict=True)]
 
-    def _forward(self, squares: Tensor, earlier: Tensor, which: Tensor) -> list[Tensor]:
-        """``which`` (B,) picks each square's reference from its batch, followed by ``earlier``."""
+    def _forward(
+        self, squares: Tensor, earlier: Tensor, which: Tensor, small: Tensor | None = None
+    ) -> list[Tensor]:
+        """``which`` (B,) picks each square's reference from its batch, followed by ``earlier``.
+
+        The encoder sees the ``small`` squares instead, if there are any.
+        """
         with torch.autocast("cuda", torch.float16, enabled=self.half, cache_enabled=False):
-            levels, deep, taps = self._network.encode(squares)
+            if small is None:
+                levels, deep, taps = self._network.encode(squares)
+            else:
+                encoder = self._network.encoder
+                grid = encoder.backbone.patch_embed.grid_size[0]
+                states = encoder.screen_states(small)
+                taps = [encoder.as_tap(enlarged_state(state, grid)) for state in states]
+                levels = self._network.neck(taps)
+                deep = levels[-1]
             others = torch.cat([deep, earlier.to(deep.dtype)]).index_select(0, which)
             results = self._head(squares, others, *taps, *levels)
         return [one.float() for one in (deep, *results, joined_tokens(taps))]

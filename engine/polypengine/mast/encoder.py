@@ -6,13 +6,17 @@ from typing import Any
 import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from polypengine.errors import UserError
 
 
 class Encoder(nn.Module):
+    """A timm backbone that turns pictures into three feature maps, which are called taps."""
+
     mean: Tensor
     std: Tensor
 
@@ -58,13 +62,29 @@ class Encoder(nn.Module):
         return self.states_after(embedded, -1, blocks)
 
     def states_after(self, state: Tensor, done: int, blocks: Sequence[int]) -> list[Tensor]:
-        """`states`, carrying on from the state after block ``done``."""
+        """`states`, continuing from the state after block ``done``."""
         states = []
         for number in range(done + 1, max(blocks) + 1):
             state = self.backbone.blocks[number](state)
             if number in blocks:
                 states.append(state)
         return states
+
+    def screen_states(self, pictures: Tensor) -> list[Tensor]:
+        """The tapped `states` for pictures (B, s, s, 3) that are smaller than the input size."""
+        vit = self.backbone
+        patches = vit.patch_embed.proj(self._normalised(pictures)).flatten(2).transpose(1, 2)
+        tokens = torch.cat([vit.cls_token.expand(len(patches), -1, -1), patches], dim=1)
+        return self.states_after(tokens + self.positions(pictures.shape[1]), -1, self.tapped)
+
+    def positions(self, side: int) -> Tensor:
+        """A plain ViT's position embedding (1, N, C), resampled for pictures of this side."""
+        vit = self.backbone
+        grid = [side // vit.patch_embed.patch_size[0]] * 2
+        positions: Tensor = resample_abs_pos_embed(
+            vit.pos_embed, grid, num_prefix_tokens=vit.num_prefix_tokens
+        )
+        return positions
 
     def as_tap(self, state: Tensor) -> Tensor:
         """A state (B, N, C) to a map (B, C, h, w) of its patches, through the final norm."""
@@ -94,3 +114,11 @@ class Encoder(nn.Module):
         blocks[0] += self.backbone.norm.parameters()
         placed = {id(parameter) for block in blocks for parameter in block}
         return [*blocks, [p for p in self.parameters() if id(p) not in placed]]
+
+
+def enlarged_state(state: Tensor, grid: int) -> Tensor:
+    """A state (B, 1 + n * n, C) with its patches resampled to ``grid`` by ``grid``."""
+    side = round((state.shape[1] - 1) ** 0.5)
+    patches = state[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    patches = F.interpolate(patches, (grid, grid), mode="bilinear")
+    return torch.cat([state[:, :1], patches.permute(0, 2, 3, 1).flatten(1, 2)], dim=1)

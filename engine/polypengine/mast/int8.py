@@ -37,6 +37,8 @@ class Graph:
 
         self._session = session
         self._used = [int(one.name.removeprefix("in")) for one in session(1).get_inputs()]
+        self.shapes: list[list[int]] = [one.shape for one in session(1).get_inputs()]
+        """The shape of each input that the graph uses."""
 
     def __call__(self, inputs: Sequence[Tensor], threads: int = 1) -> list[Tensor]:
         """The graph's inputs are called ``in0``, ``in1`` and so on; it need not use them all."""
@@ -68,15 +70,16 @@ def convertible(encoder: Encoder) -> bool:
 
 
 @torch.no_grad()
-def int8_states(encoder: Encoder, blocks: Sequence[int]) -> bytes:
-    """The graph of `Encoder.states`, for one picture (1, S, S, 3)."""
+def int8_states(encoder: Encoder, blocks: Sequence[int], side: int | None = None) -> bytes:
+    """The graph of `Encoder.states`, for one picture (1, S, S, 3) of the input size or ``side``."""
     vit, writer = encoder.backbone, _Writer()
     op, embed = writer.op, vit.patch_embed.proj
+    side = side or vit.patch_embed.img_size[0]
     pixels = op("Cast", op("Transpose", "in0", perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
     pixels = op("Div", op("Sub", pixels, encoder.mean), encoder.std)
     patches = op("Conv", pixels, embed.weight, embed.bias, strides=embed.stride)
     tokens = op("Transpose", op("Reshape", patches, [1, vit.embed_dim, -1]), perm=[0, 2, 1])
-    state = op("Add", op("Concat", vit.cls_token, tokens, axis=1), vit.pos_embed)
+    state = op("Add", op("Concat", vit.cls_token, tokens, axis=1), encoder.positions(side))
     states = []
     for block in vit.blocks[: max(blocks) + 1]:
         weights, biases = block.attn.qkv.weight.chunk(3), block.attn.qkv.bias.chunk(3)
@@ -89,10 +92,12 @@ def int8_states(encoder: Encoder, blocks: Sequence[int]) -> bytes:
         hidden = op("Gelu", hidden, domain=_CONTRIB)
         state = op("Add", state, writer.scaled(hidden, block.mlp.fc2, block.ls2))
         states.append(state)
-    return writer.finish([1, *vit.patch_embed.img_size, 3], [states[b] for b in blocks])
+    return writer.finish([1, side, side, 3], [states[b] for b in blocks])
 
 
 class _Writer:
+    """Collects the nodes and constants of an ONNX graph. Each method returns its value's name."""
+
     def __init__(self) -> None:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
