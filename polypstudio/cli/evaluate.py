@@ -1,6 +1,7 @@
 """Score a model on labelled sets."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,10 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--all-metrics", action="store_true", help="add the paper's other five")
     parser.add_argument(
-        "--curves", type=Path, metavar="DIR", help="plot PR, F and E, or the review"
+        "--curves",
+        type=Path,
+        metavar="DIR",
+        help="plot PR, F, E and Dice against false alarms, or the review",
     )
     parser.add_argument(
         "--protocol",
@@ -85,11 +89,12 @@ def run(args: Namespace) -> int:
             for labelled in sets
         }
     figures = {name: score.figures for name, score in scores.items()}
-    common.report(args, figures, _table(figures))
+    common.report(args, figures, "\n\n".join([_table(figures), *_clip_tables(figures)]))
     if args.curves:
-        from polypengine.evaluation.plots import write_curves
+        from polypengine.evaluation.plots import write_curves, write_false_alarm_curves
 
         write_curves(args.curves, {name: score.curves for name, score in scores.items()})
+        write_false_alarm_curves(args.curves, figures)
     return 0
 
 
@@ -131,18 +136,39 @@ def _cell(value: Any) -> str:
     return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
+def _clip_tables(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """A table for each set of clips, with one row for each clip."""
+    for name, values in figures.items():
+        if clips := values["by_clip"]:
+            headings = [key.replace("_", " ") for key in next(iter(clips.values()))]
+            rows = [(clip, [*map(_cell, one.values())]) for clip, one in clips.items()]
+            yield _aligned([(name, headings), *rows])
+
+
 def _table(figures: dict[str, dict[str, Any]]) -> str:
     """One column for each set."""
     rows: dict[str, list[str]] = {"": list(figures)}
     for column, values in enumerate(figures.values()):
         flat = {
-            key: value for key, value in values.items() if not key.endswith(("sun_seg", "curve"))
+            key: value
+            for key, value in values.items()
+            if not isinstance(value, dict) and not key.endswith("curve")
         }
+        for size, group in values.get("by_size", {}).items():
+            label = f"dice, lesions {size.replace('_percent', ' %')}"
+            flat[label] = f"{_cell(group['dice'])} ({group['polyp_frames']})"
+        for rate, best in values.get("dice_at_false_alarm_rate", {}).items():
+            flat[f"dice at false alarm rate {rate}"] = best
         flat |= {f"SUN-SEG {key}": value for key, value in values.get("sun_seg", {}).items()}
         for key, value in flat.items():
             rows.setdefault(key.replace("_", " "), [""] * len(figures))[column] = _cell(value)
-    first = max(map(len, rows))
-    widths = [max(map(len, cells)) + 2 for cells in zip(*rows.values(), strict=True)]
+    return _aligned(list(rows.items()))
+
+
+def _aligned(rows: list[tuple[str, list[str]]]) -> str:
+    labels, cells = zip(*rows, strict=True)
+    first = max(map(len, labels))
+    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
     return "\n".join(
-        label.ljust(first) + "".join(map(str.rjust, cells, widths)) for label, cells in rows.items()
+        label.ljust(first) + "".join(map(str.rjust, values, widths)) for label, values in rows
     )

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 
 from polypengine.datasets import LabelledSet, find_sets
-from polypengine.evaluation import paper
+from polypengine.evaluation import breakdown, paper
+from polypengine.evaluation.breakdown import FrameScore
 from polypengine.evaluation.overlap import Overlap
 from polypengine.evaluation.segmentation import evaluate
+from tests.support.clips import write_images
+from tests.support.scripted import ScriptedSegmenter, picture, square
 
 
 def columns(first, stop):
@@ -26,6 +29,66 @@ def test_dice_is_over_polyp_frames_and_false_alarms_over_the_rest():
         "polyp_frames": 2,
         "polyp_free_frames": 4,
     }
+
+
+SCORES = [
+    FrameScore(0.005, 0.4, True, -1.2),
+    FrameScore(0.03, 0.8, True, 2.2),
+    FrameScore(0.04, 0.6, True, 6.0),
+    FrameScore(0.5, 1.0, True, 8.0),
+    FrameScore(0, 0, True, 3.2),
+    FrameScore(0, 0, True, -0.7),
+    FrameScore(0, 1, False, 5.0),
+    FrameScore(0, 1, False, -8.0),
+]
+
+
+def test_dice_by_lesion_size():
+    assert breakdown.by_size(SCORES, 0) == {
+        "under_1_percent": {"dice": 0, "polyp_frames": 1},
+        "1_to_5_percent": {"dice": pytest.approx(0.7), "polyp_frames": 2},
+        "5_to_20_percent": {"dice": None, "polyp_frames": 0},
+        "over_20_percent": {"dice": 1, "polyp_frames": 1},
+    }
+
+
+def test_the_curve_trades_dice_for_false_alarms():
+    curve = {
+        point["presence_logit"]: (round(point["dice"], 3), point["false_alarm_rate"])
+        for point in breakdown.false_alarm_curve(SCORES)
+    }
+    assert [curve[at] for at in (-8.5, -1, 0, 3, 3.5, 8)] == [
+        (0.7, 0.5),
+        (0.6, 0.5),
+        (0.6, 0.25),
+        (0.4, 0.25),
+        (0.4, 0),
+        (0, 0),
+    ]
+    best = [breakdown.dice_at_rate(SCORES, rate) for rate in (0.2, 0.25, 0.5, 1)]
+    assert best == pytest.approx([0.4, 0.6, 0.7, 0.7])
+    assert breakdown.dice_at_rate(SCORES[:4], 0.1) is None
+
+
+def test_evaluate_gives_each_clip_its_own_figures(tmp_path):
+    for name, sides in (("found", (24, 24, 0)), ("missed", (0, 0))):
+        frames = {f"{i}.png": picture(side) for i, side in enumerate(sides)}
+        truths = {key: square(24) for key in frames} | ({"2.png": square(0)} if sides[0] else {})
+        write_images(tmp_path / "set" / name / "images", frames)
+        write_images(tmp_path / "set" / name / "masks", truths)
+    figures = evaluate(find_sets([tmp_path / "set"])[0], ScriptedSegmenter(), 0.5).figures
+    assert figures["by_clip"] == {
+        "found": {
+            "dice": pytest.approx(1, abs=0.03),
+            "false_alarm_rate": 0,
+            "polyp_frames": 2,
+            "polyp_free_frames": 1,
+        },
+        "missed": {"dice": 0, "false_alarm_rate": None, "polyp_frames": 2, "polyp_free_frames": 0},
+    }
+    assert figures["missed_frames"] == 2 and figures["by_size"]["5_to_20_percent"]["dice"] > 0.48
+    at_cutoff = next(one for one in figures["false_alarm_curve"] if one["presence_logit"] == 0)
+    assert at_cutoff["dice"] == figures["dice"] == pytest.approx(0.5, abs=0.02)
 
 
 def test_the_papers_metrics_do_not_stretch_a_faint_prediction():

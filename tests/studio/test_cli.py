@@ -99,6 +99,8 @@ def test_evaluate_with_the_papers_metrics_curves_and_protocol(tmp_path, cli, pol
         "curves.csv",
         "e.png",
         "f.png",
+        "false-alarms.csv",
+        "false-alarms.png",
         "pr.png",
     ]
     assert "SUN-SEG max dice" in cli(*words)[1]

@@ -13,9 +13,14 @@ def dice(predicted: Mask, truth: Mask) -> float:
     return float(2 * np.count_nonzero(predicted & truth) / total) if total else 1.0
 
 
+def is_alarm(predicted: Mask, picture_pixels: int) -> bool:
+    """Whether a mask is large enough to count as a detection."""
+    return bool(np.count_nonzero(predicted) > ALARM_SHARE * picture_pixels)
+
+
 @dataclass
 class Overlap:
-    """Pools frames. Dice is over those that show a polyp, and false alarms over the rest."""
+    """Running totals for Dice, over frames that show a polyp, and false alarms, over the rest."""
 
     polyp_frames: int = 0
     polyp_free_frames: int = 0
@@ -29,7 +34,7 @@ class Overlap:
             self.dice_sum += dice(predicted, truth)
         else:
             self.polyp_free_frames += 1
-            self.alarms += int(np.count_nonzero(predicted) > ALARM_SHARE * picture_pixels)
+            self.alarms += is_alarm(predicted, picture_pixels)
 
     def figures(self) -> dict[str, float | None]:
         """A figure with no frames behind it is None."""

@@ -1,4 +1,4 @@
-"""Plots of the paper's three curves, and of the simulated review."""
+"""Plots of the paper's three curves, of Dice against false alarms, and of the simulated review."""
 
 import csv
 from collections.abc import Mapping
@@ -38,6 +38,35 @@ def write_curves(folder: Path, sets: Mapping[str, Measures]) -> None:
         for name, values in curves.items():
             for row in np.column_stack([values[column] for column in columns]).round(5):
                 table.writerow([spreadsheet_text(name), *row])
+
+
+def write_false_alarm_curves(folder: Path, sets: Mapping[str, Mapping[str, Any]]) -> None:
+    """Write ``false-alarms.csv``, and ``false-alarms.png`` for sets with both kinds of frame."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "false-alarms.csv").open("w", encoding="utf-8", newline="") as file:
+        table = csv.DictWriter(file, ["set", "presence_logit", "dice", "false_alarm_rate"])
+        table.writeheader()
+        for name, figures in sets.items():
+            table.writerows(
+                {"set": spreadsheet_text(name), **point} for point in figures["false_alarm_curve"]
+            )
+    mixed = {
+        name: figures
+        for name, figures in sets.items()
+        if figures["polyp_frames"] and figures["polyp_free_frames"]
+    }
+    if not mixed:
+        return
+    figure = Figure((5, 4), dpi=150, layout="constrained")
+    axes = figure.add_subplot(ylim=(0, 1), xlabel="False-alarm rate", ylabel="Dice")
+    lines = []
+    for figures in mixed.values():
+        points = [(one["false_alarm_rate"], one["dice"]) for one in figures["false_alarm_curve"]]
+        lines += axes.plot(*np.transpose(points))
+        axes.plot(figures["false_alarm_rate"], figures["dice"], "o", color=lines[-1].get_color())
+    axes.legend(lines, [name.replace("$", r"\$") for name in mixed], loc="lower right")
+    axes.grid(alpha=0.3)
+    figure.savefig(folder / "false-alarms.png")
 
 
 def write_review_curves(folder: Path, sets: Mapping[str, Mapping[str, Any]]) -> None:
