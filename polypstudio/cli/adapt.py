@@ -16,7 +16,7 @@ from polypengine.uniam.parts import PARTS, UNIAM
 from polypstudio.cli import common
 
 if TYPE_CHECKING:
-    from polypengine.adaptation.sources import TrainingRecording
+    from polypengine.adaptation.recordings import TrainingRecording
 
 NOT_RECOMMENDED = 3
 
@@ -48,13 +48,13 @@ def add_options(parser: ArgumentParser, inputs: str) -> None:
 
 
 def run(args: Namespace) -> int:
-    from polypengine.adaptation.sources import recording_source
+    from polypengine.adaptation.recordings import training_recording
     from polypengine.media.opening import open_recording
     from polypstudio.predictions.models import source_model
 
     def read(path: Path, on_progress: OnProgress) -> "list[TrainingRecording]":
         with open_recording(path, stills=args.stills, on_progress=on_progress) as recording:
-            return [recording_source(recording, path.name)]
+            return [training_recording(recording, path.name)]
 
     without = {part for name in args.without for part in (UNIAM if name == "uniam" else [name])}
     return learn(args, read, source_model(args.model), args.frames, tuple(sorted(without)))

@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from polypengine.adaptation.sources import labelled_sources
+    from polypengine.adaptation.recordings import labelled_recordings
     from polypengine.datasets import find_sets
 
-    return adapt.learn(args, lambda path, _: labelled_sources(find_sets([path])), args.model, 0)
+    return adapt.learn(args, lambda path, _: labelled_recordings(find_sets([path])), args.model, 0)

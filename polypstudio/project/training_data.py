@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from polypengine.adaptation.sources import CheckedFrame, TrainingRecording
+from polypengine.adaptation.recordings import CheckedFrame, TrainingRecording
 from polypengine.arrays import Mask
 from polypengine.errors import UserError, describe
 from polypengine.progress import OnProgress

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 from polypengine.adaptation.adapt import adapt
 from polypengine.adaptation.plan import default_plan
-from polypengine.adaptation.sources import CheckedFrame, labelled_sources, recording_source
+from polypengine.adaptation.recordings import CheckedFrame, labelled_recordings, training_recording
 from polypengine.adaptation.verdict import Verdict
 from polypengine.datasets import Clip, LabelledSet, find_sets
 from polypengine.devices import choose_device
@@ -84,7 +84,7 @@ class Bench:
         stills = self.set("colondb").clips[::16] + self.set("bkai").clips[::17]
         runs = tuple(Clip(middle(clip.samples, 8)) for clip in self.set("video-c6").clips[:6])
         real = without_labels(LabelledSet("mixed", stills + runs))
-        return real, recording_source(self.foreign_pictures(48), "foreign")
+        return real, training_recording(self.foreign_pictures(48), "foreign")
 
     def separation(self):
         from polypengine.adaptation.sampling import read_crop
@@ -121,7 +121,7 @@ class Bench:
             (c.samples[: len(c.samples) // 2], c.samples[len(c.samples) // 2 :])
             for c in self.set("video-dense").clips
         ]
-        sources = labelled_sources([LabelledSet("first", tuple(Clip(a) for a, _ in halves))])
+        sources = labelled_recordings([LabelledSet("first", tuple(Clip(a) for a, _ in halves))])
         for place, source in enumerate(sources):
             some = np.linspace(0, len(source.labels) - 1, 30).round().astype(int).tolist()
             sources[place] = replace(source, labels={index: source.labels[index] for index in some})
@@ -131,7 +131,7 @@ class Bench:
     def wrong(self, how):
         """Training frames whose masks are turned upside down, or all but one are empty."""
         clips = find_sets([self.data / "train/polypgen-c1"])[0].clips[::4]
-        (source,) = labelled_sources([LabelledSet("wrong", clips)])
+        (source,) = labelled_recordings([LabelledSet("wrong", clips)])
         labels = {
             index: CheckedFrame(lambda load=label.load: load()[::-1, ::-1])
             if label.load and (how == "turned" or not index)
@@ -147,7 +147,7 @@ def middle(samples, count):
 
 
 def without_labels(labelled):
-    return [replace(source, labels={}) for source in labelled_sources([labelled])]
+    return [replace(source, labels={}) for source in labelled_recordings([labelled])]
 
 
 if __name__ == "__main__":

@@ -16,11 +16,11 @@ from polypengine.adaptation.gate import HeldOutMasks, judge
 from polypengine.adaptation.objective import AdaptationObjective
 from polypengine.adaptation.plan import ON_CPU, Stage, share_done
 from polypengine.adaptation.pool import Example, Pool, hold_out
-from polypengine.adaptation.sources import (
+from polypengine.adaptation.recordings import (
     CheckedFrame,
     TrainingRecording,
-    labelled_sources,
-    recording_source,
+    labelled_recordings,
+    training_recording,
 )
 from polypengine.adaptation.verdict import Metric, Verdict
 from polypengine.assist.features import FeatureSource
@@ -54,7 +54,7 @@ def world(tmp_path_factory):
     )
     recipe = Recipe(steps=50, batch_size=4, head_rate=4e-3, encoder_rate=0, cached_pairs=100)
     train(find_sets([folder / "source"]), model, settings, recipe, start="random", device=CPU)
-    (labelled,) = labelled_sources(find_sets([folder / "target"]))
+    (labelled,) = labelled_recordings(find_sets([folder / "target"]))
     return SimpleNamespace(
         model=model,
         target=folder / "target",
@@ -223,7 +223,7 @@ def test_sampling_reads_no_more_of_a_longer_recording_and_skips_poor_frames(tmp_
 
     for frames in (30_000, 3_000_000):
         with open_recording(write_images(tmp_path, {"0.png": read(0)})) as recording:
-            source = recording_source(recording, "long")
+            source = training_recording(recording, "long")
         recording.times, recording.read = np.arange(frames) / 25, read
         reads.clear()
         found = sampling.candidates([source], 40, 64, True, ignore_progress)
@@ -237,7 +237,7 @@ def test_sampling_reads_no_more_of_a_longer_recording_and_skips_poor_frames(tmp_
 def test_sampling_skips_a_damaged_image_but_stops_at_a_changed_one(tmp_path):
     write_images(tmp_path, {f"{index}.png": numbered(index) for index in range(3)})
     (tmp_path / "1.png").write_bytes(b"damaged")
-    recording = recording_source(open_recording(tmp_path, stills=True), "stills")
+    recording = training_recording(open_recording(tmp_path, stills=True), "stills")
     found = sampling.candidates([recording], 3, 64, False, ignore_progress)
     assert sorted(one.run.frames for one in found) == [(0,), (2,)]
     write_images(tmp_path, {"2.png": numbered(9, (80, 80))})

@@ -69,7 +69,11 @@ def test_poor_stretches_are_told_from_good_ones():
 
 def test_the_queue_starts_with_marked_lesions_then_doubt_and_disagreement():
     summary, state = summary_with(np.s_[100:300]), ReviewState.untouched(1000)
-    state.leading[800:810], summary.doubt[150], summary.boxes[250] = True, 0.9, (300, 300, 350, 350)
+    state.needs_mask[800:810], summary.doubt[150], summary.boxes[250] = (
+        True,
+        0.9,
+        (300, 300, 350, 350),
+    )
     picks = [pick for pick in rank(summary, TIMES, 0.5, state) if not 800 < pick.frame < 810]
     assert [(pick.frame, pick.reason) for pick in picks[:3]] == [
         (800, Reason.MARKED),
@@ -83,7 +87,7 @@ def test_the_queue_changes_with_corrections_and_holds_no_duplicates():
     summary, state = summary_with(np.s_[100:300]), ReviewState.untouched(1000)
     summary.doubt[[150, 151, 280]], summary.stats[280] = (0.9, 0.85, 0.8), summary.stats[150]
     assert {150, 151, 280} & {pick.frame for pick in rank(summary, TIMES, 0.5, state)} == {150}
-    state.decided[150], state.carried[100:300], state.carried[200] = (
+    state.checked[150], state.propagated_boxes[100:300], state.propagated_boxes[200] = (
         True,
         (100, 100, 200, 200),
         (0, 0, 50, 50),

@@ -18,7 +18,7 @@ from polypengine.adaptation.objective import AdaptationObjective
 from polypengine.adaptation.patches import Patches, match_patches
 from polypengine.adaptation.plan import Plan, Stage
 from polypengine.adaptation.pool import POOL, Pool
-from polypengine.adaptation.sources import TrainingRecording, digest
+from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.errors import InputError, UserError
 from polypengine.inference.segmenter import Segmenter
 from polypengine.manifest import read_json

@@ -11,8 +11,8 @@ from polypengine.adaptation import sampling
 from polypengine.adaptation.plan import Plan, Stage
 from polypengine.adaptation.pool import Basis, Example, Pool, hold_out
 from polypengine.adaptation.pseudo_labels import pseudo_labels
+from polypengine.adaptation.recordings import TrainingRecording
 from polypengine.adaptation.sampling import Run, read_crop, readable_crop
-from polypengine.adaptation.sources import TrainingRecording
 from polypengine.arrays import Picture
 from polypengine.errors import UserError
 from polypengine.inference.segmenter import Segmenter

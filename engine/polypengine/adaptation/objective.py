@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from polypengine.adaptation.patches import Patches
 from polypengine.adaptation.plan import Plan, Stage
 from polypengine.adaptation.pool import Example
-from polypengine.adaptation.sources import digest
+from polypengine.adaptation.recordings import digest
 from polypengine.errors import UserError
 from polypengine.mast.frozen import frozen_states
 from polypengine.mast.loss import halved, structure_loss

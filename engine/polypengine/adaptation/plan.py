@@ -5,8 +5,6 @@ from enum import Enum
 
 from polypengine.progress import Progress
 
-TRAINING = "Training"
-
 
 class Stage(Enum):
     """The stages of an adaptation, in order. Each value is the stage's caption."""

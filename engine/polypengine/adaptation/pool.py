@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from polypengine.adaptation.sources import TrainingRecording, digest
+from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.files import written_aside

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polypengine.adaptation.plan import Stage
-from polypengine.adaptation.sources import TrainingRecording, digest
+from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
 from polypengine.media.changes import RecordingChangedError

@@ -76,11 +76,11 @@ class _ReviewedClip:
     def visit(self, index: int) -> int:
         """Go to a frame and settle it; returns the actions that this took."""
         truth, actions = self.truths[index], 2
-        self.state.decided[index], self._scores = True, None
+        self.state.checked[index], self._scores = True, None
         if not truth.any():
             self._masks[index] = truth
         elif dice(self._masks[index], truth) < GOAL:
-            start = None if np.isnan(self.state.carried[index, 0]) else self._masks[index]
+            start = None if np.isnan(self.state.propagated_boxes[index, 0]) else self._masks[index]
             session = ClickSession(self.source(index), self.source.sam, start)
             clicks, self._masks[index] = _click_until_good(session.mask, truth, start)
             actions += clicks + 1
@@ -89,13 +89,15 @@ class _ReviewedClip:
         return actions
 
     def _propagate(self, index: int, step: int) -> None:
-        frames, end = open_stretch(self.state.decided, index, step), None
+        frames, end = open_stretch(self.state.checked, index, step), None
         if 0 <= frames.stop < len(self.times) and self._masks[frames.stop].any():
             end = self._masks[frames.stop]
         for frame, mask in propagate(self.source, frames, self._masks[index], end):
             self._masks[frame] = self._predicted[frame] if mask is None else mask
             x, y, width, height = bounds(self._masks[frame])
-            self.state.carried[frame] = np.nan if mask is None else (x, y, x + width, y + height)
+            self.state.propagated_boxes[frame] = (
+                np.nan if mask is None else (x, y, x + width, y + height)
+            )
 
 
 def simulate_review(

@@ -1,7 +1,7 @@
 """Notices damage to an MP4's or MOV's index that would put pictures at the wrong frames.
 
 Only the index says where such a file's packets lie and when they are shown, and it has no checksum.
-So these checks look for what no sound file holds. MKV and AVI packets carry their own headers.
+So these checks look for what no undamaged file holds. MKV and AVI packets carry their own headers.
 """
 
 from pathlib import Path

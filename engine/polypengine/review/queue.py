@@ -44,23 +44,23 @@ class Suggestion(NamedTuple):
 class ReviewState:
     """What people have done to each frame of a recording."""
 
-    decided: Mask
+    checked: Mask
     skipped: Mask
     """Poor stretches and rejected findings."""
-    leading: Mask
+    needs_mask: Mask
     """Where a person said that there is a lesion, and it has no mask yet."""
-    carried: Floats
+    propagated_boxes: Floats
     """(n, 4): the propagated mask's left, top, right and bottom; NaN where there is none."""
-    unknown: Floats
+    unknown_share: Floats
     """The share of patches that UniAM takes for unknown; NaN where it has not been measured."""
 
     @classmethod
     def untouched(cls, count: int) -> Self:
-        decided, skipped, leading = np.zeros((3, count), np.bool_)
+        checked, skipped, needs_mask = np.zeros((3, count), np.bool_)
         return cls(
-            decided,
+            checked,
             skipped,
-            leading,
+            needs_mask,
             np.full((count, 4), np.nan, np.float32),
             np.full(count, np.nan, np.float32),
         )
@@ -74,31 +74,35 @@ def rank(
     count: int = 20,
 ) -> list[Suggestion]:
     """The ``count`` frames to check next, without near-duplicates of each other."""
-    known, propagated = np.flatnonzero(summary.quality), ~np.isnan(state.carried[:, 0])
+    known, propagated = np.flatnonzero(summary.quality), ~np.isnan(state.propagated_boxes[:, 0])
     detected = summary.scores > cutoff
     unlike = np.zeros(len(times))
     if len(known) > 1:
         steps = _box_distance(summary.boxes[known[:-1]], summary.boxes[known[1:]])
         unlike[known] = (np.r_[steps[0], steps] + np.r_[steps, steps[-1]]) / 2
-    against = _box_distance(summary.boxes, np.nan_to_num(state.carried)) * (summary.quality > 0)
+    against = _box_distance(summary.boxes, np.nan_to_num(state.propagated_boxes)) * (
+        summary.quality > 0
+    )
     reasons = {
-        Reason.MARKED: 10.0 * state.leading,
+        Reason.MARKED: 10.0 * state.needs_mask,
         Reason.UNSURE: summary.doubt * ~propagated,
         Reason.UNLIKE_NEIGHBOURS: 0.5 * unlike * ~propagated,
         Reason.UNLIKE_PROPAGATED: (0.05 + 0.7 * against) * propagated,
-        Reason.UNFAMILIAR: 0.8 * unfamiliarity(state.unknown),
+        Reason.UNFAMILIAR: 0.8 * unfamiliarity(state.unknown_share),
         Reason.NEW_VIEW: 0.35 * (detected & ~propagated),
     }
     priority = (
-        np.sum(list(reasons.values()), axis=0) * ~state.decided * (state.leading | ~state.skipped)
+        np.sum(list(reasons.values()), axis=0)
+        * ~state.checked
+        * (state.needs_mask | ~state.skipped)
     )
-    checked = np.flatnonzero(state.decided)
+    checked = np.flatnonzero(state.checked)
     if len(checked):
         after = np.searchsorted(checked, np.arange(len(times))).clip(max=len(checked) - 1)
         sides = checked[[after, (after - 1).clip(min=0)]]
         priority *= _novelty(abs(times[sides] - times).min(axis=0))
         for side in sides:
-            priority *= state.leading | ~_same_view(summary, np.arange(len(times)), side)
+            priority *= state.needs_mask | ~_same_view(summary, np.arange(len(times)), side)
 
     frames = np.argsort(-priority, kind="stable")[:_CANDIDATE_FRAMES]
     frames = frames[priority[frames] > 0]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PySide6.QtWidgets import QApplication
 
-from polypengine.adaptation.plan import TRAINING
+from polypengine.adaptation.plan import Stage
 from polypengine.adaptation.verdict import Verdict
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR
 from polypengine.models.header import read_header
@@ -38,7 +38,7 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     dialog.buttons["start"].click()
     job = user.space.adaptation.job
 
-    user.until(lambda: job.ended or (job.progress and job.progress.stage == TRAINING), 200)
+    user.until(lambda: job.ended or (job.progress and job.progress.stage_id is Stage.TRAINING), 200)
     job.process.kill()
     user.until(dialog.buttons["resume"].isVisible)
     assert "stopped without a word" in dialog.problem.text() and not job.request.out.exists()

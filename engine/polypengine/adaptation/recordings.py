@@ -47,13 +47,13 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def recording_source(recording: Recording, name: str) -> TrainingRecording:
+def training_recording(recording: Recording, name: str) -> TrainingRecording:
     return TrainingRecording(
         content_fingerprint(recording.path), name, recording, recording.field_of_view()
     )
 
 
-def labelled_sources(sets: Sequence[LabelledSet]) -> list[TrainingRecording]:
+def labelled_recordings(sets: Sequence[LabelledSet]) -> list[TrainingRecording]:
     """One recording for each clip, and one for each set's stills, without held-out splits."""
     groups: list[tuple[str, Sequence[Sample], bool]] = []
     for one in (one.for_training() for one in sets):
