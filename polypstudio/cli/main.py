@@ -24,6 +24,7 @@ from polypstudio.cli import (
     window,
 )
 from polypstudio.cli.common import BAD_INPUT, warn
+from polypstudio.project.database import remove_stray_snapshots
 
 _COMMANDS = {
     "segment": segment,
@@ -61,10 +62,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser = _window_parser()
     command.configure(parser)
     args = parser.parse_args(words)
+    remove_stray_snapshots()
     try:
         return int(command.run(args))
     except (UserError, OSError) as error:
         warn(describe(error))
+        return BAD_INPUT
+    except UnicodeEncodeError as error:
+        near = error.object[max(0, error.start - 30) : error.end + 30]
+        warn(f"{near!a} is not valid text; rename the file, or type it again")
         return BAD_INPUT
     except KeyboardInterrupt:
         warn("interrupted")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from polypengine.inference.modes import Mode
 from polypengine.models.header import fingerprint, read_header
+from polypengine.names import readable_name
 
 
 class ModelChoice:
@@ -20,4 +21,4 @@ class ModelChoice:
 
     @property
     def title(self) -> str:
-        return f"{self.path.stem} ({self.fingerprint})"
+        return f"{readable_name(self.path.stem)} ({self.fingerprint})"

@@ -5,8 +5,9 @@ import os
 import re
 import secrets
 import sqlite3
+import tempfile
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from polypengine.errors import InputError, describe
 from polypengine.files import require_file, written_aside
 from polypstudio.project.migrations import current_format, stored_format
+from polypstudio.project.validation import validate
 
 SUFFIX = ".polyp"
 _APPLICATION_ID = int.from_bytes(b"POLY")
@@ -77,21 +79,11 @@ def open_checked(path: Path) -> sqlite3.Connection:
                 cause = f"it has format {version}, and this version reads up to {current_format()}"
                 raise InputError(path, f"the project needs a newer PolypStudio: {cause}")
             page = connection.execute("PRAGMA page_size").fetchone()[0]
-            verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
-            if verdict != "ok" or path.stat().st_size % page or version < 1:
+            if path.stat().st_size % page or version < 1:
                 raise sqlite3.DatabaseError("part of it is missing or overwritten")
-            for table in (
-                "settings",
-                "recordings",
-                "locations",
-                "lesions",
-                "frames",
-                "masks",
-                "marks",
-            ):
-                connection.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall()
+            validate(connection)
             on_failure.pop_all()
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote the damage
         raise unreadable(path, error) from None
     return connection
 
@@ -141,6 +133,18 @@ def copy_in_memory(source: sqlite3.Connection) -> sqlite3.Connection:
     target = connect(":memory:")
     source.backup(target, pages=512, sleep=0.01)
     return target
+
+
+def remove_stray_snapshots() -> None:
+    """Delete the working copies that older versions left in the temporary folder when killed."""
+    for path in Path(tempfile.gettempdir()).glob("tmp*/snapshot"):
+        with suppress(OSError):  # most are not ours to read
+            if path.is_file():
+                with path.open("rb") as file:
+                    is_project = file.read(72)[68:] == _APPLICATION_ID.to_bytes(4)
+                if is_project:
+                    path.unlink()
+                    path.parent.rmdir()
 
 
 def upgrade_backup_path(path: Path, old_format: int) -> Path:

@@ -34,7 +34,10 @@ def link(project: Project, row: RecordingRow) -> Link:
     )
     # A relative path comes first, since it is still right after a move of the whole folder.
     places = (
-        Path(os.path.normpath(project.path.parent / p)) for paths in stored for p in paths if p
+        Path(os.path.normpath(project.path.parent / os.fsdecode(p)))
+        for paths in stored
+        for p in paths
+        if p
     )
     return Link(row, tuple(dict.fromkeys(places)), project.path.parent)
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from polypengine.names import readable_name
 from polypstudio.project.store import Project
 
 _LONGEST = 60
@@ -16,7 +17,11 @@ _RESERVED = re.compile(
 
 
 def safe_name(text: str) -> str:
-    name = re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", unicodedata.normalize("NFC", text))
+    name = re.sub(
+        r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]',
+        "_",
+        unicodedata.normalize("NFC", readable_name(text)),
+    )
     name = name[:_LONGEST].strip(" .") or "recording"
     return f"{name.replace('.', '_')}_" if _RESERVED.fullmatch(name) else name
 

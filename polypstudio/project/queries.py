@@ -1,5 +1,6 @@
 """Every question that the program asks of a project. The SQL for them is here."""
 
+import os
 import sqlite3
 import threading
 from collections import Counter, defaultdict
@@ -71,7 +72,7 @@ class ProjectReader:
 
     def setting(self, key: str) -> str | None:
         rows = self.query("SELECT value FROM settings WHERE key = ?", key)
-        return str(rows[0][0]) if rows else None
+        return os.fsdecode(rows[0][0]) if rows else None
 
     # Recordings
 

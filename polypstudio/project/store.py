@@ -15,6 +15,7 @@ from typing import Self
 from filelock import BaseFileLock
 
 from polypengine.errors import InputError
+from polypengine.names import readable_name
 from polypstudio.project import database, migrations
 from polypstudio.project.database import NotSavedError
 from polypstudio.project.queries import TABLES, ProjectReader
@@ -118,7 +119,13 @@ class Project(ProjectReader):
             self._backup.start()
 
     def write(self, sql: str, *values: object) -> None:
-        """Store something that is not an edit, and so has no undo step or audit row."""
+        """Store something that is not an edit, and so has no undo step or audit row.
+
+        A path that is not valid text is stored as its bytes, for `os.fsdecode` to read.
+        """
+        values = tuple(
+            os.fsencode(v) if isinstance(v, str) and readable_name(v) != v else v for v in values
+        )
         with self._transaction() as db:
             db.execute(sql, values)
 

@@ -1,4 +1,6 @@
+import os
 import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,14 +9,17 @@ import psutil
 import pytest
 
 from polypengine.errors import InputError
+from polypstudio.api import read_project
 from polypstudio.editing.history import History
 from polypstudio.editing.review import mark
 from polypstudio.exchange.export import export
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project import database, links, store
 from polypstudio.project.database import NotSavedError
-from polypstudio.project.names import safe_name, unique_name
+from polypstudio.project.names import pseudonym, safe_name, unique_name
 from polypstudio.project.opening import open_project_recording
+from polypstudio.project.overview import Overview
+from polypstudio.project.policy import Reader
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
 from tests.support.clips import disc, write_video
@@ -149,6 +154,64 @@ def test_a_damaged_or_newer_file_is_refused_untouched(reviewed, tmp_path, damage
     with pytest.raises(InputError, match=rf"bad\.polyp: .*{cause}"):
         Project.open(path)
     assert path.read_bytes() == data and list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_one_flipped_bit_works_or_gets_one_line(tmp_path, seed):
+    whole, rng, refused = (FIXTURES / "study.polyp").read_bytes(), np.random.default_rng(seed), 0
+    rows_start = 2 * 4096
+    used = np.flatnonzero(np.frombuffer(whole, np.uint8))
+    places = [*rng.choice(used[used < rows_start], 30), *rng.choice(used[used >= rows_start], 120)]
+    for place in places:
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << rng.integers(8)
+        (path := tmp_path / "study.polyp").write_bytes(damaged)
+        try:
+            list(read_project(path))
+            with Project.open(path, read_only=True) as project:
+                for row in project.recordings():
+                    overview = Overview(project, row, Reader())
+                    assert len(overview.policy.exported()) == row.frame_count
+                    assert all(len(lesion.rgb) == 3 for lesion in overview.lesions.values())
+                    assert row.field and len(row.hidden) == 1 and pseudonym(project, "a", "b")
+                    links.link(project, row)
+        except InputError as error:
+            refused += 1
+            assert "study.polyp: " in str(error)
+    assert 30 < refused < len(places)
+
+
+def test_paths_that_are_not_valid_text_are_stored_and_found_again(tmp_path, cli):
+    try:
+        (folder := tmp_path / os.fsdecode(b"F\xe4lle")).mkdir()
+    except (OSError, UnicodeError):
+        pytest.skip("this file system takes only valid text")
+    video = write_video(tmp_path / "v.mp4", 5).rename(folder / os.fsdecode(b"M\xfcller.mp4"))
+    assert cli("import", tmp_path / "a.polyp", video)[0] == 0
+    with Project.open(tmp_path / "a.polyp") as project:
+        (row,) = project.recordings()
+        links.save_as(project, folder / "b.polyp")
+        assert links.link(project, row).places == (video,) and row.name.endswith("ller")
+    with Project.open(tmp_path / "a.polyp") as project:
+        assert project.setting("continued_in") == str(folder / "b.polyp")
+    code, _, error = cli("import", tmp_path / "a.polyp", video, "--patient", video.stem)
+    assert code == 0 or (code == 2 and "not valid text" in error and error.count("\n") == 1)
+
+
+def test_a_snapshot_leaves_no_file_and_an_older_versions_leftover_is_swept(
+    reviewed, tmp_path, monkeypatch, cli
+):
+    for name in ("tmpabcd1234", "tmpother"):
+        (tmp_path / "temp" / name).mkdir(parents=True)
+    shutil.copy(reviewed.project.path, tmp_path / "temp/tmpabcd1234/snapshot")
+    (other := tmp_path / "temp/tmpother/snapshot").write_bytes(b"another program's" * 9)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
+    cli("frames", tmp_path / "none.mp4", "--out", tmp_path / "out")
+    with reviewed.project.snapshot() as snapshot:
+        assert snapshot.query("PRAGMA database_list")[0][2] == ""
+        assert sorted((tmp_path / "temp").rglob("*")) == [other.parent, other]
+        paint(reviewed, 9, RING)
+        assert snapshot.frame(reviewed.row.uuid, 9) is None
 
 
 def test_a_damaged_mask_is_never_read_as_empty(reviewed):
