@@ -54,13 +54,13 @@ def encode(value: object) -> str:
     if value is None or isinstance(value, bool):
         return "" if value is None else str(value).lower()
     text = re.sub(r'[\\"]', r"\\\g<0>", re.sub("^@", "@@", str(value)))
-    text = text.replace("\n", "\\n").replace("\r", "\\r")
+    text = " ".join(text.split("\n")).replace("\r", " ")  # an entry is one line
     return f'"{text}"' if re.search(r"[,;=\\]|^\s|\s$", text) else text
 
 
 def decode(text: str) -> str | bytes:
     """One value. What Qt would not have written, such as ``C:\\new``, is read as it was typed."""
-    if quoted := re.fullmatch(_QUOTED, text):
+    if re.fullmatch(_QUOTED, text):
         text = text[1:-1]
     elif text.count('"') == 1 and text.startswith('"'):
         raise ValueError("the value is cut off")
@@ -68,8 +68,7 @@ def decode(text: str) -> str | bytes:
         if not text.endswith(")"):
             raise ValueError("the value is cut off")
         return _unescaped(text.removeprefix("@ByteArray(")[:-1]).encode("latin-1")
-    escapes = r'[\\"nr]' if quoted and "\\\\" in text else r'[\\"]'
-    if re.fullmatch(rf"(?:[^\\]|\\{escapes})*", text):
+    if re.fullmatch(r'(?:[^\\]|\\[\\"])*', text):
         text = _unescaped(text)
     return "" if text == "@Invalid()" else re.sub("^@@", "@", text)
 

@@ -101,7 +101,7 @@ def sight(context: EditContext, index: int, *, is_first: bool) -> tuple[str, Cha
     else:
         # A selected lesion whose passage is over is not the one that starts here.
         is_over = any(m.lesion == context.selected for m in context.visible_marks(*_PASSAGE))
-        lesion = None if is_over else context.selected
+        lesion = (None if is_over else context.selected) or _only_lesion(context, index)
         if lesion is None:
             made = new_lesion(context.project, context.row.uuid)
             row_changes, lesion = [RowChange(None, made)], made.uuid
@@ -110,6 +110,13 @@ def sight(context: EditContext, index: int, *, is_first: bool) -> tuple[str, Cha
     row_changes = [change for change in row_changes if change.before != change.after]
     assert lesion is not None
     return lesion, Change("mark a lesion's frames", tuple(row_changes), context.row.uuid, index)
+
+
+def _only_lesion(context: EditContext, index: int) -> str | None:
+    rows = (
+        context.project.mask_rows(context.row.uuid, index) if context.visible_frame(index) else []
+    )
+    return rows[0].lesion if len(rows) == 1 else None
 
 
 def _passage_marks(context: EditContext, index: int, is_first: bool) -> list[Mark]:

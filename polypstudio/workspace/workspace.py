@@ -5,7 +5,6 @@ from psygnal import Signal
 from polypengine.errors import describe
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.settings import SettingsFile
-from polypstudio.workspace import propagation
 from polypstudio.workspace.adaptation import Adaptation
 from polypstudio.workspace.analysis import ProjectAnalysis
 from polypstudio.workspace.clicks import Clicks
@@ -15,6 +14,7 @@ from polypstudio.workspace.lesions import LesionCommands
 from polypstudio.workspace.marks import MarkCommands
 from polypstudio.workspace.models import ModelCommands
 from polypstudio.workspace.opening import Opening
+from polypstudio.workspace.outlining import propagation
 from polypstudio.workspace.review import FrameReview
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState

@@ -1,129 +1,87 @@
 """Random edits, undo, redo and reopening, against a plain model: a dict of label images."""
 
 import copy
-import random
+import shutil
+import uuid
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from polypengine.errors import UserError
-from polypstudio.editing import lesions, review
+from polypengine.review.findings import Finding
+from polypstudio.editing import lesions, marks, review
 from polypstudio.editing.draft import Draft, Proposal
 from polypstudio.editing.history import History
-from polypstudio.project.overview import STATES, Overview
-from polypstudio.project.rows import State
+from polypstudio.project.overview import Overview
+from polypstudio.project.rows import ACCEPTED, REJECTED, SIGHTED, Origin, State
 from polypstudio.project.store import Project
 from tests.support.clips import disc, write_video
-from tests.support.projects import add_recording, masks_by_number, patch
+from tests.support.projects import add_recording, dump, masks_by_number, new_lesion, patch
 
 FRAMES, SIZE = 6, (32, 24)
+EMPTY = np.zeros(SIZE[::-1], int)
+
+indices = st.integers(0, FRAMES - 1)
+stretches = st.tuples(indices, indices).map(lambda ends: range(min(ends), max(ends) + 1))
+places = st.tuples(st.integers(0, 31), st.integers(0, 23), st.integers(1, 16))
+picks = st.integers(0, 9)
+has_lesions = precondition(lambda machine: len(machine.notes) >= 2)
 
 
-class Machine:
-    """``frames`` maps an index to (state, image of lesion numbers); ``notes`` a number to text."""
+class Machine(RuleBasedStateMachine):
+    """``frames`` maps an index to (state, image of lesion numbers); ``notes`` a number to text.
 
-    def __init__(self, context, rng):
-        self.context, self.rng = context, rng
-        self.frames, self.notes = {}, {}
+    ``said`` holds every (frame, state) that the simulated person has seen and asked for.
+    """
+
+    def __init__(self, context, path):
+        super().__init__()
+        self.context = replace(
+            context, project=Project.open(Path(shutil.copy(context.project.path, path)))
+        )
+        self.frames, self.notes, self.said = {}, {1: "", 2: ""}, set()
         self.start()
 
     def start(self):
-        self.project = self.context.project
+        self.project, self.recording = self.context.project, self.context.row.uuid
         self.project.query("PRAGMA synchronous = OFF")
-        self.history, self.overview = History(self.project), Overview(self.project)
-        self.overview.follow(self.context.row.uuid, FRAMES)
+        self.history = History(self.project)
+        self.overview = Overview(self.project, self.context.row, self.context.reader)
         self.past, self.future = [], []
+        self.saved = self.state()
 
-    def step(self):
-        edits = [self.brush] * 4 + [self.erase, self.verdict, self.revert, self.note, self.split]
-        edits += [self.add, self.add, self.merge, self.reassign, self.delete]
-        action = self.rng.choice(
-            [*edits, self.undo, self.undo, self.undo, self.redo, self.redo, self.reopen]
-        )
-        before = self.summary(), copy.deepcopy((self.frames, self.notes))
-        if action not in edits:
-            action(before[1])
-            return
-        change = (action if len(self.notes) >= 2 else self.add)()
-        assert bool(change and change.row_changes) == (self.summary() != before[0])
-        if change and self.history.do(change, "Ann"):
+    def teardown(self):
+        self.project.close()
+
+    def state(self):
+        return copy.deepcopy((self.frames, self.notes)), dump(self.project)
+
+    def do(self, change):
+        if self.history.do(change, "Ann"):
             self.overview.update(change)
-            self.past.append(before[1])
+            self.past.append(self.saved)
             self.future.clear()
+            self.saved = self.state()
+            assert self.saved[1] != self.past[-1][1], "an undo step must change something"
 
-    def summary(self):
-        return {i: (state, image.tobytes()) for i, (state, image) in self.frames.items()}, dict(
-            self.notes
-        )
+    def lesion(self, pick, but=None):
+        everyone = [one for one in self.project.lesions(self.recording) if one != but]
+        return everyone[pick % len(everyone)]
 
-    def pick(self, count=1):
-        return self.rng.sample(self.project.lesions(self.context.row.uuid), count)
-
-    def stretch(self):
-        first = self.rng.randrange(FRAMES)
-        return range(first, self.rng.randint(first + 1, FRAMES))
-
-    def blob(self):
-        return disc(self.rng.randrange(32), self.rng.randrange(24), self.rng.randint(1, 16), SIZE)
-
-    def brush(self, erase=False):
-        (lesion,), index, blob = self.pick(), self.rng.randrange(FRAMES), self.blob()
-        draft = Draft(replace(self.context, selected=lesion.uuid), index, None)
-        (draft.cut if erase else draft.add)(patch(blob))
-        old = self.frames.get(index, (None, np.zeros(blob.shape, int)))[1]
-        new = np.where(
-            blob & (old == (lesion.number if erase else 0)), 0 if erase else lesion.number, old
-        )
-        if (new != old).any():
-            self.frames[index] = "corrected" if new.any() else "no_polyp", new
-        return draft.change("brush")
-
-    def erase(self):
-        return self.brush(erase=True)
-
-    def verdict(self):
-        frames, state = self.stretch(), self.rng.choice(["no_polyp", "unusable", "approved"])
-        if state != "approved":
-            self.frames |= {index: (state, np.zeros(SIZE[::-1], int)) for index in frames}
-            return review.mark(self.context, frames, State(state))
-        (lesion,), blob, index = self.pick(), self.blob(), frames[0]
-        change = review.approve(
-            replace(self.context, selected=lesion.uuid), frames[:1], lambda _: Proposal(blob, "m")
-        )
-        if index not in self.frames:
-            # The lesion that the blob overlaps most in the closest frame with masks takes it.
-            marked = [
-                (abs(self.context.recording.times[i] - self.context.recording.times[index]), i)
-                for i, (_, image) in self.frames.items()
-                if image.any()
-            ]
-            overlap = (
-                np.bincount(self.frames[min(marked)[1]][1][blob], minlength=2)[1:]
-                if marked
-                else np.zeros(1)
-            )
-            if overlap.any() and (overlap == overlap.max()).sum() > 1:
-                return None  # a tie, which either may win
-            self.frames[index] = (
-                "approved",
-                blob * (overlap.argmax() + 1 if overlap.any() else lesion.number),
-            )
-        return change
-
-    def revert(self):
-        frames = self.stretch()
-        self.frames = {index: value for index, value in self.frames.items() if index not in frames}
-        return review.revert(self.context, frames)
-
-    def add(self):
-        self.notes[max(self.notes, default=0) + 1] = ""
-        return lesions.add(self.project, self.context.row.uuid)[1]
-
-    def note(self):
-        (lesion,) = self.pick()
-        self.notes[lesion.number] = self.rng.choice(["", "=1", "<b>病"])
-        return lesions.edit(self.project, lesion, "note", self.notes[lesion.number])
+    def covered(self, *kinds):
+        found = self.project.marks(self.recording, *kinds)
+        return {index for mark in found for index in range(mark.first, mark.last + 1)}
 
     def relabel(self, old, new, frames=range(FRAMES)):
         found = [i for i in frames if i in self.frames and (self.frames[i][1] == old).any()]
@@ -131,84 +89,220 @@ class Machine:
             self.frames[index][1][self.frames[index][1] == old] = new
         return found
 
-    def split(self):
-        (lesion,), index = self.pick(), self.rng.randrange(FRAMES)
+    # Frames
+
+    @has_lesions
+    @rule(pick=picks, index=indices, place=places, erase=st.booleans())
+    def brush(self, pick, index, place, erase):
+        lesion, blob = self.lesion(pick), disc(*place, SIZE)
+        draft = Draft(replace(self.context, selected=lesion.uuid), index, None)
+        (draft.cut if erase else draft.add)(patch(blob))
+        old = self.frames.get(index, (None, EMPTY))[1]
+        source, target = (lesion.number, 0) if erase else (0, lesion.number)
+        new = np.where(blob & (old == source), target, old)
+        if (new != old).any():
+            self.frames[index] = "corrected" if new.any() else "no_polyp", new
+            self.said.add((index, self.frames[index][0]))
+        self.do(draft.change("brush"))
+
+    @rule(frames=stretches, state=st.sampled_from(["no_polyp", "unusable"]), keep=st.sets(indices))
+    def mark(self, frames, state, keep):
+        spared = self.covered(SIGHTED) if state == "no_polyp" and len(frames) > 1 else set()
+        for index in set(frames) - spared - keep:
+            self.frames[index] = state, EMPTY.copy()
+            self.said.add((index, state))
+        kept = np.isin(range(FRAMES), [*keep])
+        self.do(review.mark(self.context, frames, State(state), keep=kept))
+
+    @has_lesions
+    @rule(pick=picks, frames=stretches, place=places, missed=st.sets(indices))
+    def approve(self, pick, frames, place, missed):
+        """The model shows the blob, except in the frames where it has ``missed`` it."""
+        context, blob = replace(self.context, selected=self.lesion(pick).uuid), disc(*place, SIZE)
+        hidden = self.covered(REJECTED) - self.covered(ACCEPTED, SIGHTED)
+        shown = set(frames) - missed - hidden - self.frames.keys()
+        change = review.approve(context, frames, lambda i: Proposal(blob & (i not in missed), "m"))
+        owners = {r.frame: r.lesion for _, r in change.row_changes if hasattr(r, "bits")}
+        for index in shown:
+            self.frames[index] = "approved", blob * self.project.lesion(owners[index]).number
+            self.said.add((index, "approved"))
+        self.do(change)
+
+    @rule(frames=stretches, seen=st.sets(indices))
+    def confirm_empty(self, frames, seen):
+        seen = sorted(seen & set(frames))
+        for index in set(seen) - self.covered(ACCEPTED, SIGHTED) - self.frames.keys():
+            self.frames[index] = "no_polyp", EMPTY.copy()
+            self.said.add((index, "no_polyp"))
+        self.do(review.confirm_empty(self.context, frames, seen, "m"))
+
+    @rule(frames=stretches)
+    def revert(self, frames):
+        self.frames = {index: value for index, value in self.frames.items() if index not in frames}
+        self.do(review.revert(self.context, frames))
+
+    # Marks, which never give a frame a label
+
+    def add_passage(self, change):
+        for _, mark in change.row_changes:
+            if getattr(mark, "kind", None) in (ACCEPTED, SIGHTED):
+                for frame in self.project.frames(self.recording, range(mark.first, mark.last + 1)):
+                    if (frame.state, frame.origin) == (State.NO_POLYP, Origin.APPROVED_IN_BULK):
+                        self.frames.pop(frame.frame, None)
+            elif hasattr(mark, "colour"):
+                self.notes[mark.number] = ""
+        self.do(change)
+
+    @has_lesions
+    @rule(pick=picks, frames=stretches, accepted=st.booleans())
+    def judge(self, pick, frames, accepted):
+        found = [Finding(frames[0], frames[-1], frames[0], 1)]
+        if accepted:
+            self.add_passage(marks.accept(self.context, found, self.lesion(pick).uuid))
+        else:
+            self.do(marks.reject(self.context, found))
+
+    @rule(index=indices, is_first=st.booleans())
+    def sight(self, index, is_first):
+        try:
+            self.add_passage(marks.sight(self.context, index, is_first=is_first)[1])
+        except UserError:
+            assert not is_first
+
+    @rule(frames=stretches)
+    def clear_marks(self, frames):
+        self.do(marks.clear(self.context, frames))
+
+    # Lesions
+
+    @rule()
+    def add(self):
+        self.notes[max(self.notes, default=0) + 1] = ""
+        self.do(lesions.add(self.project, self.recording)[1])
+
+    @has_lesions
+    @rule(pick=picks, text=st.sampled_from(["", "=1", "<b>病"]))
+    def note(self, pick, text):
+        lesion = self.lesion(pick)
+        self.notes[lesion.number] = text
+        self.do(lesions.edit(self.project, lesion, "note", text))
+
+    @has_lesions
+    @rule(pick=picks, index=indices)
+    def split(self, pick, index):
+        lesion = self.lesion(pick)
+        own = [mark for mark in self.project.marks(self.recording) if mark.lesion == lesion.uuid]
         seen = self.relabel(lesion.number, lesion.number)
-        if not (seen and seen[0] < index <= seen[-1]):
+        seen += [end for mark in own for end in (mark.first, mark.last)]
+        if not (seen and min(seen) < index <= max(seen)):
             with pytest.raises(UserError):
                 lesions.split(self.project, lesion, index)
-            return None
-        self.add()
-        self.relabel(lesion.number, max(self.notes), range(index, FRAMES))
-        return lesions.split(self.project, lesion, index)
+            return
+        self.notes[number := max(self.notes) + 1] = ""
+        self.relabel(lesion.number, number, range(index, FRAMES))
+        self.do(lesions.split(self.project, lesion, index))
 
-    def merge(self):
-        lesion, target = self.pick(2)
+    @has_lesions
+    @rule(pick=picks, other=picks)
+    def merge(self, pick, other):
+        target = self.lesion(other, but=(lesion := self.lesion(pick)))
         self.relabel(lesion.number, target.number)
-        self.notes[target.number] = "\n".join(
-            filter(None, [self.notes[target.number], self.notes.pop(lesion.number)])
-        )
-        return lesions.merge(self.project, lesion, target)
+        notes = self.notes[target.number], self.notes.pop(lesion.number)
+        self.notes[target.number] = "\n".join(filter(None, notes))
+        self.do(lesions.merge(self.project, lesion, target))
 
-    def reassign(self):
-        (lesion, target), frames = self.pick(2), self.stretch()
-        moved = self.relabel(lesion.number, target.number, frames)
-        return lesions.reassign(self.project, lesion, target, frames) if moved else None
+    @has_lesions
+    @rule(pick=picks, other=picks, frames=stretches)
+    def reassign(self, pick, other, frames):
+        target = self.lesion(other, but=(lesion := self.lesion(pick)))
+        if self.relabel(lesion.number, target.number, frames):
+            self.do(lesions.reassign(self.project, lesion, target, frames))
 
-    def delete(self):
-        (lesion,) = self.pick()
+    @has_lesions
+    @rule(pick=picks)
+    def delete(self, pick):
+        lesion = self.lesion(pick)
         del self.notes[lesion.number]
         for index in self.relabel(lesion.number, 0):
             if not self.frames[index][1].any():
                 del self.frames[index]
-        return lesions.delete(self.project, lesion)
+        self.do(lesions.delete(self.project, lesion))
 
-    def travel(self, change, source, sink, now):
+    # History
+
+    def travel(self, change, source, sink):
         assert bool(change) == bool(source)
         if change:
             self.overview.update(change)
-            sink.append(now)
-            self.frames, self.notes = source.pop()
+            sink.append(self.saved)
+            self.saved = source.pop()
+            self.frames, self.notes = copy.deepcopy(self.saved[0])
+            assert dump(self.project) == self.saved[1]
 
-    def undo(self, now):
-        self.travel(self.history.undo("Ann"), self.past, self.future, now)
+    @rule(steps=st.integers(1, 3))
+    def undo(self, steps):
+        for _ in range(steps):
+            self.travel(self.history.undo("Ann"), self.past, self.future)
 
-    def redo(self, now):
-        self.travel(self.history.redo("Ann"), self.future, self.past, now)
+    @rule()
+    def redo(self):
+        self.travel(self.history.redo("Ann"), self.future, self.past)
 
-    def reopen(self, _):
+    @rule()
+    def reopen(self):
         self.project.close()
         self.context = replace(self.context, project=Project.open(self.project.path))
         self.start()
 
-    def check(self):
-        recording, stored = self.context.row.uuid, {}
-        for index in range(FRAMES):
-            if frame := self.project.frame(recording, index):
-                masks = masks_by_number(self.project, recording, index)
-                image = sum(
-                    (number * mask for number, mask in masks.items()), np.zeros(SIZE[::-1], int)
-                )
-                stored[index] = frame.state.value, image.tobytes()
-        everyone = self.project.lesions(recording)
-        assert (stored, {lesion.number: lesion.note for lesion in everyone}) == self.summary()
-        assert [STATES[code] for code in self.overview.states] == [
-            stored.get(i, ["unreviewed"])[0] for i in range(FRAMES)
-        ]
-        assert self.overview.decided[recording] == len(stored)
-        for lesion in everyone:
-            assert sorted(self.overview.lesion_frames[lesion.uuid]) == self.relabel(
-                lesion.number, lesion.number
-            )
+    # What holds after every step
+
+    @invariant()
+    def the_project_agrees_with_the_plain_model(self):
+        stored = {}
+        for frame in self.project.frames(self.recording):
+            masks = masks_by_number(self.project, self.recording, frame.frame)
+            stored[frame.frame] = frame.state.value, sum((n * m for n, m in masks.items()), EMPTY)
+        np.testing.assert_equal(stored, self.frames)
+        assert {one.number: one.note for one in self.overview.lesions.values()} == self.notes
+
+    @invariant()
+    def the_overview_agrees_with_the_project(self):
+        fresh = Overview(self.project, self.context.row, self.context.reader)
+        assert np.array_equal(self.overview.policy.states, fresh.policy.states)
+        assert (self.overview.lesions, self.overview.policy.marks) == (
+            fresh.lesions,
+            fresh.policy.marks,
+        )
+        for key, lesion in fresh.lesions.items():
+            assert self.overview.frames_of(key) == {*self.relabel(lesion.number, lesion.number)}
+
+    @invariant()
+    def every_label_is_one_that_the_person_saw_and_meant(self):
+        sighted, policy = self.covered(SIGHTED), self.overview.policy
+        for frame in self.project.frames(self.recording):
+            assert (frame.frame, frame.state) in self.said
+            has_mask = bool(self.project.mask_rows(self.recording, frame.frame))
+            assert has_mask == (frame.state in (State.APPROVED, State.CORRECTED))
+            if (frame.state, frame.origin) == (State.NO_POLYP, Origin.APPROVED_IN_BULK):
+                assert frame.frame not in sighted
+        labelled = {index for index, (state, _) in self.frames.items() if state != "unusable"}
+        assert set(np.flatnonzero(policy.exported())) == labelled
+        assert not (policy.teaches_no_polyp & policy.in_passage & ~policy.checked).any()
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_the_project_agrees_with_a_plain_model(tmp_path, seed):
-    context = add_recording(
-        Project.create(tmp_path / "a.polyp"), write_video(tmp_path / "a.mp4", FRAMES, size=SIZE)
+def test_the_project_agrees_with_a_plain_model_and_keeps_the_rule_for_labels(tmp_path):
+    with Project.create(tmp_path / "start.polyp") as project:
+        context = add_recording(project, write_video(tmp_path / "a.mp4", FRAMES, size=SIZE))
+        for _ in range(2):
+            new_lesion(context)
+    seeded = settings(
+        max_examples=40,
+        stateful_step_count=50,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
     )
-    machine = Machine(context, random.Random(seed))
-    for _ in range(300):
-        machine.step()
-        machine.check()
-    machine.project.close()
+    run_state_machine_as_test(
+        lambda: Machine(context, tmp_path / f"{uuid.uuid4().hex}.polyp"), settings=seeded
+    )

@@ -20,7 +20,6 @@ from polypstudio.ui.theme import apply_theme
 LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 PLAIN, SHIFT = Qt.KeyboardModifier.NoModifier, Qt.KeyboardModifier.ShiftModifier
 POLYP = DEMO_POLYP_FRAME
-CACHED = range(POLYP - 1, POLYP + 5)
 
 
 class User:
@@ -221,26 +220,6 @@ def launch(qtbot, themed, home):
 @pytest.fixture
 def user(launch):
     return launch()
-
-
-@pytest.fixture(scope="session")
-def demo_cache(tmp_path_factory):
-    """The real model's predictions for a few frames of the demo."""
-    from polypengine.media.fingerprint import content_fingerprint
-    from polypengine.media.opening import open_recording
-    from polypstudio.jobs.model_service import ModelService
-    from polypstudio.jobs.predictor import Predictor
-    from polypstudio.predictions.analysed import open_analysed
-
-    folder = tmp_path_factory.mktemp("cached")
-    model = ModelChoice(resource(MODEL), "cpu")
-    with pytest.MonkeyPatch.context() as patch, open_recording(resource(DEMO)) as demo:
-        patch.setenv("POLYPSTUDIO_HOME", str(folder))
-        analysed = open_analysed(demo, content_fingerprint(demo.path), demo.field_of_view(), model)
-        with Predictor(ModelService(model, print)).predicting(analysed) as predict:
-            for index in (0, *CACHED):
-                predict(index)
-    return folder / "cache"
 
 
 @pytest.fixture

@@ -44,6 +44,8 @@ class Thumbnails:
         self.icons, self._wanted, self._has_failed = {}, set(), False
 
     def _make(self, analysed: AnalysedRecording, frames: list[int], job: Job[None]) -> None:
+        if self._has_failed:  # this request was already waiting then
+            return
         with analysed.recording.reader() as reader:
             for frame in frames:
                 job.report()

@@ -11,6 +11,7 @@ from polypengine.masks.shapes import bounds
 from polypstudio.jobs.analysis_queue import AnalysisQueue
 from polypstudio.project.rows import State
 from polypstudio.ui.dialogs.progress import ProgressDialog
+from polypstudio.ui.panels import thumbnails
 from tests.support.clips import write_video
 from tests.support.projects import dump
 from tests.support.window import POLYP, RIGHT
@@ -39,6 +40,20 @@ def test_clicks_are_previewed_taken_back_and_kept(demo):
     demo.press("Return")
     assert demo.frame(POLYP).state == State.CORRECTED
     assert tuple(bounds(demo.mask(POLYP)[:200])) == pytest.approx((250, 80, 80, 60), abs=6)
+
+
+def test_a_preview_is_dropped_by_moving_on_and_never_kept_unseen(demo):
+    demo.press("W")
+    demo.drag(demo.centre)
+    answered(demo)
+    demo.press("Right")
+    assert demo.frame(POLYP) is None and demo.playback.index == POLYP + 1
+    demo.space.clicks.click(demo.centre)
+    demo.window.commands["approve"].trigger()  # before the answer can have arrived
+    assert demo.frame() is None and demo.space.clicks.prompts
+    answered(demo)
+    demo.go(POLYP + 2)
+    assert not dump(demo.project)["frames"] and demo.space.review.draft is None
 
 
 def test_one_button_fetches_sam_and_clicks_then_use_it(demo, sam_folder, monkeypatch):
@@ -128,6 +143,25 @@ def test_one_key_loops_accepts_or_rejects_a_finding(three_findings):
     assert not user.canvas.scene().layers and "finding rejected" in user.canvas.scene().caption
 
 
+def test_clicking_the_highlighted_card_jumps_back_to_its_finding(three_findings):
+    user, gallery = three_findings, three_findings.window.findings.gallery
+    for _ in range(2):
+        user.go(0)
+        user.drag_on(gallery.viewport(), [gallery.visualItemRect(gallery.item(1)).center()])
+        assert 200 <= user.playback.index < 240
+    user.press("Y")
+    assert [(m.kind, m.first) for m in user.space.current.policy.marks] == [("accepted", 200)]
+
+
+def test_a_bug_in_the_thumbnails_is_reported_once(three_findings, monkeypatch):
+    user, calls = three_findings, []
+    monkeypatch.setattr(thumbnails, "thumbnail", lambda *_, **__: calls.append(1) or {}["bug"])
+    user.act(user.space.reload)
+    user.until(lambda: "pictures cannot be made" in user.window.banner.text.text())
+    user.press("J", "Y", "Del")
+    assert calls == [1]
+
+
 def test_several_findings_are_rejected_at_once(three_findings):
     user = three_findings
     user.window.findings.gallery.selectAll()
@@ -204,3 +238,4 @@ def test_blind_mode_hides_findings_and_the_report_is_saved(three_findings, tmp_p
     assert "<td>0:02, 0:08, 0:14</td>" in (tmp_path / "r.html").read_text(encoding="utf-8")
     user.press("W", "Ctrl+B")
     assert user.window.findings.gallery.count() == 0 and user.window.toolbox.name == "brush"
+    assert not any(user.window.commands[name].isEnabled() for name in ("report", "lesion_table"))

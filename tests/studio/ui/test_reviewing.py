@@ -7,7 +7,7 @@ from PIL import Image
 from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QListWidget
 
 from polypengine.shipped import DEMO, resource
 from polypstudio.project.rows import State
@@ -132,6 +132,45 @@ def test_typing_a_record_triggers_no_key_and_is_kept(demo):
     demo.quit()
     with Project.open(path) as project:
         assert project.lesion(lesion.uuid).paris == "0-Ip", "not entered, but not lost on quitting"
+
+
+def test_tab_goes_through_the_record_and_typing_never_fires_a_key(demo):
+    demo.press("G")
+    fields, mask = demo.window.lesions.fields, demo.mask()
+    demo.click(fields["segment"])
+    for text in ("sig", "12", "Is"):
+        for letter in text:
+            QTest.keyClick(demo.window.windowHandle(), letter)
+        demo.press("Tab")
+    (lesion,) = demo.project.lesions(demo.row.uuid)
+    assert (lesion.segment, lesion.size_mm, lesion.paris) == ("sigmoid", 12, "0-Is")
+    assert fields["nice"].hasFocus() and np.array_equal(demo.mask(), mask)
+    assert demo.frame().state == "corrected" and demo.playback.index == POLYP
+
+
+def test_the_record_stays_under_the_typing_while_the_recording_plays(demo):
+    demo.press("G", "D", "Ctrl+L", "G", "B")
+    demo.drag((260, 100))
+    demo.press("Esc", "A")
+    note = demo.window.lesions.fields["note"]
+    demo.click(note)
+    demo.type("un")
+    demo.go(5)
+    QTest.keyClick(demo.window.windowHandle(), "u")
+    demo.press("Return")
+    assert demo.frame(5) is None and demo.project.lesions(demo.row.uuid)[0].note == "unu"
+
+
+def test_the_frames_with_no_mask_are_shown_before_a_stretch_is_approved(demo):
+    def look(dialog):
+        assert dialog.findChild(QListWidget).item(0).text() == f"Frame {POLYP + 5}"
+        QTest.keyClick(dialog, Qt.Key.Key_Return)
+
+    demo.analysed.cache.put(POLYP + 5, demo.analysed.cache.get(0))
+    demo.space.selection.set_stretch(POLYP + 3, POLYP + 5)
+    with demo.answering(look):
+        demo.press("Return")
+    assert states(demo, POLYP + 3, POLYP + 6) == ["approved", "approved", None]
 
 
 def test_adding_splitting_merging_reassigning_and_deleting_lesions(demo):

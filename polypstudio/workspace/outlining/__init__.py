@@ -1,0 +1,1 @@
+"""Outlining a lesion through its passage."""
