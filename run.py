@@ -5,6 +5,7 @@ python run.py test [OPTIONS]   ruff, mypy, import-linter and pytest; options go 
 python run.py ARGUMENTS        polypstudio ARGUMENTS
 """
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,8 @@ if __name__ == "__main__":
         ["ruff", "format", "--check"],
         ["mypy"],
         ["lint-imports"],
-        ["pytest", *words[1:]],
+        ["pytest", "-n", "logical", "--dist", "loadfile", *words[1:]],
     ]
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # there is a test process for each core
     codes = [subprocess.call([str(SCRIPTS / name), *rest], cwd=ROOT) for name, *rest in checks]
     sys.exit(1 if any(codes) else 0)
