@@ -1,9 +1,8 @@
 """The export dialog."""
 
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -21,28 +20,33 @@ from PySide6.QtWidgets import (
 )
 
 from polypengine.files import unused_path
-from polypstudio.exchange.export import count_frames
 from polypstudio.exchange.options import FORMATS, ExportOptions
 from polypstudio.formatting import counted
-from polypstudio.ui.dialogs.contact_sheet import ContactSheet
+from polypstudio.ui.dialogs.blanking_panel import BlankingPanel, LayoutList
 from polypstudio.ui.dialogs.messages import confirm_buttons, tell
 from polypstudio.ui.theme import label, named
+from polypstudio.workspace.blanking.preview import BlankingPreview
 from polypstudio.workspace.outputs import export_project
 from polypstudio.workspace.workspace import Workspace
 
 _FOLDER = "polypstudio-export"
+_SIZE = 1280, 820
+_OPTIONS_WIDTH = 380
+_MOST_WARNINGS = 8
 
 
 class ExportDialog(QDialog):
-    """The export's options, beside a preview of what de-identification leaves."""
+    """The export's options, beside the check of what de-identification leaves."""
 
     def __init__(self, window: QWidget, space: Workspace) -> None:
         super().__init__(window)
         self.setWindowTitle("Export")
-        self.resize(1100, 560)
-        self._window, self._space, self._project = window, space, space.require_project().project
-        self._total = 0
-        self._on_sheet: object = None
+        room = window.screen().availableSize()
+        self.resize(min(_SIZE[0], room.width() - 40), min(_SIZE[1], room.height() - 60))
+        self._window, self._space = window, space
+        project = space.require_project().project
+        self.preview = BlankingPreview(project, space.runner, partial(tell, window))
+        self.layouts, self.panel = LayoutList(self.preview), BlankingPanel(space, self.preview)
 
         self.format, self._scope = QComboBox(), QComboBox()
         for name, about in FORMATS.items():
@@ -53,65 +57,20 @@ class ExportDialog(QDialog):
         self.lesion_values = QCheckBox("One mask value for each lesion")
         self._propagated = QCheckBox("Add propagated frames, marked as such")
         self.predicted = QCheckBox("Add the model's unchecked masks, marked as such")
+        for unchecked in (self._propagated, self.predicted):
+            unchecked.setEnabled(space.reader.sees_model)
         self._skip_poor = QCheckBox("Leave out stretches marked as poor")
         self._every = QSpinBox(minimum=1, maximum=100_000)
         self._every.setKeyboardTracking(False)
         self.deidentify = QCheckBox("De-identify")
         self.deidentify.setChecked(True)
+        self.out_of_body = QCheckBox("Keep out-of-body frames, which can show faces")
         self.folder = named(QLineEdit(str(unused_path(Path.home() / _FOLDER))), "Folder")
-        browse, self._hide = (
-            QPushButton("Choose…", autoDefault=False),
-            QPushButton("Mark areas to hide…", autoDefault=False),
-        )
-        browse.clicked.connect(self._browse)
-        self._hide.clicked.connect(self.reject)
-        for action in window.findChildren(QAction, "hide"):
-            self._hide.clicked.connect(action.trigger)
-        for unchecked in (self._propagated, self.predicted):
-            unchecked.setEnabled(space.reader.sees_model)
-        self._hide.setEnabled(space.current is not None)
-        self.loses, self.summary, self._sheet_note = (
-            label(role="warning", wrap=True),
-            label(),
-            label(role="muted", wrap=True),
-        )
-        self.sheet = ContactSheet(space)
+        self.loses, self._effect = label(role="warning", wrap=True), label(role="muted", wrap=True)
+        self.typed, self.summary = label(role="warning", wrap=True), label(wrap=True)
         buttons = confirm_buttons(self, "Export")
         self.confirm = buttons.button(QDialogButtonBox.StandardButton.Ok)
-
-        place = QHBoxLayout()
-        place.addWidget(self.folder)
-        place.addWidget(browse)
-        form = QFormLayout()
-        form.addRow("Format", self.format)
-        form.addRow(self.lesion_values)
-        form.addRow(self.loses)
-        form.addRow("Recordings", self._scope)
-        form.addRow(label("Frames that a person checked are always taken.", "muted"))
-        form.addRow(self._propagated)
-        form.addRow(self.predicted)
-        form.addRow(self._skip_poor)
-        form.addRow("Take one in", self._every)
-        form.addRow(self.deidentify)
-        what = (
-            "Blanks all but the field of view, and the areas that you mark. Drops notes and paths, "
-            "and gives recordings, patients and reviewers pseudonyms."
-        )
-        form.addRow(label(what, "muted", wrap=True))
-        form.addRow(self._hide)
-        form.addRow("New folder", place)
-        right = QVBoxLayout()
-        right.addWidget(self._sheet_note)
-        right.addWidget(self.sheet, 1)
-        columns, bottom = QHBoxLayout(), QHBoxLayout()
-        columns.setSpacing(14)
-        columns.addLayout(form, 1)
-        columns.addLayout(right, 2)
-        bottom.addWidget(self.summary, 1)
-        bottom.addWidget(buttons)
-        layout = QVBoxLayout(self)
-        layout.addLayout(columns, 1)
-        layout.addLayout(bottom)
+        self._arrange(buttons)
 
         for box in (
             self.lesion_values,
@@ -119,17 +78,15 @@ class ExportDialog(QDialog):
             self.predicted,
             self._skip_poor,
             self.deidentify,
+            self.out_of_body,
         ):
-            box.toggled.connect(self._refresh)
-        for signal in (
-            self.format.currentIndexChanged,
-            self._scope.currentIndexChanged,
-            self._every.valueChanged,
-        ):
-            signal.connect(self._refresh)
-        self.sheet.filled.connect(self._enable)
-        self.finished.connect(self.sheet.stop)
-        self._refresh()
+            box.toggled.connect(self._choose)
+        self.format.currentIndexChanged.connect(self._choose)
+        self._scope.currentIndexChanged.connect(self._choose)
+        self._every.valueChanged.connect(self._choose)
+        self.preview.changed.connect(self._refresh)
+        self.finished.connect(lambda: self.preview.stop())
+        self._choose()
 
     def options(self) -> ExportOptions:
         only = self._scope.currentData()
@@ -141,52 +98,91 @@ class ExportDialog(QDialog):
             every=self._every.value(),
             skip_poor=self._skip_poor.isChecked(),
             deidentify=self.deidentify.isChecked(),
+            out_of_body=self.out_of_body.isChecked(),
             recordings=(only,) if only else None,
         )
 
     def accept(self) -> None:
         """The dialog stays if the export fails or is cancelled."""
-        if not self._space.busy:
+        if not self._space.busy and self.preview.review.may_export:
             self._space.act(self._export)
 
     async def _export(self) -> None:
         out = Path(self.folder.text().strip()).expanduser()
-        done = await export_project(self._space, out, self.options())
+        done = await export_project(self._space, out, self.options(), self.preview.searches)
         self.done(QDialog.DialogCode.Accepted)
-        text = f"Exported {counted(done.frames, 'frame')} to {out}"
+        lines = done.warnings()
+        if len(lines) > _MOST_WARNINGS:
+            lines[_MOST_WARNINGS:] = [f"And {len(lines) - _MOST_WARNINGS:,} more like these."]
+        text = "\n\n".join([f"Exported {counted(done.frames, 'frame')} to {out}", *lines])
         tell(self._window, text, QMessageBox.Icon.Information)
 
+    def _arrange(self, buttons: QDialogButtonBox) -> None:
+        browse = QPushButton("Choose…", autoDefault=False)
+        browse.clicked.connect(self._browse)
+        place = QHBoxLayout()
+        place.addWidget(self.folder)
+        place.addWidget(browse)
+        form = QFormLayout()
+        form.addRow("New folder", place)
+        form.addRow("Format", self.format)
+        form.addRow(self.lesion_values)
+        form.addRow(self.loses)
+        form.addRow("Recordings", self._scope)
+        form.addRow(label("Frames that a person checked are always taken.", "muted"))
+        form.addRow(self._propagated)
+        form.addRow(self.predicted)
+        form.addRow(self._skip_poor)
+        form.addRow("Take one in", self._every)
+        form.addRow(self.deidentify)
+        form.addRow(self._effect)
+        form.addRow(self.out_of_body)
+        form.addRow(self.typed)
+        side = QWidget()
+        side.setFixedWidth(_OPTIONS_WIDTH)
+        left = QVBoxLayout(side)
+        left.setContentsMargins(0, 0, 0, 0)
+        left.addLayout(form)
+        left.addWidget(self.layouts, 1)
+        columns, bottom = QHBoxLayout(), QHBoxLayout()
+        columns.setSpacing(14)
+        columns.addWidget(side)
+        columns.addWidget(self.panel, 1)
+        bottom.addWidget(self.summary, 1)
+        bottom.addWidget(buttons)
+        layout = QVBoxLayout(self)
+        layout.addLayout(columns, 1)
+        layout.addLayout(bottom)
+
     def _browse(self) -> None:
-        if name := QFileDialog.getExistingDirectory(
-            self, "Export to", str(Path(self.folder.text()).parent)
-        ):
+        start = str(Path(self.folder.text()).parent)
+        if name := QFileDialog.getExistingDirectory(self, "Export to", start):
             chosen = Path(name)
             self.folder.setText(
                 str(unused_path(chosen / _FOLDER) if any(chosen.iterdir()) else chosen)
             )
 
-    def _refresh(self) -> None:
+    def _choose(self) -> None:
         options = self.options()
         self.lesion_values.setEnabled(options.format == "png")
+        self.out_of_body.setEnabled(options.deidentify)
         self.loses.setText(options.loses)
-        taken = replace(options, format="", lesion_values=False)
-        if taken != self._on_sheet:
-            self._on_sheet, counts = taken, count_frames(self._project, options)
-            self._total = sum(counts.values())
-            self.summary.setText(
-                f"{counted(self._total, 'frame')} from {len(counts):,} of the project's recordings"
-                if counts
-                else "No frame has been checked yet, so there is nothing to export."
-            )
-            self.sheet.fill(self._project, list(counts) if options.deidentify else [], options)
-        self._sheet_note.setText(
-            "Check that no name, date or number is left. Double-click a frame to enlarge it."
+        self._effect.setText(
+            "Blanks lettering and all outside the endoscope's outline, drops notes and paths, and "
+            "gives recordings, patients and reviewers pseudonyms."
             if options.deidentify
             else "Frames, names and notes go out as they are, and may identify a patient."
         )
-        self._enable()
+        self.preview.choose(options)
+        self.typed.setText(self.preview.review.typed_warning)
+        for note in (self.loses, self.typed):
+            note.setVisible(bool(note.text()))
 
-    def _enable(self) -> None:
-        self.confirm.setEnabled(
-            self._total > 0 and (self.sheet.complete or not self.deidentify.isChecked())
-        )
+    def _refresh(self) -> None:
+        review = self.preview.review
+        self.layouts.refresh()
+        self.panel.refresh()
+        for part in (self.layouts, self.panel):
+            part.setEnabled(bool(review.layouts))
+        self.summary.setText(review.summary())
+        self.confirm.setEnabled(review.may_export)

@@ -9,7 +9,7 @@ from polypstudio.project.database import SUFFIX
 from polypstudio.ui.dialogs.details import DetailsDialog
 from polypstudio.ui.dialogs.lesion_table import LesionTable
 from polypstudio.workspace.opening import VIDEO_SUFFIXES
-from polypstudio.workspace.outputs import write_report
+from polypstudio.workspace.outputs import choose_report, write_report
 from polypstudio.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -63,10 +63,12 @@ class Dialogs:
             self._space.models.use_sam(folder)
 
     async def report(self) -> None:
-        suggestion = str(Path.home() / f"{self._space.require_recording().row.name}.html")
+        if (chosen := await choose_report(self._space)) is None:
+            return
+        suggestion, deidentify = str(Path.home() / chosen[0]), chosen[1]
         title, kinds = "Save the report", "Web pages (*.html)"
         if name := QFileDialog.getSaveFileName(self._window, title, suggestion, kinds)[0]:
-            await write_report(self._space, Path(name))
+            await write_report(self._space, Path(name), deidentify)
 
     # The program's own dialogs
 

@@ -234,7 +234,8 @@ def test_analyse_all_goes_coarse_first_and_carries_on_after_a_restart(
 def test_blind_mode_hides_findings_and_the_report_is_saved(three_findings, tmp_path, monkeypatch):
     user = three_findings
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "r.html"), ""))
-    user.press("Ctrl+R")
+    with user.answering("With names"):
+        user.press("Ctrl+R")
     assert "<td>0:02, 0:08, 0:14</td>" in (tmp_path / "r.html").read_text(encoding="utf-8")
     user.press("W", "Ctrl+B")
     assert user.window.findings.gallery.count() == 0 and user.window.toolbox.name == "brush"

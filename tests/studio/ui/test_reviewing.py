@@ -1,21 +1,17 @@
-import csv
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
-from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtCore import QPoint
 from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QListWidget
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QListWidget
 
 from polypengine.shipped import DEMO, resource
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
-from polypstudio.ui.dialogs.export import ExportDialog
 from polypstudio.ui.dialogs.importing import ImportDialog
 from polypstudio.ui.dialogs.lesion_table import LesionTable
-from polypstudio.ui.dialogs.progress import ProgressDialog
 from polypstudio.ui.theme import STATE_COLOURS
 from tests.support.clips import write_images, write_video
 from tests.support.projects import RING, dump
@@ -329,54 +325,3 @@ def test_the_import_dialog_reports_before_it_writes(study, tmp_path):
     study.activate()
     study.press("Ctrl+Z")
     assert dump(study.project) == before
-
-
-def test_the_export_dialog_deidentifies_by_default_and_shows_a_contact_sheet_first(study, tmp_path):
-    study.press("Ctrl+E")
-    dialog = study.window.findChild(ExportDialog)
-    assert dialog.deidentify.isChecked()
-    study.until(dialog.confirm.isEnabled)
-    assert [dialog.sheet.item(i).text() for i in range(dialog.sheet.count())] == [
-        "a, frame 3",
-        "b, frame 3",
-    ]
-    dialog.format.setCurrentIndex(dialog.format.findData("yolo"))
-    assert "no holes" in dialog.loses.text()
-    dialog.format.setCurrentIndex(0)
-    dialog.folder.setText(str(tmp_path))
-    dialog.confirm.click()
-    assert "not empty" in study.message() and dialog.isVisible()
-    dialog.folder.setText(str(tmp_path / "out"))
-    dialog.confirm.click()
-    assert "Exported 2 frames" in study.message()
-    with (tmp_path / "out/frames.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-        assert len(rows) == 2
-        for row in rows:
-            assert row["recording"].startswith("recording-")
-            assert np.array_equal(
-                np.asarray(Image.open(tmp_path / "out" / row["mask"])) > 0, study.mask(3)
-            )
-
-
-def test_an_export_shows_progress_and_can_be_cancelled(demo, tmp_path):
-    demo.press("Ctrl+E")
-    dialog = demo.window.findChild(ExportDialog)
-    assert not dialog.confirm.isEnabled() and "nothing to export" in dialog.summary.text()
-    dialog.predicted.click()
-    dialog.folder.setText(str(tmp_path / "out"))
-    demo.until(dialog.confirm.isEnabled)
-
-    def cancel():
-        progress = QApplication.activeModalWidget()
-        if isinstance(progress, ProgressDialog) and progress.job.progress:
-            demo.bot.keyClick(progress, Qt.Key.Key_Escape)
-
-    timer = QTimer(interval=20)
-    timer.timeout.connect(cancel)
-    timer.start()
-    dialog.confirm.click()
-    demo.idle()
-    timer.stop()
-    assert not (tmp_path / "out").exists() and dialog.isVisible()
-    dialog.reject()

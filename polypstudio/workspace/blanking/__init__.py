@@ -1,0 +1,1 @@
+"""The check that a person makes of the blanking before a de-identified export."""
