@@ -1,18 +1,44 @@
 """Add a recording, and any masks of it, to a project. All of it is imported, or nothing."""
 
-from argparse import ArgumentParser, Namespace
+import shlex
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from polypengine.errors import InputError, UserError
+from polypengine.names import readable_name
 from polypstudio.cli import common
+from polypstudio.exchange.importing.choices import ImportChoices, Question
 from polypstudio.formatting import counted
 from polypstudio.project.rows import SPLITS
 
 if TYPE_CHECKING:
-    from polypstudio.exchange.importing import ImportPlan
+    from polypstudio.exchange.importing.plan import ImportPlan
+
+
+_LISTED_PROBLEMS = 100
+_OPTIONS = {
+    "categories": "--category",
+    "count_as": "--as",
+    "first_frame": "--first-frame",
+    "match": "--match",
+    "names": "--names",
+    "source_name": "--from",
+    "threshold": "--threshold",
+    "ignore_pictures": "--ignore-pictures",
+}
+
+
+class _NotGiven(int):
+    """A default that can be told from the same number typed by the user."""
+
+
+def _level(text: str) -> int:
+    if not text.isdecimal() or int(text) > 254:
+        raise ArgumentTypeError(f"{text!r} is not a grey level from 0 to 254")
+    return int(text)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,9 +50,48 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--first-frame",
         type=int,
-        default=0,
+        default=_NotGiven(0),
         metavar="N",
         help="the number that mask names give to the first frame",
+    )
+    parser.add_argument(
+        "--category",
+        action="append",
+        metavar="NAME",
+        help="a COCO category, or a colour of the masks, that is a polyp; repeat it for each",
+    )
+    parser.add_argument(
+        "--empty",
+        choices=["no-polyp", "unreviewed"],
+        help="what a black mask or an image with no outline means (default: no-polyp)",
+    )
+    parser.add_argument(
+        "--as",
+        dest="count_as",
+        choices=["checked", "proposals"],
+        help="whether a person checked the masks (default: checked, unless a model made them)",
+    )
+    parser.add_argument(
+        "--from", dest="source_name", metavar="NAME", help="what the masks call this recording"
+    )
+    parser.add_argument(
+        "--names", metavar="PATTERN", help="the masks' names, such as 'case7_{frame}_*'"
+    )
+    parser.add_argument(
+        "--match",
+        choices=["name", "number", "position"],
+        help="how masks find their images in a folder (default: whichever is certain)",
+    )
+    parser.add_argument(
+        "--threshold", type=_level, metavar="LEVEL", help="grey levels above this are polyp"
+    )
+    parser.add_argument(
+        "--ignore-pictures",
+        action="store_true",
+        help="go on although the pictures that came with the masks are not these frames",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="say what would be imported, and write nothing"
     )
     parser.add_argument(
         "--skip-unmatched", action="store_true", help="go on without the masks that cannot be used"
@@ -37,25 +102,28 @@ def configure(parser: ArgumentParser) -> None:
         help="what to do where a frame is already checked and the mask differs (default: stop)",
     )
     parser.add_argument("--stills", action="store_true", help="a folder's images are unrelated")
-    parser.add_argument("--name", help="the recording's name in the project")
-    parser.add_argument("--patient", metavar="CODE")
+    parser.add_argument("--name", type=readable_name, help="the recording's name in the project")
+    parser.add_argument("--patient", type=readable_name, metavar="CODE")
     parser.add_argument("--split", choices=SPLITS)
-    parser.add_argument("--reviewer", metavar="NAME", help="default: your login name")
+    parser.add_argument(
+        "--reviewer", type=readable_name, metavar="NAME", help="default: your login name"
+    )
     common.add_json_option(parser)
 
 
 def run(args: Namespace) -> int:
     from polypstudio.editing.context import login_name
-    from polypstudio.exchange.importing import import_change, plan_import
+    from polypstudio.exchange.importing.plan import import_change, plan_import
     from polypstudio.project import links
     from polypstudio.project.names import unique_name
     from polypstudio.project.opening import open_indexed, open_project_recording, row_for
     from polypstudio.project.rows import Change, RowChange
     from polypstudio.project.store import Project
 
-    reviewer = args.reviewer or login_name()
+    reviewer, overwrite = args.reviewer or login_name(), args.checked == "replace"
     with ExitStack() as stack:
-        on_progress = stack.enter_context(common.progress_bars())
+        bars = stack.enter_context(ExitStack())
+        on_progress = bars.enter_context(common.progress_bars())
         project = stack.enter_context(Project.open(args.project)) if args.project.exists() else None
         if project and project.read_only:
             raise InputError(args.project, f"nothing was imported, because {project.read_only}")
@@ -75,13 +143,24 @@ def run(args: Namespace) -> int:
         )
         plan = None
         if args.masks:
-            plan = plan_import(project, row, recording, args.masks, args.first_frame, on_progress)
+            plan = plan_import(project, row, recording, args.masks, _choices(args), on_progress)
+        bars.close()
+        if plan:
             _require_consent(plan, args)
+
+        result = {"recording": row.name, "frames": row.frame_count, "imported": 0}
+        if recording.warning:
+            common.warn(f"{args.input}: {recording.warning}")
+        if plan:
+            result |= _announce(plan, args, overwrite)
+        if args.dry_run:
+            common.report(args, result, "Nothing was written.")
+            return 0
 
         project = project or stack.enter_context(Project.create(args.project))
         change = Change("add a recording", (), row.uuid)
         if plan:
-            change = import_change(project, plan, reviewer, overwrite=args.checked == "replace")
+            change = import_change(project, plan, reviewer, overwrite=overwrite)
         change = replace(
             change, row_changes=(RowChange(before, row),) * (before != row) + change.row_changes
         )
@@ -89,30 +168,77 @@ def run(args: Namespace) -> int:
         if change.row_changes:
             project.apply(change, reviewer)
 
-    if recording.warning:
-        common.warn(f"{args.input}: {recording.warning}")
-    result = {"recording": row.name, "frames": row.frame_count, "imported": 0}
     text = f"{row.name} ({counted(row.frame_count, 'frame')}) is in {args.project}."
-    if plan:
-        for line in (*plan.problems, *plan.source.notes):
-            common.warn(line)
-        imported = len(plan.frames) - (0 if args.checked == "replace" else len(plan.conflicts))
-        result |= {
-            "imported": imported,
-            "unchanged": plan.unchanged,
-            "matched_by": plan.rule,
-            "skipped": plan.problems,
-        }
-        text += f" Imported {counted(imported, 'mask')}, matched by {plan.rule}."
     common.report(args, result, text)
     return 0
 
 
+def _choices(args: Namespace) -> ImportChoices:
+    return ImportChoices(
+        categories=args.category and tuple(args.category),
+        empty=args.empty,
+        count_as=args.count_as,
+        first_frame=None if isinstance(args.first_frame, _NotGiven) else args.first_frame,
+        match=args.match,
+        names=args.names,
+        source_name=args.source_name,
+        threshold=args.threshold,
+        ignore_pictures=args.ignore_pictures,
+    )
+
+
+def _announce(plan: "ImportPlan", args: Namespace, overwrite: bool) -> dict[str, Any]:
+    """Say what is about to be written, and return it for ``--json``."""
+    _list(plan.problems)
+    if plan.advice:
+        common.warn(plan.advice)
+    for note in plan.source.notes:
+        common.warn(note)
+    counts = plan.counts(overwrite=overwrite)
+    if not args.json:
+        verb = "Would import" if args.dry_run else "Importing"
+        print(f"{verb} {plan.summary(overwrite=overwrite)}.")
+        if counts.no_polyp and not args.empty:
+            print("--empty unreviewed would leave the frames with no outline unreviewed.")
+    return {
+        "imported": counts.with_polyp + counts.no_polyp,
+        "unchanged": plan.unchanged,
+        "matched_by": plan.rule,
+        "skipped": plan.problems,
+        **counts._asdict(),
+        "proposals": plan.proposals(overwrite=overwrite),
+        "notes": plan.source.notes,
+    }
+
+
+def _list(problems: list[str]) -> None:
+    for line in problems[:_LISTED_PROBLEMS]:
+        common.warn(line)
+    if len(problems) > _LISTED_PROBLEMS:
+        common.warn(f"{len(problems) - _LISTED_PROBLEMS:,} more masks cannot be used")
+
+
+def _how_to_answer(question: Question) -> str:
+    option = _OPTIONS[question.choice]
+    if question.choice == "categories":
+        example = shlex.quote(question.answers[0].value)
+        return f"{option} for each that is, as in {option} {example}"
+    return ", or ".join(
+        f"{option}{'' if value is True else ' ' + shlex.quote(str(value))} if {text}"
+        for value, text in question.answers
+    )
+
+
 def _require_consent(plan: "ImportPlan", args: Namespace) -> None:
+    if plan.questions:
+        question = plan.questions[0]
+        cause = f"{question.text}. Nothing was imported; use {_how_to_answer(question)}"
+        raise InputError(args.masks, cause)
     if plan.problems and not args.skip_unmatched:
         *others, last = plan.problems
-        for line in others:
-            common.warn(line)
+        _list(others)
+        if plan.advice:
+            common.warn(plan.advice)
         raise UserError(f"{last}. Nothing was imported; --skip-unmatched goes on without these")
     if plan.conflicts and not args.checked:
         count, first = len(plan.conflicts), min(plan.conflicts)

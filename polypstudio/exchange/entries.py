@@ -1,35 +1,136 @@
-"""One frame's masks, as any import format offers them."""
+"""One frame's masks, as any import format offers them, and the limits on what is read."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polypengine.arrays import Mask
+from polypengine.arrays import Picture
+from polypengine.errors import InputError
+from polypengine.masks.packing import PackedMask, pack
 
+MAX_ENTRIES = 500_000
+MAX_OBJECTS = 250
+MAX_CORNERS = 50_000
+MAX_OUTLINE_PIXELS = 1_000_000
+"""The last three are for one frame. Filling an outline takes memory by its length."""
+
+POLYP = "polyp"
+NO_PIXELS = "an outline lies outside the frame, or covers no pixel"
 Label: TypeAlias = int | str
 """An int is the number of a lesion in one of our exports; text only tells objects apart."""
 
 
 @dataclass(frozen=True)
+class MaskObject:
+    """One object on a frame, which may or may not be a polyp."""
+
+    label: Label
+    pixels: PackedMask | str
+    """Its mask, or the reason why it has none."""
+    category: str = POLYP
+    """The name that its file gives to its kind. In a mask image that is its level or colour."""
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a file says of one frame. The last three fields are those of `Regions`."""
+
+    objects: Sequence[MaskObject] = ()
+    background: tuple[str, ...] = ()
+    doubt: str = ""
+    faint: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Entry:
+    """A file, or a part of one, that is about one frame. It is read only when it is needed."""
+
     name: str
     """The stem of the frame that it is for."""
     where: str
     """How a message names it."""
-    load: Callable[[tuple[int, int]], Mapping[Label, Mask]]
+    load: Callable[[tuple[int, int]], Content]
     """Takes the frame's (width, height). Raises `InputError`, or ValueError with the cause."""
     frame: int | None = None
     state: str = ""
     """Frame and state are known only from our own exports."""
+    folder: tuple[str, ...] = ()
+    """The folders that the source files it under, which may say whose frame it is."""
+    picture: Callable[[], Picture] | None = None
+    """Reads the picture that it was drawn on, where the source holds that too."""
 
 
-def require_size(found: tuple[int, ...], size: tuple[int, int]) -> None:
+@dataclass
+class MaskSource:
+    """The entries of what the user chose to import, and what is known of them all."""
+
+    entries: list[Entry] = field(default_factory=list)
+    lesions: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """One of our exports' lesion records, by number."""
+    notes: list[str] = field(default_factory=list)
+    coloured: bool = False
+    """Whether the categories are the colours of mask images, and not names."""
+    declared: frozenset[str] = frozenset()
+    """The categories that the file lists, whether or not it uses them."""
+    predicted: bool = False
+    """Whether a model is known to have made the masks."""
+    maybe_predicted: str = ""
+    """What suggests that a model made them, where that is not known."""
+    frame_count: int | None = None
+    """The length of the recording that one of our exports was made from."""
+    anonymous: bool = False
+    """Whether it is a de-identified export, which names no recording."""
+    same_file: bool = False
+    """Whether a fingerprint shows that the masks are of this very recording."""
+
+
+def describe_sizes(found: Sequence[int], size: tuple[int, int]) -> str:
+    return f"the mask is {found[0]}x{found[1]}, but its frame is {size[0]}x{size[1]}"
+
+
+def require_size(found: Sequence[int], size: tuple[int, int]) -> None:
     if tuple(found) != size:
-        raise ValueError(f"the mask is {found[0]}x{found[1]}, but its frame is {size[0]}x{size[1]}")
+        raise ValueError(describe_sizes(found, size))
 
 
-def by_value(values: NDArray[Any]) -> dict[Label, Mask]:
-    return {int(value): values == value for value in np.unique(values[values > 0])}
+def require_few_entries(path: Path, count: int) -> None:
+    if count > MAX_ENTRIES:
+        raise InputError(path, f"{count:,} frames are over the limit of {MAX_ENTRIES:,} an import")
+
+
+def require_few_objects(count: int) -> None:
+    if count > MAX_OBJECTS:
+        raise ValueError(f"{count:,} objects are over the limit of {MAX_OBJECTS} on a frame")
+
+
+class OutlineBudget:
+    """Counts one frame's outlines, and raises ValueError before too many of them are filled."""
+
+    def __init__(self) -> None:
+        self._corners, self._length = 0, 0.0
+
+    def spend(self, corners: NDArray[np.float64]) -> None:
+        """``corners`` is (n, 2), in pixels."""
+        self._corners += len(corners)
+        self._length += np.abs(corners - np.roll(corners, 1, axis=0)).max(axis=1).sum()
+        if self._corners > MAX_CORNERS:
+            raise OverLimitError(f"the outlines are over the limit of {MAX_CORNERS:,} corners")
+        if self._length > MAX_OUTLINE_PIXELS:
+            raise OverLimitError(
+                f"the outlines are over the limit of {MAX_OUTLINE_PIXELS:,} pixels in length"
+            )
+
+
+class OverLimitError(ValueError):
+    """A frame's outlines are too large to be filled."""
+
+
+def by_value(values: NDArray[Any]) -> Content:
+    """One object for each lesion number in a mask of one of our exports."""
+    numbers = np.unique(values[values > 0]).tolist()
+    require_few_objects(len(numbers))
+    return Content([MaskObject(int(number), pack(values == number)) for number in numbers])

@@ -6,7 +6,7 @@ from pycocotools import mask as rle
 
 from polypengine.media.opening import open_recording
 from polypstudio.exchange.entries import Entry
-from polypstudio.exchange.matching import match
+from polypstudio.exchange.importing.matching import match
 from polypstudio.project.store import Project
 from tests.support.clips import numbered, write_images, write_video
 from tests.support.projects import RING, SPOT, dump, masks_by_number

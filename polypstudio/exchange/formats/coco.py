@@ -1,12 +1,11 @@
 """COCO. Masks go out as RLE, because polygons cannot hold a hole."""
 
 import json
-import re
 import shutil
 import tempfile
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -16,15 +15,31 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as rle
 
-from polypengine.arrays import Mask
+from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.manifest import read_json
-from polypengine.media.images import write_png
-from polypstudio.exchange.entries import Entry, Label, require_size
+from polypengine.masks.packing import PackedMask, pack
+from polypengine.media.images import IMAGE_SUFFIXES, read_image, write_png
+from polypstudio.exchange.entries import (
+    NO_PIXELS,
+    Content,
+    Entry,
+    Label,
+    MaskObject,
+    MaskSource,
+    OutlineBudget,
+    OverLimitError,
+    require_few_entries,
+    require_few_objects,
+    require_size,
+)
+from polypstudio.exchange.formats import recognition
 from polypstudio.exchange.formats.pictures import new_file
 from polypstudio.exchange.items import PREDICTED, Item, Writer
 
 FILE = "annotations.json"
+ROBOFLOW_FILE = "_annotations.coco.json"
+MAX_RUN_LENGTH_ITEMS = 1_000_000
 
 
 @contextmanager
@@ -69,82 +84,179 @@ def coco_writer(root: Path) -> Iterator[Writer]:
         file.write("]}\n")
 
 
-def coco_entries(path: Path, notes: list[str]) -> dict[str, list[Entry]]:
-    """The entries, grouped by the folder that their images are in."""
-    coco = read_json(path)
+def coco_source(path: Path) -> MaskSource:
+    """Each entry is filed under the folders in its image's name."""
+    content = read_json(path)
+    if (kind := recognition.json_format(content)) != recognition.COCO:
+        if kind:
+            raise recognition.refusal(path, kind)
+        raise InputError(path, f"not a COCO file with images and annotations. {recognition.READ}")
     try:
-        names = {category["id"]: str(category["name"]) for category in coco.get("categories") or []}
-        polyps = {
-            key for key, name in names.items() if re.search("polyp|lesion|adenoma", name, re.I)
-        }
-        others = names.keys() - polyps if polyps else set()
-        on_image = defaultdict(list)
-        left_out = set()
-        for annotation in coco["annotations"]:
-            if annotation.get("category_id") in others:
-                left_out.add(names[annotation["category_id"]])
-            else:
-                on_image[str(annotation["image_id"])].append(annotation)
-        if left_out:
-            notes.append(f"Left out, as they are not polyps: {', '.join(sorted(left_out))}.")
-        groups = defaultdict(list)
-        for image in coco["images"]:
-            file = PureWindowsPath(image["file_name"])  # which splits on either slash
-            load = partial(_masks, image, on_image.pop(str(image["id"]), []))
-            groups[file.parent.name].append(
-                Entry(
-                    file.stem, f"{path}: {image['file_name']}", load, state=image.get("state", "")
-                )
+        return _source(path, _fields(content))
+    except KeyError as error:
+        raise InputError(path, f"the COCO file is damaged: {error} is missing") from None
+    except (TypeError, AttributeError):
+        cause = "its images, annotations and categories must each be a list of objects"
+        raise InputError(path, f"the COCO file is damaged: {cause}") from None
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    """A key that was typed in other letters or with spaces must not pass for a missing one."""
+    return {key.strip().casefold(): value for key, value in record.items()}
+
+
+def _id(value: Any) -> str:
+    """The same for 7, 7.0 and "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _source(path: Path, coco: dict[str, Any]) -> MaskSource:
+    require_few_entries(path, len(coco["images"]))
+    categories = [_fields(category) for category in coco.get("categories") or []]
+    names: dict[str, str] = {}
+    for category in categories:
+        name = " ".join(str(category["name"]).split())
+        if names.setdefault(_id(category["id"]), name) != name:
+            raise InputError(path, f"two categories have the id {category['id']}")
+    parents = {str(category.get("supercategory")) for category in categories}
+    source = MaskSource(declared=frozenset(names.values()) - parents)
+    on_image = defaultdict(list)
+    for annotation in coco["annotations"]:
+        fields = _fields(annotation)
+        on_image[_id(fields["image_id"])].append(annotation)
+        if isinstance(score := fields.get("score"), float) and 0 < score < 1:
+            source.maybe_predicted = "the annotations have scores, as a model's do"
+    seen = set()
+    for image in map(_fields, coco["images"]):
+        if (key := _id(image["id"])) in seen:
+            raise InputError(path, f"two images have the id {key}")
+        seen.add(key)
+        file = PureWindowsPath(image["file_name"].strip())  # which splits on either slash
+        folder = file.parts[bool(file.anchor) : -1]
+        source.entries.append(
+            Entry(
+                file.stem if file.suffix.lower() in IMAGE_SUFFIXES else file.name,
+                f"{path}: {image['file_name']}",
+                partial(_content, image, on_image.pop(key, []), names),
+                state=str(image.get("state", "")).strip().casefold(),
+                folder=folder,
+                picture=partial(_picture, path.parent, folder, file.name),
             )
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(path, f"not a COCO file with images and annotations ({error!r})") from None
+        )
     if on_image:
         raise InputError(
             path, f"an annotation names image {next(iter(on_image))}, which is not listed"
         )
-    return groups
+    return source
 
 
-def _masks(
-    image: dict[str, Any], annotations: list[Any], size: tuple[int, int]
-) -> Mapping[Label, Mask]:
-    masks: dict[Label, Mask] = {}
+def _picture(beside: Path, folder: tuple[str, ...], name: str) -> Picture:
+    """The image that the file names, if it was unpacked with it."""
+    return read_image(beside.joinpath(*(part for part in folder if part != ".."), name))
+
+
+def _content(
+    image: dict[str, Any], annotations: list[Any], names: dict[str, str], size: tuple[int, int]
+) -> Content:
+    require_few_objects(len(annotations))
+    budget, objects = OutlineBudget(), []
+    places: Counter[str] = Counter()
     try:
-        require_size(
-            (int(image.get("width") or size[0]), int(image.get("height") or size[1])), size
-        )
-        for place, annotation in enumerate(annotations):
-            track = annotation.get("track_id", (annotation.get("attributes") or {}).get("track_id"))
-            label: Label = f"object {place}" if track is None else f"track {track}"
-            if isinstance(annotation.get("lesion"), int):
-                label = annotation["lesion"]
-            masks[label] = _decode(annotation.get("segmentation"), size) | masks.get(label, False)
-    except (KeyError, TypeError, AttributeError, OverflowError) as error:
-        raise ValueError(f"an annotation is malformed ({error!r})") from None
-    return masks
+        stated = (float(image.get("width") or size[0]), float(image.get("height") or size[1]))
+        require_size([int(side) for side in stated], size)
+        for annotation in map(_fields, annotations):
+            key = _id(annotation.get("category_id", ""))
+            category = names.get(key, f"category {key}".strip())
+            places[category] += 1
+            attributes = annotation.get("attributes")
+            attributes = _fields(attributes) if isinstance(attributes, dict) else {}
+            track = annotation.get("track_id", attributes.get("track_id"))
+            label: Label = f"{category} {places[category]}"
+            if isinstance(lesion := annotation.get("lesion"), int) and 0 < lesion < 2**16:
+                label = lesion
+            elif track is not None:
+                label = f"track {_id(track)}"
+            if annotation.get("ignore") in (1, "1"):
+                category = f"{category} to ignore"
+            objects.append(MaskObject(label, _pixels(annotation, size, budget), category))
+    except (TypeError, OverflowError):
+        raise ValueError("the image's width or height is malformed") from None
+    return Content(objects)
 
 
-def _decode(segmentation: Any, size: tuple[int, int]) -> Mask:
-    width, height = size
+def _pixels(
+    annotation: dict[str, Any], size: tuple[int, int], budget: OutlineBudget
+) -> PackedMask | str:
+    """The mask, or why there is none. That matters only if the object is a polyp."""
+    segmentation = annotation.get("segmentation")
     if not segmentation:
-        raise ValueError("an annotation has a box but no mask")
-    encoded: Any
-    if isinstance(segmentation, list):
-        polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
-        polygons = [points for points in polygons if len(points) >= 6]
-        if not polygons or not all((np.abs(points) < 4 * max(size)).all() for points in polygons):
-            raise ValueError("a polygon has under three corners, or lies far outside the frame")
-        encoded = rle.merge(rle.frPyObjects(polygons, height, width))
-    else:
-        require_size(segmentation["size"][::-1], size)
-        encoded = segmentation
-        if isinstance(segmentation["counts"], list):
-            if sum(segmentation["counts"]) != width * height or min(segmentation["counts"]) < 0:
-                raise ValueError("the run lengths do not add up to the frame")
-            encoded = rle.frPyObjects(segmentation, height, width)
+        return "an annotation has a box but no mask"
+    try:
+        if isinstance(segmentation, list):
+            mask = _from_polygons(segmentation, size, budget)
+        else:
+            mask = _from_runs(_fields(segmentation), size)
+    except OverLimitError:
+        raise
+    except ValueError as error:
+        return str(error)
+    except (KeyError, TypeError, AttributeError, OverflowError):
+        return "an annotation is malformed: its segmentation is neither polygons nor an RLE"
+    return pack(mask) if mask.any() else NO_PIXELS
+
+
+def _from_polygons(segmentation: list[Any], size: tuple[int, int], budget: OutlineBudget) -> Mask:
+    polygons = []
+    for points in segmentation if isinstance(segmentation[0], list) else [segmentation]:
+        if len(points) % 2 or not all(type(value) in (int, float) for value in points):
+            raise ValueError("a polygon is malformed: it must be a flat list of x and y")
+        if len(points) >= 6:
+            corners = np.array(points, np.float64).reshape(-1, 2)
+            if not (np.abs(corners) < 4 * max(size)).all():
+                raise ValueError("a polygon lies far outside the frame")
+            if ((corners >= 0) & (corners <= 1)).all():
+                raise ValueError("a polygon's corners run from 0 to 1, but COCO's are in pixels")
+            budget.spend(corners)
+            polygons.append(points)
+    if not polygons:
+        raise ValueError("a polygon has under three corners")
+    width, height = size
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # its use of numpy
-        mask = rle.decode(encoded)
-    # Runs that stop short decode without complaint, into whatever was in memory.
-    if np.count_nonzero(mask) != rle.area(encoded):
-        raise ValueError("the run lengths do not add up to the frame")
+        mask = rle.decode(rle.merge(rle.frPyObjects(polygons, height, width)))
     return np.ascontiguousarray(mask, np.bool_)
+
+
+def _from_runs(encoded: dict[str, Any], size: tuple[int, int]) -> Mask:
+    stated, counts = encoded["size"], encoded["counts"]
+    if not isinstance(stated, list) or len(stated) != 2:
+        raise ValueError("an RLE is malformed: its size must be a height and a width")
+    require_size(stated[::-1], size)
+    width, height = size
+    if len(counts) > MAX_RUN_LENGTH_ITEMS:
+        raise OverLimitError(f"an RLE is over the limit of {MAX_RUN_LENGTH_ITEMS:,} counts")
+    runs = _runs_of_text(counts.strip()) if isinstance(counts, str) else counts
+    if sum(runs) != width * height or any(run < 0 or run % 1 for run in runs):
+        raise ValueError("the run lengths do not add up to the frame")
+    columns = np.repeat(np.arange(len(runs)) % 2 == 1, np.array(runs, np.int64))
+    return np.ascontiguousarray(columns.reshape(width, height).T)
+
+
+def _runs_of_text(text: str) -> list[int]:
+    """Decodes a compressed RLE. pycocotools would read a damaged one from outside its buffer.
+
+    A run is a signed number in groups of five bits, lowest first, and a sixth bit says that more
+    follow. From the fourth run on, the number is the difference from the run two before.
+    """
+    runs: list[int] = []
+    value = shift = 0
+    for character in text:
+        bits = ord(character) - ord("0")
+        if not 0 <= bits < 64 or shift > 30:
+            raise ValueError("an RLE is malformed: its counts are not COCO's compressed text")
+        value |= (bits & 0b11111) << shift
+        shift += 5
+        if not bits & 0b100000:
+            value -= (1 << shift) if bits & 0b10000 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs

@@ -1,6 +1,6 @@
 """The formats that are folders of pictures: PNG and the SUN-SEG layout."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -9,11 +9,23 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from polypengine.arrays import Mask
-from polypengine.masks.files import read_mask, write_mask
+from polypengine.errors import InputError
+from polypengine.masks.files import read_regions, write_mask
+from polypengine.masks.packing import pack
+from polypengine.masks.regions import WHITE
 from polypengine.media.images import opened_image, write_png
-from polypstudio.exchange.entries import Entry, Label, by_value, require_size
+from polypstudio.exchange.entries import (
+    Content,
+    Entry,
+    MaskObject,
+    by_value,
+    describe_sizes,
+    require_few_objects,
+    require_size,
+)
 from polypstudio.exchange.items import Item, Writer
+
+_NUMBER_MODES = ("L", "I", "I;16")
 
 
 def new_file(root: Path, relative: str) -> Path:
@@ -50,14 +62,27 @@ def sun_seg_writer(root: Path) -> Iterator[Writer]:
     yield write
 
 
-def mask_entries(files: list[Path], lesion_values: bool = False) -> list[Entry]:
-    def load(path: Path, size: tuple[int, int]) -> Mapping[Label, Mask]:
-        mask = read_mask(path)
-        require_size(mask.shape[::-1], size)
-        if lesion_values:
-            with opened_image(path) as image:
-                if image.mode in ("L", "I", "I;16"):  # else an image editor has saved it again
-                    return by_value(np.asarray(image))
-        return {"": mask}
+def mask_entries(
+    files: list[Path], threshold: int | None = None, lesion_values: bool = False
+) -> list[Entry]:
+    def load(path: Path, size: tuple[int, int]) -> Content:
+        with opened_image(path) as image:
+            if sorted(image.size) != sorted(size):  # known before it is decoded, or turned upright
+                raise InputError(path, describe_sizes(image.size, size))
+            # Any other mode means that an image editor has saved it again.
+            values = np.asarray(image) if lesion_values and image.mode in _NUMBER_MODES else None
+        if values is not None:
+            require_size(values.shape[::-1], size)
+            return by_value(values)
+        regions = read_regions(path, threshold)
+        require_size(regions.labels.shape[::-1], size)
+        require_few_objects(len(regions.names))
+        # Masks of 0 and 1 and masks of 0 and 255 may be of one lesion.
+        labels = ["1" if n == WHITE and "1" not in regions.names else n for n in regions.names]
+        objects = [
+            MaskObject(label, pack(regions.labels == place), name)
+            for place, (label, name) in enumerate(zip(labels, regions.names, strict=True), 1)
+        ]
+        return Content(objects, regions.background, regions.doubt, regions.faint)
 
     return [Entry(path.stem, str(path), partial(load, path)) for path in files]

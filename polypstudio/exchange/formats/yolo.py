@@ -1,6 +1,7 @@
 """YOLO segmentation: a text file of outlines for each image."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -8,14 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from polypengine.arrays import Mask
+from polypengine.masks.packing import pack
 from polypengine.masks.shapes import outlines, polygon
 from polypengine.media.images import write_png
-from polypstudio.exchange.entries import Entry, Label
+from polypstudio.exchange.entries import (
+    NO_PIXELS,
+    POLYP,
+    Content,
+    Entry,
+    MaskObject,
+    OutlineBudget,
+    require_few_objects,
+)
 from polypstudio.exchange.formats.pictures import new_file
 from polypstudio.exchange.items import Item, Writer
 
 SPLIT_FOLDERS = {"": "train", "train": "train", "validation": "val", "test": "test"}
+MAX_BYTES = 2 * 2**20
 
 
 @contextmanager
@@ -44,16 +54,28 @@ def yolo_writer(root: Path) -> Iterator[Writer]:
 
 
 def yolo_entries(folder: Path) -> list[Entry]:
-    def load(path: Path, size: tuple[int, int]) -> Mapping[Label, Mask]:
-        mask = np.zeros(size[::-1], np.bool_)
-        for line in filter(str.strip, path.read_text(encoding="utf-8-sig").splitlines()):
-            shares = np.array(line.split()[1:], np.float64)
-            if len(shares) < 6 or len(shares) % 2 or not (np.abs(shares - 0.5) <= 0.51).all():
-                raise ValueError("a line is not an outline of at least three corners within 0 to 1")
-            patch = polygon((shares.reshape(-1, 2) * size).tolist(), size)
-            patch.box.crop(mask)[patch.pixels] = True
-        return {"": mask}
+    files = sorted(folder.glob("*.txt"))
+    return [Entry(path.stem, str(path), partial(_content, path)) for path in files]
 
-    return [
-        Entry(path.stem, str(path), partial(load, path)) for path in sorted(folder.glob("*.txt"))
-    ]
+
+def _content(path: Path, size: tuple[int, int]) -> Content:
+    """A line is a piece of a lesion, so the lines of one class make one object."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"the file is over the limit of {MAX_BYTES >> 20} MB")
+    budget, classes = OutlineBudget(), defaultdict(list)
+    for line in filter(str.strip, path.read_text(encoding="utf-8-sig").splitlines()):
+        number, *rest = line.split()
+        shares = np.array(rest, np.float64)
+        if len(shares) < 6 or len(shares) % 2 or not (np.abs(shares - 0.5) <= 0.51).all():
+            raise ValueError("a line is not an outline of at least three corners within 0 to 1")
+        budget.spend(corners := shares.reshape(-1, 2) * size)
+        classes[f"class {number}" if float(number) else POLYP].append(corners)
+    require_few_objects(len(classes))
+    objects = []
+    for category, pieces in classes.items():
+        mask = np.zeros(size[::-1], np.bool_)
+        for corners in pieces:
+            patch = polygon(corners.tolist(), size)
+            patch.box.crop(mask)[patch.pixels] = True
+        objects.append(MaskObject(category, pack(mask) if mask.any() else NO_PIXELS, category))
+    return Content(objects)

@@ -15,7 +15,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.exchange.importing import ImportPlan, import_change, plan_import
+from polypstudio.exchange.importing.choices import ImportChoices
+from polypstudio.exchange.importing.plan import ImportPlan, import_change, plan_import
 from polypstudio.ui.dialogs.messages import confirm_buttons
 from polypstudio.ui.theme import label, named
 from polypstudio.workspace.workspace import Workspace
@@ -73,7 +74,7 @@ class ImportDialog(QDialog):
 
     async def _read(self, path: Path) -> None:
         context, self._path, self._plan = self._context, path, None
-        first = int(self._from_one.isChecked())
+        first = ImportChoices(first_frame=int(self._from_one.isChecked()))
         work = partial(plan_import, context.project, context.row, context.recording, path, first)
         self._plan = await self._space.run(f"Reading {path.name}", work)
 

@@ -1,0 +1,1 @@
+"""Importing masks: what they are, which frames they are for, and what the user must settle."""
