@@ -52,6 +52,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Item:
+    """One exported frame: its picture, its masks by value, and who or what gave them."""
+
     part: Part
     frame: int
     name: str

@@ -7,6 +7,8 @@ from polypengine.media.field_of_view import Box
 
 
 class Format(NamedTuple):
+    """An export format, as the user sees it."""
+
     title: str
     loses: str
     """What does not survive, in a sentence for the user; empty if nothing."""
@@ -33,6 +35,8 @@ FORMATS = {
 
 @dataclass(frozen=True)
 class ExportOptions:
+    """Which frames an export takes, its format, and what de-identification hides."""
+
     format: str = "png"
     lesion_values: bool = False
     """PNG masks hold each lesion's number, rather than 255 for all."""
