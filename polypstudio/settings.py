@@ -15,8 +15,8 @@ from polypstudio import ini
 from polypstudio.paths import data_folder
 
 _RECENT_COUNT = 10
-_NOT_KEPT = ("visible", "cutoff")
-"""A hidden overlay or an odd cut-off would mislead on the next day."""
+_NOT_KEPT = ("visible", "cutoff", "brightness", "contrast")
+"""A hidden overlay, an odd cut-off or a changed picture would mislead on the next day."""
 
 
 class _Checked(BaseModel):
@@ -24,7 +24,7 @@ class _Checked(BaseModel):
 
 
 class OverlayStyle(_Checked):
-    """How masks and heatmaps are drawn over the picture."""
+    """How the picture is shown, and how masks and heatmaps are drawn over it."""
 
     visible: bool = True
     outline: bool = True
@@ -37,6 +37,8 @@ class OverlayStyle(_Checked):
     follow_cursor: bool = False
     unfamiliar: bool = False
     mask_colour: str = Field(default="#" + bytes(MASK_COLOUR).hex(), pattern="^#[0-9a-f]{6}$")
+    brightness: float = Field(default=0, ge=-1, le=1)
+    contrast: float = Field(default=0, ge=-1, le=1)
 
 
 class Settings(_Checked):

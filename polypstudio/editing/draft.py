@@ -1,5 +1,6 @@
 """One frame's masks while they are being changed."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.errors import UserError
+from polypengine.masks.edges import Grip, edges, grip_at
 from polypengine.masks.packing import pack
 from polypengine.masks.shapes import Patch, Point, island_at
 from polypengine.media.field_of_view import Box
@@ -36,6 +38,7 @@ class Draft:
         self._stored = context.visible_frame(index)
         self._begun_from = [self._stored]
         self._target: str | None = None
+        self._gripped: tuple[str, Grip] | None = None
         self.masks: dict[str, Mask] = {}
         self._model = ""
         if self._stored is not None:
@@ -84,6 +87,25 @@ class Draft:
     def reshape(self, operation: Callable[[Mask], Mask]) -> None:
         for lesion in self._chosen():
             self._add_to(lesion, self._whole(operation(self.masks.pop(lesion))))
+
+    def grip_edge(self, point: Point, reach: float) -> Grip | None:
+        """Take hold of the nearest edge for `drag_edge`, if one is within reach."""
+        grips = ((key, grip_at(edges(self.masks[key]), point, reach)) for key in self._chosen())
+        self._gripped = min(
+            ((key, grip) for key, grip in grips if grip),
+            key=lambda pair: math.dist(pair[1].point, point),
+            default=None,
+        )
+        return self._gripped[1] if self._gripped else None
+
+    def drag_edge(self, to: Point) -> None:
+        """Each call starts again from the mask that the draft began with."""
+        assert self._gripped is not None
+        lesion, grip = self._gripped
+        patch = grip.dragged(self._start[lesion], to)
+        self.masks[lesion][:] = self._start[lesion]
+        patch.box.crop(self.masks[lesion])[:] = False
+        self._add_to(lesion, patch)
 
     def remove_island(self, point: Point) -> Patch | None:
         """Remove the connected piece under the point, whichever lesion it belongs to."""

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import (
     QDialog,
@@ -49,13 +49,14 @@ class MainWindow(QMainWindow):
         self.setAcceptDrops(True)
         self.installEventFilter(KeyGuard(self))
         self._runner, self._quitting = QtRunner(self), False
+        self._side_panes: list[QWidget] = []
         space = self.workspace = Workspace(model, settings, QtAsker(self), self._runner)
         self.toolbox, self.dialogs = Toolbox(space), Dialogs(self, space)
         self.canvas, self._recent = Canvas(space, self.toolbox), QMenu("Recent", self)
         self._recent.aboutToShow.connect(self._list_recent)
         menus = define_menus(self, space, self.toolbox, self.canvas, self.dialogs, self._recent)
         actions = self.commands = Actions(self, space, menus)
-        drawing = "pan", "click", "brush", "eraser", "polygon", "lasso", "cut", "island"
+        drawing = "pan", "click", "reshape", "brush", "eraser", "polygon", "lasso", "cut", "island"
         actions.add_toolbar(
             [
                 (*drawing, self._brush_size()),
@@ -71,7 +72,7 @@ class MainWindow(QMainWindow):
         self.timeline, self.findings = Timeline(space), FindingsPanel(space, actions)
         self.banner, self.status = Banner(space), StatusBar(space, actions)
         self.recordings = RecordingsPanel(space, actions)
-        self.lesions, self.overlay = LesionPanel(space, actions), OverlayPanel(space)
+        self.lesions, self.overlay = LesionPanel(space, actions), OverlayPanel(space, actions)
         self.welcome = Welcome(space, actions)
         self.setStatusBar(self.status)
         self._pages = QStackedWidget()
@@ -90,6 +91,7 @@ class MainWindow(QMainWindow):
         if not self.restoreGeometry(QByteArray(settings.values.geometry)):
             room = self.screen().availableSize()
             self.resize((room - QSize(20, 50)).boundedTo(QSize(1440, 900)))  # less the title bar
+        self.setWindowState(self.windowState() & ~Qt.WindowState.WindowFullScreen)
 
     def open(self, path: Path) -> None:
         self.workspace.act(partial(self.workspace.opening.open, path))
@@ -105,6 +107,14 @@ class MainWindow(QMainWindow):
         QTimer.singleShot(
             0, self, partial(self.workspace.act, partial(self.workspace.opening.dropped, paths))
         )
+
+    def changeEvent(self, event: QEvent) -> None:
+        """Full screen gives the side panes' room to the picture."""
+        if event.type() == QEvent.Type.WindowStateChange and self._side_panes:
+            for pane in self._side_panes:
+                pane.setVisible(not self.isFullScreen())
+            self.commands.refresh()
+        super().changeEvent(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """The window stays until the project has closed, which the workspace does in its turn."""
@@ -138,6 +148,7 @@ class MainWindow(QMainWindow):
         left.setSizes([160, 400])
         for pane in (left, _column(self.banner, self.canvas, grows=1), side):
             panes.addWidget(pane)
+        self._side_panes = [left, side]
         panes.setStretchFactor(1, 1)
         panes.setCollapsible(1, False)
         panes.setSizes([250, 760, 280])
@@ -145,13 +156,13 @@ class MainWindow(QMainWindow):
 
     def _brush_size(self) -> QSpinBox:
         options = self.toolbox.options
-        box = QSpinBox(minimum=1, maximum=MAX_BRUSH, suffix=" px", value=options.brush_size)
+        box = QSpinBox(minimum=1, maximum=MAX_BRUSH, suffix=" px", value=options.size)
         box.setKeyboardTracking(False)
         box.setAccessibleName("Brush size")
-        box.setToolTip("Brush size ([ and ])")
-        box.valueChanged.connect(options.set_brush_size)
+        box.setToolTip("Brush size, or the reach when reshaping ([ and ])")
+        box.valueChanged.connect(options.set_size)
         box.editingFinished.connect(self.canvas.setFocus)
-        options.changed.connect(lambda: box.setValue(options.brush_size))
+        options.changed.connect(lambda: box.setValue(options.size))
         return box
 
     def _list_recent(self) -> None:

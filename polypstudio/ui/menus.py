@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu, QWidget
 
 from polypengine.masks import shapes
@@ -49,7 +50,19 @@ def define_menus(
     def cancel() -> None:
         canvas.setFocus()
         if not toolbox.cancel() and not selection.clear_one():
+            if toolbox.name == "pan" and window.isFullScreen():
+                full_screen()
             toolbox.choose("pan")
+
+    def full_screen() -> None:
+        window.setWindowState(window.windowState() ^ Qt.WindowState.WindowFullScreen)
+
+    def tone(name: str, text: str, keys: str, field: str, step: float) -> Action:
+        def adjust() -> None:
+            value = round(getattr(settings.overlay, field) + step, 2)
+            settings.update_overlay(**{field: min(max(value, -1), 1)})
+
+        return Action(name, text, adjust, recording, keys, mid_edit=True)
 
     def tool(name: str, text: str, keys: str, icon: str, when: Condition = recording) -> Action:
         return Action(name, text, partial(toolbox.choose, name), when, keys, icon,
@@ -119,6 +132,7 @@ def define_menus(
         tool("pan", "Pan", "V", "hand-back-right-outline"),
         tool("brush", "Brush", "B", "brush"),
         tool("eraser", "Eraser", "E", "eraser"),
+        tool("reshape", "Reshape: drag an outline's edge", "Shift+R", "vector-curve"),
         tool("click", "Click or box", "W", "cursor-default-click-outline", model),
         tool("polygon", "Polygon", "P", "vector-polygon"),
         tool("lasso", "Lasso", "L", "lasso"),
@@ -127,9 +141,9 @@ def define_menus(
         None,
         Action("cut", "Polygon and lasso cut", options.toggle_cutting, recording, "X",
                "content-cut", checked=lambda: options.cutting, mid_edit=True),
-        Action("smaller", "Smaller brush", partial(options.scale_brush, -1), recording, "[",
+        Action("smaller", "Smaller brush or reach", partial(options.scale_size, -1), recording, "[",
                mid_edit=True),
-        Action("larger", "Larger brush", partial(options.scale_brush, 1), recording, "]",
+        Action("larger", "Larger brush or reach", partial(options.scale_size, 1), recording, "]",
                mid_edit=True),
         None,
         tool("field", "Adjust the field of view", "", "crop",
@@ -245,6 +259,21 @@ def define_menus(
                "magnify-minus-outline", mid_edit=True),
         Action("fit", "Fit the picture", canvas.fit, recording, "0", "fit-to-screen-outline",
                mid_edit=True),
+        Action("zoom_to_field", "Zoom to the field of view", canvas.zoom_to_field, recording, "9",
+               mid_edit=True),
+        Action("zoom_to_lesion", "Zoom to the lesion", canvas.zoom_to_lesion, recording, "8",
+               "image-filter-center-focus", mid_edit=True),
+        Action("full_screen", "Full screen", full_screen, None, "F11", "fullscreen",
+               checked=window.isFullScreen, mid_edit=True),
+        None,
+        tone("brighter", "Brighter", "Ctrl+Up", "brightness", 0.1),
+        tone("darker", "Darker", "Ctrl+Down", "brightness", -0.1),
+        tone("more_contrast", "More contrast", "Ctrl+Shift+Up", "contrast", 0.1),
+        tone("less_contrast", "Less contrast", "Ctrl+Shift+Down", "contrast", -0.1),
+        Action("reset_tones", "Reset brightness and contrast",
+               partial(settings.update_overlay, brightness=0, contrast=0),
+               lambda: settings.overlay.brightness or settings.overlay.contrast, "Ctrl+0",
+               "restore", mid_edit=True),
         None,
         overlay("hide_overlay", "visible", "Hide the overlay", "H", recording),
         overlay("heatmap", "heatmap", "Attention heatmap", "T", model),

@@ -13,6 +13,7 @@ from polypengine.masks.drawing import (
     draw_heatmap,
     draw_mask,
     draw_picture,
+    tone_curve,
 )
 from polypengine.masks.shapes import Point
 from polypengine.media.field_of_view import Box
@@ -58,7 +59,7 @@ class Scene:
     ) -> Picture:
         """A surface of device pixels; ``ratio`` is how many make one of the window's."""
         surface = np.full((height, width, 3), BACKDROP_LEVEL, np.uint8)
-        draw_picture(surface, self.picture, placement)
+        draw_picture(surface, self.picture, placement, tone_curve(style.brightness, style.contrast))
         if self.heat is not None and self.field is not None:
             draw_heatmap(surface, self.heat, self.field, placement, style.heatmap_opacity)
         for layer in self.layers:
@@ -102,6 +103,16 @@ def build_scene(space: Workspace) -> Scene | None:
     else:
         notes.append("overlay hidden")
     return Scene(shown.picture, (*layers,), caption=" · ".join(notes), state=state, warning=missing)
+
+
+def editable_masks(space: Workspace) -> list[Mask]:
+    """The masks in the frame on screen that a tool would act on."""
+    shown, current = space.playback.shown, space.current
+    if shown is None or shown.error or current is None:
+        return []
+    layers = _mask_layers(space, current, shown)
+    any_will_do = space.selection.lesion is None or current.policy.shows_prediction[shown.index]
+    return [one.mask for one in layers if (one.selected or any_will_do) and one.mask.any()]
 
 
 def _mask_layers(space: Workspace, current: OpenRecording, shown: Shown) -> list[Layer]:

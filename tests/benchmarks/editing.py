@@ -73,7 +73,7 @@ def session(window):
         lambda: window.workspace.playback.shown.prediction
     )  # and the model is now busy with other frames
     window.toolbox.choose("brush")
-    window.toolbox.options.set_brush_size(41)
+    window.toolbox.options.set_size(41)
     times = {"press": [], "move": [], "release and save": []}
 
     def timed(name, send, place):

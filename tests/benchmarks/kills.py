@@ -37,7 +37,7 @@ def draw_for_ever(window):
     )  # so that every stroke starts from no mask
     yield lambda: window.workspace.playback.settled
     window.toolbox.choose("brush")
-    window.toolbox.options.set_brush_size(1)
+    window.toolbox.options.set_size(1)
     for number in itertools.count(strokes_saved(window.workspace.opened.project)):
         frame, x, y = stroke(number)
         window.workspace.playback.seek(frame)

@@ -70,11 +70,29 @@ def _sample(
     return np.asarray(sampled, np.uint8)
 
 
-def draw_picture(surface: Picture, picture: Picture, placement: Placement) -> None:
-    """Close up, pixels are drawn as squares, so that a mask's edge can be judged against them."""
+def tone_curve(brightness: float, contrast: float) -> NDArray[np.uint8] | None:
+    """The new value of each of the 256 levels, or None if both are 0. Each runs from -1 to 1.
+
+    Brightness is a gamma curve, which lifts the shadows and keeps the highlights apart.
+    """
+    if not (brightness or contrast):
+        return None
+    levels = np.linspace(0, 1, 256) ** (2.5**-brightness)
+    levels = (0.5 + (levels - 0.5) * 2.5**contrast).clip(0, 1)
+    return np.asarray((255 * levels).round(), np.uint8)
+
+
+def draw_picture(
+    surface: Picture, picture: Picture, placement: Placement, tones: NDArray[np.uint8] | None = None
+) -> None:
+    """Close up, pixels are drawn as squares, so that a mask's edge can be judged against them.
+
+    ``tones`` is a `tone_curve`. It changes what is drawn, and never the picture.
+    """
     whole = Box(0, 0, picture.shape[1], picture.shape[0])
     if area := placement.cover(whole, surface.shape):
-        area.crop(surface)[:] = _sample(picture, whole, placement, area, placement.scale < 6)
+        sampled = _sample(picture, whole, placement, area, placement.scale < 6)
+        area.crop(surface)[:] = sampled if tones is None else cv2.LUT(sampled, tones)
 
 
 def draw_mask(

@@ -40,16 +40,25 @@ def stroke(start: Point, end: Point, diameter: float, size: tuple[int, int]) -> 
 
 def polygon(corners: Sequence[Point], size: tuple[int, int]) -> Patch:
     """The pixels that the outline winds round, so a lasso that overlaps itself leaves no gap."""
-    points = np.asarray(corners, np.float64)
-    box = _clipped(points.min(axis=0), points.max(axis=0), size)
-    points = points - (box.x + 0.5, box.y + 0.5)
+    box, turns = winding(np.asarray(corners, np.float64), size)
+    return Patch(box, turns != 0)
+
+
+def winding(corners: NDArray[np.float64], size: tuple[int, int]) -> tuple[Box, NDArray[np.int16]]:
+    """How often a closed outline (n, 2) winds round each pixel of its box, anticlockwise."""
+    box = _clipped(corners.min(axis=0).tolist(), corners.max(axis=0).tolist(), size)
+    x0, y0 = (corners - (box.x + 0.5, box.y + 0.5)).T
+    x1, y1 = np.roll(x0, -1), np.roll(y0, -1)
+    tops, bottoms = np.ceil(np.sort([y0, y1], axis=0)).clip(0, box.height).astype(int)
+    # There is one crossing for each side of the outline and each row of pixels that it spans.
+    counts = bottoms - tops
+    sides = np.repeat(np.arange(len(corners)), counts)
+    rows = np.arange(len(sides)) + (bottoms - counts.cumsum())[sides]
+    x = x0[sides] + (rows - y0[sides]) * (x1 - x0)[sides] / (y1 - y0)[sides]
     crossings = np.zeros((box.height, box.width + 1), np.int16)
-    for (x0, y0), (x1, y1) in zip(points, np.roll(points, -1, axis=0), strict=True):
-        rows = np.arange(max(0, math.ceil(min(y0, y1))), min(box.height, math.ceil(max(y0, y1))))
-        if len(rows):
-            columns = np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).clip(0, box.width)
-            crossings[rows, columns.astype(int)] += 1 if y1 > y0 else -1
-    return Patch(box, crossings.cumsum(axis=1, dtype=np.int16)[:, :-1] != 0)
+    columns = np.ceil(x).clip(0, box.width).astype(int)
+    np.add.at(crossings, (rows, columns), np.where(y1 > y0, 1, -1)[sides])
+    return box, crossings.cumsum(axis=1, dtype=np.int16)[:, :-1]
 
 
 def outlines(mask: Mask) -> list[NDArray[np.int32]]:

@@ -35,6 +35,13 @@ def draw_caption(painter: QPainter, corner: QPointF, text: str, colour: str, roo
     return area.height()
 
 
+def adjustment_text(style: OverlayStyle) -> str:
+    """The sign that the picture is not shown as it was recorded. It is empty if it is."""
+    amounts = {"brightness": style.brightness, "contrast": style.contrast}
+    changed = ", ".join(f"{name} {100 * value:+.0f}" for name, value in amounts.items() if value)
+    return changed and f"{changed.capitalize()}, for viewing only. Ctrl+0 resets"
+
+
 def draw_colour_bar(painter: QPainter, canvas: QRectF, title: str) -> None:
     line = painter.fontMetrics().height()
     width = max(150, painter.fontMetrics().horizontalAdvance(title))

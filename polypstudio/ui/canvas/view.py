@@ -1,7 +1,7 @@
 """The picture: it zooms, pans, and hands the pointer to the current tool in frame coordinates."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt, QTimer
@@ -11,6 +11,7 @@ from PySide6.QtGui import (
     QPainter,
     QPaintEvent,
     QPointingDevice,
+    QResizeEvent,
     QSinglePointEvent,
     QTabletEvent,
     QTransform,
@@ -21,17 +22,21 @@ from PySide6.QtWidgets import QWidget
 from polypengine.arrays import Picture
 from polypengine.errors import UserError
 from polypengine.masks.drawing import Placement
-from polypengine.masks.shapes import Point
+from polypengine.masks.shapes import Point, bounds
 from polypengine.media.field_of_view import Box
 from polypstudio.project.rows import State
 from polypstudio.ui.canvas import legend
 from polypstudio.ui.theme import BACKDROP, MUTED, STATE_COLOURS, WARNING, as_image
 from polypstudio.ui.tools.base import Pointer, trace_box
 from polypstudio.ui.tools.toolbox import Toolbox
-from polypstudio.workspace.scene import Scene, build_scene, with_attention
+from polypstudio.workspace.scene import Scene, build_scene, editable_masks, with_attention
 from polypstudio.workspace.workspace import Workspace
 
 _MAX_SCALE = 64.0
+_LESION_MARGIN = 0.35
+"""Zooming to a lesion leaves this share of its longer side free all round it."""
+_SMALLEST_LESION_SHARE = 0.15
+"""A smaller lesion than this share of the frame's height is not enlarged any further."""
 _BORDER = 8
 """Device pixels drawn beyond a repainted area, so that an outline is right up to its edge."""
 
@@ -53,6 +58,8 @@ class Canvas(QWidget):
         self._stale = False
         self._preview: Scene | None = None
         self._zoom, self._centre = 1.0, (0.5, 0.5)
+        self._framed: Callable[[], QRectF | None] | None = None
+        """Gives what the view was zoomed to, until the user zooms or pans by hand."""
         self._cursor: QPointF | None = None
         self._button: Qt.MouseButton | None = None
         self._panning = False
@@ -71,6 +78,7 @@ class Canvas(QWidget):
         ):
             signal.connect(self._invalidate)
         space.recording_changed.connect(self.fit)
+        space.playback.frame_changed.connect(self._keep_in_view)
         space.hint.connect(self.show_hint)
         space.preview.connect(self._show_preview)
         toolbox.options.changed.connect(self._tool_changed)
@@ -101,8 +109,15 @@ class Canvas(QWidget):
         return Placement(scale, x, y)
 
     def fit(self) -> None:
-        self._zoom, self._centre = 1.0, (0.5, 0.5)
+        self._zoom, self._centre, self._framed = 1.0, (0.5, 0.5), None
         self.update()
+
+    def zoom_to_field(self) -> None:
+        self._zoom_to(self._field_area, "This picture's field of view is not known yet")
+
+    def zoom_to_lesion(self) -> None:
+        """To the selected lesion, or else to all masks. The view then follows it as frames step."""
+        self._zoom_to(self._lesion_area, "There is no outline here to zoom to")
 
     def zoom(self, factor: float, about: QPointF | None = None) -> None:
         about = QRectF(self.rect()).center() if about is None else about
@@ -121,7 +136,54 @@ class Canvas(QWidget):
         scene = self.scene()
         return (1, 1) if scene is None else (scene.picture.shape[1], scene.picture.shape[0])
 
+    def _field_area(self) -> QRectF | None:
+        if (shown := self._space.playback.shown) is None:
+            return None
+        field = shown.prediction.field if shown.prediction else shown.request.analysed.field
+        return QRectF(*field) if field else None
+
+    def _lesion_area(self, *, margin: bool = True) -> QRectF | None:
+        area = QRectF()
+        for mask in editable_masks(self._space):
+            area = area.united(QRectF(*bounds(mask)))
+        if area.isEmpty():
+            return None
+        side = max(area.width(), area.height())
+        spare = max(0, _SMALLEST_LESION_SHARE * self._frame_size()[1] - side) / 2
+        spare = (spare + _LESION_MARGIN * (side + 2 * spare)) * margin
+        return area.adjusted(-spare, -spare, spare, spare)
+
+    def _zoom_to(self, find: Callable[[], QRectF | None], otherwise: str = "") -> None:
+        if (area := find()) is None:
+            if otherwise:
+                self.show_hint(otherwise)
+            return
+        width, height = self._frame_size()
+        fitted = min(self.width() / width, self.height() / height)
+        scale = min(self.width() / area.width(), self.height() / area.height(), _MAX_SCALE)
+        self._zoom, self._framed = max(1.0, scale / fitted), find
+        middle = area.center().x() / width, area.center().y() / height
+        self._centre = middle if self._zoom > 1 else (0.5, 0.5)
+        self.update()
+
+    def _keep_in_view(self) -> None:
+        """The view moves only when it must, and never under a tool or during playback."""
+        space = self._space
+        if self._framed is None or space.playback.playing or space.review.draft is not None:
+            return
+        follows_lesion = self._framed == self._lesion_area
+        area = self._lesion_area(margin=False) if follows_lesion else self._framed()
+        whole = QRectF(self.rect()).adjusted(-1, -1, 1, 1)
+        corners = (QPointF(*self._in_frame(p)) for p in (whole.topLeft(), whole.bottomRight()))
+        if area is not None and not QRectF(next(corners), next(corners)).contains(area):
+            self._zoom_to(self._framed)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._framed is not None:
+            self._zoom_to(self._framed)
+
     def _pan(self, by: QPointF) -> None:
+        self._framed = None
         (width, height), scale = self._frame_size(), self.placement().scale
         x, y = self._centre[0] - by.x() / scale / width, self._centre[1] - by.y() / scale / height
         self._centre = (0.5, 0.5) if self._zoom == 1 else (min(max(x, 0), 1), min(max(y, 0), 1))
@@ -193,6 +255,7 @@ class Canvas(QWidget):
             colour = STATE_COLOURS[scene.state] if scene.state != State.UNREVIEWED else MUTED
             captions: Mapping[str, str] = {
                 scene.caption: WARNING if scene.warning else colour,
+                legend.adjustment_text(style): WARNING,
                 self._toolbox.tool.help: MUTED,
                 self._hint: WARNING,
             }
@@ -240,6 +303,8 @@ class Canvas(QWidget):
         tool = self._toolbox.tool
         if self._button is not None:
             tool.drag(self._pointer(event))
+        if (shape := tool.cursor_at(self._pointer(event))) != self.cursor().shape():
+            self.setCursor(shape)
         if tool.follows_cursor or self._space.settings.overlay.follow_cursor:
             self.update()
         for position in (before, self._cursor):

@@ -1,8 +1,9 @@
-"""The controls for how masks and heatmaps are drawn."""
+"""The controls for how the picture, masks and heatmaps are drawn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -13,6 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from polypstudio.ui.actions import button
 from polypstudio.ui.theme import aside, icon, label, named
 from polypstudio.workspace.workspace import Workspace
 
@@ -26,7 +28,7 @@ _KINDS = {
 class OverlayPanel(QWidget):
     """The panel that edits the overlay's style."""
 
-    def __init__(self, space: Workspace) -> None:
+    def __init__(self, space: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._space, self._settings = space, space.settings
         self._updates: list[Callable[[], object]] = []
@@ -67,6 +69,13 @@ class OverlayPanel(QWidget):
         inner.addRow(self._switch("inset", "Show the reference frame"))
         inner.addRow(self._switch("follow_cursor", "Follow the cursor when paused"))
 
+        heading = QHBoxLayout()
+        heading.addWidget(label("Picture, for viewing only", "heading"), 1)
+        heading.addWidget(button(actions["reset_tones"]))
+        form.addRow(heading)
+        form.addRow("Brightness", self._slider("brightness", "Brightness", -100, 100))
+        form.addRow("Contrast", self._slider("contrast", "Contrast", -100, 100))
+
         self._settings.overlay_changed.connect(self._refresh)
         space.model_changed.connect(self._refresh)
         space.project_changed.connect(self._refresh)
@@ -91,7 +100,8 @@ class OverlayPanel(QWidget):
         def update() -> None:
             with QSignalBlocker(slider):
                 slider.setValue(round(100 * getattr(self._settings.overlay, name)))
-            figure.setText(f"{slider.value()} %")
+            value = slider.value()
+            figure.setText(f"{value} %" if low >= 0 else f"{value:+}" if value else "0")
 
         self._updates.append(update)
         row = QHBoxLayout()

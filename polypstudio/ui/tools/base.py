@@ -12,7 +12,10 @@ from polypstudio.workspace.workspace import Workspace
 
 REACH = 7
 """How many of the window's pixels count as touching a corner or an edge."""
+SLIP = 2
+"""A pointer that moves no further than this many of the window's pixels has only clicked."""
 MAX_BRUSH = 400
+_MIN_REACH = 8
 
 
 class Pointer(NamedTuple):
@@ -26,7 +29,7 @@ class Pointer(NamedTuple):
 
 
 class ToolOptions:
-    """The brush's size and whether outlines cut, with the signals that the canvas redraws on."""
+    """The tools' sizes and whether outlines cut, with the signals that the canvas redraws on."""
 
     changed = Signal()
     painted = Signal(Box)
@@ -35,18 +38,30 @@ class ToolOptions:
     def __init__(self) -> None:
         self.brush_size = 21
         """The diameter, in frame pixels."""
+        self.reach = 120
+        """The diameter of the circle within which the reshaping tool moves an edge."""
+        self.reshaping = False
+        """Whether that tool is in hand."""
         self.cutting = False
+
+    @property
+    def size(self) -> int:
+        """The reach while reshaping, and otherwise the brush's size."""
+        return self.reach if self.reshaping else self.brush_size
 
     def toggle_cutting(self) -> None:
         self.cutting = not self.cutting
         self.changed.emit()
 
-    def set_brush_size(self, size: int) -> None:
-        self.brush_size = min(max(size, 1), MAX_BRUSH)
+    def set_size(self, size: int) -> None:
+        if self.reshaping:
+            self.reach = min(max(size, _MIN_REACH), MAX_BRUSH)
+        else:
+            self.brush_size = min(max(size, 1), MAX_BRUSH)
         self.changed.emit()
 
-    def scale_brush(self, step: int) -> None:
-        self.set_brush_size(self.brush_size + step * max(1, self.brush_size // 5))
+    def scale_size(self, step: int) -> None:
+        self.set_size(self.size + step * max(1, self.size // 5))
 
 
 class Tool:
@@ -65,6 +80,9 @@ class Tool:
     def follows_cursor(self) -> bool:
         """Whether all that `paint` draws changes as the cursor moves."""
         return False
+
+    def cursor_at(self, pointer: Pointer) -> Qt.CursorShape:
+        return self.cursor
 
     def cursor_box(self, point: Point) -> Box | None:
         """The part of the frame that `paint` draws on round the cursor."""

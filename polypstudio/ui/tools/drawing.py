@@ -11,7 +11,7 @@ from polypengine.masks.shapes import Patch, Point
 from polypengine.media.field_of_view import Box
 from polypstudio.editing.draft import Draft
 from polypstudio.ui.theme import WARNING
-from polypstudio.ui.tools.base import REACH, Pointer, Tool, ToolOptions, trace
+from polypstudio.ui.tools.base import REACH, SLIP, Pointer, Tool, ToolOptions, trace
 from polypstudio.workspace.workspace import Workspace
 
 
@@ -122,20 +122,48 @@ class Polygon(_Outline):
 
     name = "polygon"
     shows_corners = True
+    _held: int | None = None
+    """The place of the corner that the pointer has pressed, or has just made."""
+    _pressed_at: Point | None = None
+    """None once the pointer has left it, which makes the press a drag."""
+    _is_new = False
 
     @property
     def help(self) -> str:
+        if self._corners:
+            return "Drag a corner to move it; Enter closes"
         return "Click each corner; Enter closes. Start with Shift to cut"
 
+    def cursor_at(self, pointer: Pointer) -> Qt.CursorShape:
+        on_corner = self._corner_at(pointer.point, pointer.scale) is not None
+        return Qt.CursorShape.SizeAllCursor if on_corner else self.cursor
+
     def press(self, pointer: Pointer) -> None:
-        if not self._corners:
-            self._start(pointer)
-        elif (
-            len(self._corners) >= 3
-            and math.dist(pointer.point, self._corners[0]) * pointer.scale < REACH
-        ):
+        self._held, self._pressed_at = self._corner_at(pointer.point, pointer.scale), pointer.point
+        self._is_new = self._held is None
+        if self._is_new:
+            if self._corners:
+                self._corners.append(pointer.point)
+            else:
+                self._start(pointer)
+            self._held = len(self._corners) - 1
+
+    def drag(self, pointer: Pointer) -> None:
+        if self._held is None or not 0 <= self._held < len(self._corners):
+            return
+        pressed = self._pressed_at
+        if pressed is None or math.dist(pressed, pointer.point) * pointer.scale > SLIP:
+            self._corners[self._held], self._pressed_at = pointer.point, None
+
+    def release(self, pointer: Pointer) -> None:
+        """A click on the first corner closes the outline, and one beside the last adds a corner."""
+        self.drag(pointer)
+        held, self._held = self._held, None
+        if held is None or self._is_new or self._pressed_at is None or not self._corners:
+            return
+        if held == 0 and len(self._corners) >= 3:
             self.finish()
-        else:
+        elif held == len(self._corners) - 1:
             self._corners.append(pointer.point)
 
     def step_back(self) -> bool:
@@ -143,6 +171,15 @@ class Polygon(_Outline):
             return self.cancel()
         self._corners.pop()
         return True
+
+    def paint(self, painter: QPainter, cursor: Point | None) -> None:
+        """Over a corner, the outline is drawn as it would close, with no line to the cursor."""
+        on_corner = cursor and self._corner_at(cursor, painter.transform().m11()) is not None
+        super().paint(painter, None if on_corner else cursor)
+
+    def _corner_at(self, point: Point, scale: float) -> int | None:
+        distances = [math.dist(point, corner) * scale for corner in self._corners]
+        return distances.index(min(distances)) if min(distances, default=REACH) < REACH else None
 
 
 class Lasso(_Outline):

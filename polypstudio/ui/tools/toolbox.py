@@ -5,6 +5,7 @@ from polypstudio.ui.tools.areas import FieldOfView, HideAreas
 from polypstudio.ui.tools.base import Tool, ToolOptions
 from polypstudio.ui.tools.click import ClickTool
 from polypstudio.ui.tools.drawing import Brush, Lasso, Picker, Polygon
+from polypstudio.ui.tools.reshape import Reshape
 from polypstudio.workspace.workspace import Workspace
 
 
@@ -20,6 +21,7 @@ class Toolbox:
             "pan": Tool(space, options),
             "brush": Brush(space, options, erases=False),
             "eraser": Brush(space, options, erases=True),
+            "reshape": Reshape(space, options),
             "click": ClickTool(space, options),
             "polygon": Polygon(space, options),
             "lasso": Lasso(space, options),
@@ -44,7 +46,7 @@ class Toolbox:
     def choose(self, name: str) -> None:
         if name != self.name:
             self.leave()
-            self.name = name
+            self.name, self.options.reshaping = name, name == "reshape"
         self.tool.prepare()
         self.options.changed.emit()
 
