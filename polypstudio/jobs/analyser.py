@@ -8,11 +8,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from polypengine.inference.plan import Step
-from polypengine.inference.prediction import PatchAttention, Prediction
-from polypengine.inference.summary import EXACT
+from polypengine.inference.prediction import PatchAttention, Prediction, Stage
 from polypstudio.jobs.analysis_queue import AnalysisQueue
 from polypstudio.jobs.model_service import Background, ModelService
 from polypstudio.jobs.worker import Job, Worker
@@ -22,6 +19,8 @@ if TYPE_CHECKING:
     from polypstudio.jobs.recording_analysis import RecordingAnalysis
 
 _FRAMES_AHEAD_WHEN_PAUSED = 12
+_EXACT = Stage.SINGLE
+"""The stages from this one on cost the same for each frame, and are timed together."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Analyser:
         self._queue_in_hand: AnalysisQueue | None = None
         self._queued_steps = self._steps_of(None)
         self._attended: Focus | None = None
-        self._seconds_a_frame, self._threads = 0.0, 0
+        self._seconds_a_frame, self._threads = dict.fromkeys(Stage, 0.0), 0
         service.on_background_changed.append(self._wake)
 
     def start(self) -> None:
@@ -159,7 +158,7 @@ class Analyser:
             in_range = focus.index < len(viewed.unreadable)
             if focus.wants_attention and focus is not self._attended and in_range:
                 self._attended = focus
-                return viewed, Step((focus.index,), coarse=False)
+                return viewed, Step((focus.index,), Stage.SINGLE)
             if step := self._urgent(focus, viewed):
                 return viewed, step
         if allowed != Background.EVERYTHING:
@@ -173,28 +172,32 @@ class Analyser:
     def _urgent(self, focus: Focus, analysis: "RecordingAnalysis") -> Step | None:
         """The next frames that the user will need and the model can deliver in time."""
         first, count = focus.index, _FRAMES_AHEAD_WHEN_PAUSED
+        # When paused, each frame gets a mask before any waits for its neighbours.
+        stages = [Stage.SINGLE, analysis.exact_stage]
         if focus.playback_rate:
-            shown_per_result = focus.playback_rate * self._seconds_a_frame
+            shown_per_result = focus.playback_rate * self._seconds_a_frame[_EXACT]
             if shown_per_result > 1:
                 return None  # chasing the playhead would only analyse frames that have gone
             first += math.ceil((2 + analysis.batch) * shown_per_result)
-            count = math.ceil(2 * focus.playback_rate)
-        ahead = np.s_[first : first + count + 1]
-        lacking = (analysis.analysed.cache.quality[ahead] < EXACT) & ~analysis.unreadable[ahead]
-        waiting = (first + np.flatnonzero(lacking)).tolist()
-        batch = 1 if focus.index in waiting else analysis.batch  # the frame on screen goes alone
-        return Step(tuple(waiting[:batch]), coarse=False) if waiting else None
+            count, stages = math.ceil(2 * focus.playback_rate), [analysis.exact_stage]
+        ahead = range(first, min(first + count + 1, len(analysis.unreadable)))
+        for stage in stages:
+            if waiting := analysis.lacking(ahead, stage):
+                alone = stage == Stage.SINGLE and focus.index in waiting
+                return Step(waiting[: 1 if alone else analysis.batch], stage)
+        return None
 
     def _analyse(self, analysis: "RecordingAnalysis", step: Step) -> None:
-        began = time.monotonic()
-        if results := analysis.analyse(step):
-            took = (time.monotonic() - began) / len(results)
-            self._seconds_a_frame = 0.9 * (self._seconds_a_frame or took) + 0.1 * took
-            for index, one in results.items():
-                self._on_result(
-                    FrameResult(analysis.analysed, index, one.prediction, one.attention)
-                )
-            self._report(1 / max(self._seconds_a_frame, 1e-6))
+        began, before = time.monotonic(), analysis.frames_processed
+        results = analysis.analyse(step)
+        took = time.monotonic() - began
+        for index, result in results.items():
+            self._on_result(FrameResult(analysis.analysed, index, *result))
+        if processed := analysis.frames_processed - before:
+            kind, seconds = min(step.stage, _EXACT), took / processed
+            seconds = 0.9 * (self._seconds_a_frame[kind] or seconds) + 0.1 * seconds
+            self._seconds_a_frame[kind] = seconds
+            self._report(1 / max(seconds, 1e-6))
 
     def _report(self, rate: float) -> None:
         segmenter = self._service.segmenter()

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from polypengine.errors import UserError, describe
-from polypengine.inference.summary import EXACT
+from polypengine.inference.modes import default_mode
+from polypengine.inference.prediction import FINAL_STAGES, Stage
 from polypstudio.jobs.model_service import ModelService
 from polypstudio.predictions.analysed import AnalysedRecording, open_analysed
 from polypstudio.project.opening import open_project_recording
@@ -19,6 +20,7 @@ class AnalysisQueue:
         self._project, self._service, self._rows = project, service, project.recordings()
         self._left = {row.uuid: row.frame_count for row in self._rows}
         self._current: tuple[str, AnalysedRecording] | None = None
+        self._final_stage = Stage.STANDARD
         self.stage = "starting"
         self.finished = self.abandoned = False
 
@@ -26,11 +28,14 @@ class AnalysisQueue:
     def frames_left(self) -> int:
         """An upper bound, until each recording's cache has been seen."""
         if current := self._current:
-            self._left[current[0]] = int(np.count_nonzero(current[1].cache.quality != EXACT))
+            uuid, analysed = current
+            self._left[uuid] = int(np.count_nonzero(analysed.cache.stages < self._final_stage))
         return sum(self._left.values())
 
     def turns(self) -> Iterator[tuple[AnalysedRecording, bool]]:
         """Each recording, one open at a time, and whether this is its first look."""
+        mode = self._service.model.mode or default_mode(self._service.segmenter())
+        self._final_stage = FINAL_STAGES[mode]
         for coarse in (True, False):
             for number, stored in enumerate(self._rows, 1):
                 kind = "first look" if coarse else "every frame"

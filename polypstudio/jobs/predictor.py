@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from polypengine.arrays import Mask
 from polypengine.inference.modes import default_mode, open_stream
-from polypengine.inference.prediction import Prediction
+from polypengine.inference.prediction import FINAL_STAGES, Prediction, Stage
+from polypengine.inference.temporal import needs_neighbours
 from polypengine.media.recording import Recording
 from polypstudio.jobs.model_service import ModelService
 from polypstudio.predictions.analysed import AnalysedRecording, open_analysed
@@ -26,20 +27,25 @@ class Predictor:
     def masks(
         self, row: RecordingRow, recording: Recording, cutoff: float
     ) -> Iterator[Callable[[int], tuple[Mask, str]]]:
-        """Masks at a cut-off, each with the model's fingerprint."""
-        with self.predicting(
-            open_analysed(recording, row.fingerprint, row.field, self._model)
-        ) as predict:
+        """The mode's final masks at a cut-off, each with the model's fingerprint."""
+        analysed = open_analysed(recording, row.fingerprint, row.field, self._model)
+        with self.predicting(analysed, final=True) as predict:
             yield lambda index: (predict(index).mask(cutoff), self._model.fingerprint)
 
     @contextmanager
-    def predicting(self, analysed: AnalysedRecording) -> Iterator[Callable[[int], Prediction]]:
+    def predicting(
+        self, analysed: AnalysedRecording, *, final: bool = False
+    ) -> Iterator[Callable[[int], Prediction]]:
+        """Any exact prediction in the cache will do, as it is the one that the user was shown.
+
+        With ``final`` it must be as good as the mode makes it, whatever was viewed before.
+        """
         stream: FrameStream | None = None
 
         def predict(index: int) -> Prediction:
             nonlocal stream
             prediction = analysed.cache.get(index)
-            if prediction is None or prediction.coarse:
+            if prediction is None or prediction.coarse or (final and self._can_improve(prediction)):
                 segmenter = self._service.segmenter()
                 stream = stream or open_stream(
                     self._model.mode or default_mode(segmenter),
@@ -60,3 +66,10 @@ class Predictor:
             finally:
                 with suppress(OSError):
                     analysed.cache.flush()
+
+    def _can_improve(self, prediction: Prediction) -> bool:
+        # Where the model saw nothing at all, no mode changes the result.
+        if prediction.stage == Stage.CAREFUL or not needs_neighbours(prediction):
+            return False
+        mode = self._model.mode or default_mode(self._service.segmenter())
+        return prediction.stage < max(FINAL_STAGES[mode], Stage.STANDARD)

@@ -8,6 +8,7 @@ from polypengine.errors import InputError
 from polypengine.files import written_aside
 from polypstudio.paths import cache_folder, conversions_folder, predictions_folder
 from polypstudio.predictions.analysed import open_caches
+from polypstudio.predictions.token_cache import remove_tokens
 
 PREDICTIONS = "predictions"
 """In a recording's results, the folder that holds its part of a cache."""
@@ -22,17 +23,23 @@ def cache_bytes(folder: Path | None = None) -> int:
 
 
 def trim_cache(limit: int) -> None:
-    """Remove what was used longest ago, down to ``limit`` bytes. What is open stays."""
+    """Remove what was used longest ago, down to ``limit`` bytes.
+
+    The tokens of closed recordings go first, and then their predictions. An open recording keeps
+    its predictions, and loses its tokens only if nothing else is left.
+    """
     entries = {}
     for folder in (*predictions_folder().glob("*/*"), *conversions_folder().glob("*")):
         with suppress(OSError):
             entries[folder] = folder.stat().st_mtime
     excess, in_use = cache_bytes() - limit, open_caches()
+    excess -= remove_tokens(excess, spared=in_use)
     for folder in sorted(entries.keys() - in_use.keys(), key=entries.__getitem__):
         if excess <= 0:
             break
         excess -= cache_bytes(folder)
         shutil.rmtree(folder, ignore_errors=True)
+    remove_tokens(excess)
 
 
 def import_predictions(results: Path) -> int:

@@ -6,6 +6,7 @@ they have shards of their own, which are the first to go when the cache is over 
 
 import os
 import threading
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -108,21 +109,22 @@ class TokenCache:
         self._seen = present
 
 
-def remove_tokens(excess: int) -> int:
-    """Remove the oldest tokens of any recording, open or not, until ``excess`` bytes are free.
+def remove_tokens(excess: int, spared: Container[Path] = ()) -> int:
+    """Remove the oldest tokens, outside the ``spared`` folders, until ``excess`` bytes are free.
 
     Returns the bytes that it freed, which are fewer if there were not enough.
     """
     shards = []
     for path in predictions_folder().glob(f"*/*/[!.]*{TOKEN_SUFFIX}") if excess > 0 else ():
         with suppress(OSError):  # another job may have removed it
-            shards.append((path.stat().st_mtime, path.stat().st_size, path))
+            if path.parent not in spared:
+                shards.append((path.stat().st_mtime, path.stat().st_size, path))
     freed = 0
     for _, size, path in sorted(shards):
         if freed >= excess:
             break
         with suppress(OSError):
-            # A folder's time says when its recording was last used, and this is no use.
+            # The folder keeps its time, which says when its recording was last opened.
             used = path.parent.stat()
             path.unlink()
             freed += size

@@ -33,12 +33,18 @@ class Extent(Enum):
 async def approval(state: WorkspaceState, context: EditContext, frames: range) -> Change | None:
     policy, analysed = context.policy(), state.require_recording().analysed
     cutoff, model = state.settings.overlay.cutoff, state.model.fingerprint
+    # The cache may hold a newer result than the one that the user is looking at.
+    view = state.playback.shown
+    seen = {view.index: view.prediction} if view and view.prediction else {}
 
     def work(on_progress: OnProgress) -> tuple[Change, Mask, dict[int, Picture]]:
         with Predictor(state.service).predicting(analysed) as predict:
-            change = review.approve(
-                context, frames, lambda i: Proposal(predict(i).mask(cutoff), model), on_progress
-            )
+
+            def propose(index: int) -> Proposal:
+                exact = seen[index] if index in seen and not seen[index].coarse else predict(index)
+                return Proposal(exact.mask(cutoff), model)
+
+            change = review.approve(context, frames, propose, on_progress)
         masked = np.zeros_like(policy.checked)
         masked[[row.frame for _, row in change.row_changes if isinstance(row, FrameRow)]] = True
         empty, pictures = review.frames_where(policy.may_be_confirmed_empty & ~masked, frames), {}

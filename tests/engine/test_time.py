@@ -93,7 +93,7 @@ def test_the_work_for_a_frame_can_be_done_in_parts_and_an_empty_frame_needs_no_n
     stream, order = stream_of(PASSAGE, model=model), []
     while needed := stream.still_needed([20]):
         order.append(needed[0])
-        assert stream.uncorrected(needed[:1])[needed[0]].prediction.stage == Stage.SINGLE
+        assert stream.uncorrected(needed[:1])[0].prediction.stage == Stage.SINGLE
     assert order == [20, *range(20 - REACH, 20), *range(21, 21 + REACH)]
     passes = model.full
     assert stream.analyse(20).prediction.stage == Stage.STANDARD and model.full == passes
@@ -115,7 +115,7 @@ def test_an_unreadable_neighbour_costs_no_mask_but_a_changed_file_is_reported():
 def test_fast_screens_a_still_view_sparsely_and_marks_what_it_skips():
     model, reads = ScriptedSegmenter(), []
     results = run([picture()] * 33, "fast", model, reads)
-    assert (model.screened, model.full, reads) == (5, 0, list(range(33)))
+    assert (model.screened, model.full, reads) == (4, 1, list(range(33))), "32 is a spot check"
     assert [i for i, one in enumerate(results) if not one.interpolated] == [0, 8, 16, 24, 32]
     assert all(one.coarse and one.stage == Stage.FAST for one in results)
 
@@ -142,7 +142,7 @@ def test_fast_gives_one_prediction_for_each_frame(count):
 
 def test_the_first_look_uses_the_full_model_only_where_the_screen_is_unsure():
     model = ScriptedSegmenter()
-    frames = [picture(), picture(24), picture(24, presence=1)]
+    frames = [picture(), picture(24), picture(24, presence=-1)]
     looks = stream_of(frames, model=model).first_look(range(3))
     assert (model.screened, model.full) == (3, 1)
     assert [one.prediction.stage for one in looks] == [Stage.FIRST_LOOK] * 3

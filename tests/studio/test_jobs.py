@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from polypengine.inference.plan import coarse_pass, fine_pass
-from polypengine.inference.prediction import Prediction
-from polypengine.inference.summary import COARSE, EXACT, FrameSummary
+from polypengine.inference.prediction import Prediction, Stage
+from polypengine.inference.summary import FrameSummary
 from polypengine.media.field_of_view import Box
 from polypstudio.jobs import player
 from polypstudio.predictions.analysed import AnalysedRecording
@@ -89,15 +89,16 @@ def test_the_cache_is_keyed_by_recording_model_and_field_of_view():
 @pytest.mark.parametrize("batch", [1, 16])
 def test_analysis_goes_coarse_to_fine_and_round_detections_first(batch):
     summary = FrameSummary.empty(5000)
-    scores, quality = summary.scores, summary.quality
+    scores, stages = summary.scores, summary.stages
     steps = []
     for step in chain(
-        coarse_pass(summary, np.arange(0, 5000, 25), 0.5, batch), fine_pass(summary, 0.5, batch)
+        coarse_pass(summary, np.arange(0, 5000, 25), 0.5, batch),
+        fine_pass(summary, Stage.STANDARD, 0.5, batch),
     ):
         assert 1 <= len(step.frames) <= batch
         for frame in step.frames:
-            scores[frame], quality[frame] = 3000 <= frame < 3100, COARSE if step.coarse else EXACT
-            steps.append(SimpleNamespace(frame=frame, coarse=step.coarse))
+            scores[frame], stages[frame] = 3000 <= frame < 3100, step.stage
+            steps.append(SimpleNamespace(frame=frame, coarse=step.stage == Stage.FIRST_LOOK))
     assert all(step.coarse and step.frame % 25 == 0 for step in steps[:70]), (
         "keyframes are cheapest"
     )

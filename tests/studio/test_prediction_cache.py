@@ -10,9 +10,9 @@ import pytest
 from polypengine.inference.prediction import Prediction, Stage
 from polypengine.masks.files import read_mask
 from polypengine.media.field_of_view import Box
-from polypstudio.predictions import token_cache
+from polypstudio.predictions import cache_limit, token_cache
 from polypstudio.predictions.cache import PredictionCache, cache_path
-from polypstudio.predictions.cache_limit import cache_bytes, import_predictions
+from polypstudio.predictions.cache_limit import cache_bytes, import_predictions, trim_cache
 from polypstudio.predictions.token_cache import NEAR_FRAMES, remove_tokens
 
 RELEASED = Path(__file__).parents[1] / "fixtures/cache-format-1"
@@ -119,5 +119,17 @@ def test_tokens_travel_with_results_and_make_room_even_in_an_open_cache(tmp_path
     shutil.rmtree(tmp_path / "predictions")
     cache, before = PredictionCache(folder, 9), cache_bytes()
     assert np.array_equal(cache.tokens.get(3), tokens(3)) and remove_tokens(0) == 0
+    assert remove_tokens(1, spared={folder}) == 0
     assert remove_tokens(1) == before - cache_bytes() > 0
     assert cache.tokens.get(3) is None and cache.get(3).mask().any()
+
+
+def test_the_limit_takes_closed_tokens_then_closed_predictions_then_open_tokens(monkeypatch):
+    closed, opened = (filled(cache_path(name, "model", None), {3}, 9) for name in "ab")
+    monkeypatch.setattr(cache_limit, "open_caches", lambda: {opened.folder: opened})
+    left = []
+    for _ in range(4):
+        trim_cache(cache_bytes() - 1)
+        left.append([len([*cache.folder.glob("*.h5")]) for cache in (closed, opened)])
+    assert left == [[1, 2], [0, 2], [0, 1], [0, 1]]
+    assert opened.tokens.get(3) is None and opened.get(3).mask().any()

@@ -65,7 +65,7 @@ def evaluate_findings(
         analyses = stream.first_look(step.frames)
         for index, analysis in zip(step.frames, analyses, strict=True):
             summary.record(index, analysis.prediction)
-        done = int(np.count_nonzero(summary.quality))
+        done = int(np.count_nonzero(summary.stages))
         if useful is None and tally()[0] >= 0.8 * total:
             useful = time.perf_counter() - began
         on_progress(Progress("First look", done, max(done, len(joined))))

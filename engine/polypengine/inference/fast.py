@@ -11,21 +11,27 @@ import cv2
 import numpy as np
 
 from polypengine.arrays import Floats
-from polypengine.inference.prediction import CANDIDATE_LOGIT, Prediction
+from polypengine.inference.prediction import Prediction
 from polypengine.inference.segmenter import FrameInput
 from polypengine.inference.standard import StandardStream
+from polypengine.inference.stream import is_candidate
 from polypengine.inference.temporal import REACH, Evidence, corrected, neighbours_of
 
 LONGEST_GAP = 8
 """At least one frame in this many is looked at."""
 
 # These were chosen on degraded copies of training clips.
-_CHANGE = 0.25
+_CHANGE = 0.15
 """A gap is halved while a frame in it differs from both its ends by more than this."""
-_CHANGE_NEAR_POLYP = 0.03
+_CHANGE_NEAR_POLYP = 0.02
 """The same, where either end shows a polyp."""
-_STEADY_OVERLAP = 0.8
+_STEADY_OVERLAP = 0.85
 """A gap is also halved while the Dice between the masks at its ends is below this."""
+_SURE_LOGIT = 2.0
+"""Next to a frame that scores above this, frames go to the full model without being screened."""
+_NEAR_LOGIT = -2.0
+_SPOT_CHECK_FRAMES = 32
+"""One frame in this many gets the full model anyway, for polyps that the screen cannot see."""
 
 
 class FastStream(StandardStream):
@@ -81,34 +87,39 @@ class FastStream(StandardStream):
         while first < frames[-1]:
             last = min(first + LONGEST_GAP, frames[-1])
             inputs = {first: inputs[first], **self._inputs(range(first + 1, last + 1), set())}
-            known = self._fill(inputs, known[first])
+            spot_check = first // _SPOT_CHECK_FRAMES < last // _SPOT_CHECK_FRAMES
+            known = self._fill(inputs, known[first], spot_check=spot_check)
             yield from ((index, known[index]) for index in sorted(known)[:-1])
             first = last
         yield first, known[first]
 
-    def _fill(self, inputs: dict[int, FrameInput], start: Prediction) -> dict[int, Prediction]:
-        """Look at the last of these frames, and halve the gaps while they hide something."""
+    def _fill(
+        self, inputs: dict[int, FrameInput], start: Prediction, *, spot_check: bool
+    ) -> dict[int, Prediction]:
+        """Look at the last of these frames, and halve the gaps while they hide something.
+
+        The screen misses small polyps, so it is bypassed next to one, and in a ``spot_check``.
+        """
         views = {index: _thumbnail(frame) for index, frame in inputs.items()}
         one_size = len({frame.picture.shape for frame in inputs.values()}) == 1
         known, last = {min(inputs): start}, max(inputs)
-        screened, outlined = ([], [last]) if _shows_polyp(start) else ([last], [])
+        screened, outlined = ([], [last]) if spot_check or _shows_polyp(start) else ([last], [])
         while screened or outlined:
             known |= self._look(inputs, screened, outlined)
             screened, outlined = [], []
             for a, b in pairwise(sorted(known)):
-                shown = _shows_polyp(known[a]), _shows_polyp(known[b])
+                near = _shows_polyp(known[a]) or _shows_polyp(known[b])
                 if b - a == 1:
-                    # The screen misses some polyps, so it does not decide where a passage ends.
-                    outlined += [i for i in (a, b) if any(shown) and known[i].tokens is None]
+                    outlined += [i for i in (a, b) if near and known[i].tokens is None]
                     continue
                 change = max(1 - max(views[i] @ views[a], views[i] @ views[b]) for i in range(a, b))
                 if (
                     not one_size
-                    or shown[0] != shown[1]
-                    or change > (_CHANGE_NEAR_POLYP if any(shown) else _CHANGE)
-                    or (all(shown) and _overlap(known[a], known[b]) < _STEADY_OVERLAP)
+                    or change > (_CHANGE_NEAR_POLYP if near else _CHANGE)
+                    or (near and _overlap(known[a], known[b]) < _STEADY_OVERLAP)
                 ):
-                    (outlined if all(shown) else screened).append((a + b) // 2)
+                    sure = _is_sure(known[a]) or _is_sure(known[b])
+                    (outlined if sure else screened).append((a + b) // 2)
         return known
 
     def _look(
@@ -117,17 +128,23 @@ class FastStream(StandardStream):
         """Screen some frames; the full model gets the candidates among them, and the others."""
         screens = self._unpaired([inputs[index] for index in screened], screen=True)
         known = {index: one.prediction for index, one in zip(screened, screens, strict=True)}
-        candidates = (index for index in screened if known[index].score_logit > CANDIDATE_LOGIT)
-        full = sorted({*outlined, *candidates})
+        full = sorted({*outlined, *(index for index in screened if is_candidate(known[index]))})
         analyses = self._unpaired([inputs[index] for index in full], tokens=True)
         return known | {index: one.prediction for index, one in zip(full, analyses, strict=True)}
 
 
+def _is_sure(prediction: Prediction) -> bool:
+    return prediction.score_logit > _SURE_LOGIT
+
+
 def _shows_polyp(prediction: Prediction) -> bool:
-    return prediction.score_logit > 0
+    """Whether it has a mask, or nearly has one that its neighbours may confirm."""
+    return prediction.score_logit > _NEAR_LOGIT and bool(prediction.logits.max() > 0)
 
 
 def _overlap(one: Prediction, other: Prediction) -> float:
+    if not (_shows_polyp(one) and _shows_polyp(other)):
+        return 0.0
     masks = one.logits > 0, other.logits > 0
     return float(2 * np.sum(masks[0] & masks[1]) / np.sum(masks))
 

@@ -47,6 +47,11 @@ FINAL_STAGES: dict[Mode, Stage] = {
 }
 
 
+def analysed_stage(mode: Mode | None) -> Stage:
+    """The stage from which a frame counts as analysed, although it may still improve."""
+    return Stage.FAST if mode == "fast" else Stage.SINGLE
+
+
 def quantised(logits: Floats) -> NDArray[np.int8]:
     """Logits in the form of `Prediction.logits`."""
     return np.asarray((logits.clip(-LOGIT_LIMIT, LOGIT_LIMIT) / LOGIT_STEP).round(), np.int8)

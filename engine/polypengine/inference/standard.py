@@ -67,10 +67,10 @@ class StandardStream(FrameStream):
             results.append(replace(known[index].analysis, prediction=prediction))
         return results
 
-    def uncorrected(self, frames: Sequence[int]) -> dict[int, Analysis]:
-        """Exact results before their neighbours' votes, without the frames that cannot be read."""
-        known = self._uncorrected(frames, required=False)
-        return {index: one.analysis for index, one in known.items()}
+    def uncorrected(self, frames: Sequence[int]) -> list[Analysis]:
+        """Exact results, before their neighbours' votes."""
+        known = self._uncorrected(frames, required=True)
+        return [known[index].analysis for index in frames]
 
     def still_needed(self, frames: Sequence[int]) -> list[int]:
         """The frames to pass to `uncorrected` next, before `analyse_many` needs no model.
@@ -106,12 +106,14 @@ class StandardStream(FrameStream):
             try:
                 analyses = self._analyse_uncorrected(batch)
             except InputError as error:
-                if required or isinstance(error, RecordingChangedError):
+                if isinstance(error, RecordingChangedError):
                     raise
-                # An unreadable neighbour should not cost a frame its mask.
                 if len(batch) == 1:
                     self._unreadable.update(batch)
-                else:
+                if required:
+                    raise
+                # An unreadable neighbour should not cost a frame its mask.
+                if len(batch) > 1:
                     batches[:0] = [[index] for index in batch]
                 continue
             for index, analysis in zip(batch, analyses, strict=True):

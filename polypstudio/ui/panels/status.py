@@ -7,7 +7,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStatusBar, QToolButton, QWidget
 
-from polypengine.inference.summary import EXACT
+from polypengine.inference.prediction import analysed_stage
 from polypstudio.formatting import minutes
 from polypstudio.project.opening import is_demo
 from polypstudio.ui.theme import icon, label, named, tooltip
@@ -55,7 +55,8 @@ class StatusBar(QStatusBar):
         self.model.setText(f"{space.model.path.stem} {where}")
         text = ""
         if current := space.current:
-            done = np.count_nonzero(current.analysed.cache.quality == EXACT)
+            stages = current.analysed.cache.stages
+            done = np.count_nonzero(stages >= analysed_stage(space.model.mode))
             total = current.row.frame_count
             text = (
                 "All frames analysed" if done == total else f"Analysed {done:,} of {total:,} frames"

@@ -10,7 +10,7 @@ from PySide6.QtCore import QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QGraphicsItem, QVBoxLayout, QWidget
 
-from polypengine.inference.summary import EXACT
+from polypengine.inference.prediction import analysed_stage
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR
 from polypengine.review.queue import unfamiliarity
 from polypstudio.formatting import clock
@@ -153,7 +153,8 @@ class Timeline(QWidget):
             self.curve.setData((first + (edges[:-1] + edges[1:]) / 2)[known], scores[known])
             self._cutoff.setPos(self._space.settings.overlay.cutoff)
             begun = pooled(summary.quality, np.maximum).clip(max=1)
-            progress = begun + (pooled(summary.quality, np.minimum) >= EXACT)
+            done = pooled(summary.stages, np.minimum) >= analysed_stage(self._space.model.mode)
+            progress = begun + done
             place(self._analysed, _rgba(BASE, "#1a5f6b", ACCENT)[progress][None], -0.08, 0.06)
 
         if unfamiliar is not None:

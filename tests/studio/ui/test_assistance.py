@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +14,9 @@ from polypstudio.project.rows import State
 from polypstudio.ui.dialogs.progress import ProgressDialog
 from polypstudio.ui.panels import thumbnails
 from tests.support.clips import write_video
-from tests.support.projects import dump
+from tests.support.projects import RING, dump
 from tests.support.window import POLYP, RIGHT
+from tests.support.workspace import prediction_of
 
 
 def answered(user):
@@ -229,6 +231,19 @@ def test_analyse_all_goes_coarse_first_and_carries_on_after_a_restart(
     ]
     assert all((analysed.cache.quality == EXACT).all() for analysed, _ in turns)
     assert not user.window.commands["analyse_all"].isChecked()
+
+
+def test_a_recording_counts_as_analysed_in_the_fast_mode_and_not_in_the_standard(user, tmp_path):
+    user.open(write_video(tmp_path / "bars.mp4", 20))
+    cache = user.analysed.cache
+    for index in range(20):
+        cache.put(index, replace(prediction_of(RING, coarse=True), mode="fast"))
+    for mode, text, left in (("fast", "All frames analysed", 0), ("standard", "Analysed 0 of", 20)):
+        user.act(user.space.models.run_as, "cpu", mode)
+        user.until(lambda text=text: user.window.status.analysis.text().startswith(text))
+        queue = AnalysisQueue(user.project, user.space.service)
+        next(queue.turns())
+        assert queue.frames_left == left
 
 
 def test_blind_mode_hides_findings_and_the_report_is_saved(three_findings, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The rule for labels: a checked label is one that a person saw and meant."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -142,6 +143,16 @@ def test_a_mask_that_can_be_approved_never_changes_while_it_is_on_screen(bars):
     assert np.array_equal(arrive(prediction_of(SPOT)), RING)
     bars.do(bars.review.approve)
     assert np.array_equal(bars.mask(0), RING)
+
+
+def test_a_stretch_is_approved_with_the_mask_on_screen_although_a_newer_one_is_cached(missed):
+    missed.go(10)
+    missed.select(10, 11)
+    for index in (10, 11):
+        newer = replace(prediction_of(SPOT), mode="standard")
+        missed.space.current.analysed.cache.put(index, newer)
+    missed.do(missed.review.approve, answers=[Extent.SAFE_PART])
+    assert np.array_equal(missed.mask(10), RING) and np.array_equal(missed.mask(11), SPOT)
 
 
 def test_accepting_a_finding_takes_back_a_no_polyp_that_was_given_in_bulk(missed):
