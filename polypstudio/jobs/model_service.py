@@ -46,7 +46,7 @@ class ModelService:
         self._sam: tuple[object, Sam | None] = None, None
         self._familiarity: tuple[torch.device, Familiarity] | None = None
         self._helpers_failed_on_gpu = False
-        self._waiting: list[object] = []
+        self._waiting: list[Background] = []
         self._adapting = False
 
     def segmenter(self) -> "Segmenter":
@@ -105,18 +105,19 @@ class ModelService:
 
     @property
     def background(self) -> Background:
-        if self._waiting:
+        if Background.NOTHING in self._waiting:
             return Background.NOTHING
-        return Background.FRAMES_IN_VIEW if self._adapting else Background.EVERYTHING
+        busy = self._adapting or self._waiting
+        return Background.FRAMES_IN_VIEW if busy else Background.EVERYTHING
 
     @contextmanager
-    def user_waiting(self) -> Iterator[None]:
+    def user_waiting(self, allowed: Background = Background.NOTHING) -> Iterator[None]:
         """Hold background analysis back, for work that the user is waiting for."""
-        self._waiting.append(token := object())
+        self._waiting.append(allowed)
         try:
             yield
         finally:
-            self._waiting.remove(token)
+            self._waiting.remove(allowed)
             self._announce()
 
     def set_adapting(self, adapting: bool) -> None:

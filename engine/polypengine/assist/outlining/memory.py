@@ -1,0 +1,88 @@
+"""A lesion's memory: kernel ridge regression from a patch's token to the model's error there."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from polypengine.arrays import Floats
+from polypengine.assist.outlining.cells import overlap, resized
+from polypengine.assist.outlining.inputs import View
+from polypengine.inference.tokens import unit_length
+
+# These were chosen on degraded copies of training clips.
+SURE_LOGIT = 4.0
+"""A checked mask counts as this logit, and the model's logits are clamped to it."""
+_SHARPNESS = 6.0
+"""The kernel is exp(this × (cosine similarity − 1))."""
+_SHARPNESS_WITHOUT_LESION = 14.0
+"""False alarms look like polyps to the encoder, so on their own they must teach more narrowly."""
+_RIDGE = 0.3
+_PATCHES_A_FRAME = 160
+_MOST_CENTRES = 640
+"""With more examples than this, only some of them get a weight of their own."""
+
+
+class Example(NamedTuple):
+    """A checked frame, and how much of each cell (C, C) the lesion covers in it."""
+
+    view: View
+    shares: Floats
+
+
+class Recall(NamedTuple):
+    """What the memory says of each cell (C, C) of a frame. All are 0 where nothing is familiar."""
+
+    correction: Floats
+    """What to add to the model's logits."""
+    lesion: Floats
+    """About 1 where the frame looks like the lesion."""
+    background: Floats
+    """About 1 where it looks like the rest of a checked frame."""
+
+
+class LesionMemory:
+    """What one lesion's checked frames teach. There must be at least one."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self._mean = np.mean([one.view.tokens().mean(axis=0) for one in examples], axis=0)
+        shown = any(one.shares.any() for one in examples)
+        self._sharpness = _SHARPNESS if shown else _SHARPNESS_WITHOUT_LESION
+        chosen = [self._patches(one) for one in examples]
+        tokens, targets, ranks = (np.concatenate(parts) for parts in zip(*chosen, strict=True))
+        self._centres = tokens[np.argsort(ranks, kind="stable")[:_MOST_CENTRES]]
+        kernel = self._kernel(tokens).astype(np.float64)
+        # The subset-of-regressors equations, which are exact when every example is a centre.
+        system = kernel.T @ kernel + _RIDGE * self._kernel(self._centres)
+        system[np.diag_indices_from(system)] += 1e-4
+        self._weights = np.linalg.solve(system, kernel.T @ targets).astype(np.float32)
+        scores = [
+            overlap(one.view.logits() > 0, one.shares > 0.5) for one in examples if one.shares.any()
+        ]
+        self.model_dice = float(np.mean(scores)) if scores else None
+        """How well the model outlined the lesion in the checked frames that show it."""
+
+    def recall(self, view: View) -> Recall:
+        values = self._kernel(unit_length(view.tokens() - self._mean)) @ self._weights
+        side = round(len(values) ** 0.5)
+        return Recall(*(resized(column.reshape(side, side)) for column in values.T))
+
+    def _kernel(self, tokens: Floats) -> Floats:
+        exponents = tokens @ (self._centres.T * np.float32(self._sharpness))
+        exponents -= self._sharpness
+        return np.asarray(np.exp(exponents, out=exponents))
+
+    def _patches(self, example: Example) -> tuple[Floats, Floats, Floats]:
+        """The tokens (k, `WIDTH`) that teach most, their targets (k, 3), and their ranks (k,)."""
+        tokens = unit_length(example.view.tokens() - self._mean)
+        side = round(len(tokens) ** 0.5)
+        logits, wanted = example.view.logits(), 2 * example.shares - 1
+        gaps = SURE_LOGIT * wanted - logits.clip(-SURE_LOGIT, SURE_LOGIT)
+        gaps, shares = (resized(values, side).ravel() for values in (gaps, example.shares))
+        likeness = (tokens @ tokens[shares.argmax()]).clip(0) * shares.any()
+        # Every patch has a chance, so that the ordinary background is learned too.
+        weights = 0.1 + abs(gaps) + (shares > 0) + likeness**2
+        draws = np.random.default_rng(0).exponential(size=len(tokens)) / weights
+        order = np.argsort(draws)[:_PATCHES_A_FRAME]
+        targets = np.stack([gaps, shares, 1 - shares], axis=1)
+        return tokens[order], targets[order], draws[order].astype(np.float32)
