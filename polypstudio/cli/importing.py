@@ -221,8 +221,7 @@ def _list(problems: list[str]) -> None:
 def _how_to_answer(question: Question) -> str:
     option = _OPTIONS[question.choice]
     if question.choice == "categories":
-        example = shlex.quote(question.answers[0].value)
-        return f"{option} for each that is, as in {option} {example}"
+        return f"{option} NAME for each that is"
     return ", or ".join(
         f"{option}{'' if value is True else ' ' + shlex.quote(str(value))} if {text}"
         for value, text in question.answers

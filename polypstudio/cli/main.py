@@ -51,8 +51,9 @@ class _Parser(ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     multiprocessing.freeze_support()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every file name
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a pipe cannot encode every file name
+            stream.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser: ArgumentParser
     if words and words[0] in _COMMANDS:

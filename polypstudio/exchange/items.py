@@ -134,6 +134,8 @@ def items(
                 state, origin, model = stored.state.value, stored.origin.value, stored.model
                 reviewer, blind = stored.reviewer, bool(stored.blind)
             name = readable_name(recording.frame_name(index))
+            if name != recording.frame_name(index):  # two names may differ only in what was lost
+                name = f"{name}_{index:06d}"
             if options.deidentify:
                 name, reviewer = f"{index:06d}", pseudonym(project, "reviewer", reviewer)
             seconds = round(float(recording.times[index]), 6)

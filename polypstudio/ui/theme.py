@@ -40,6 +40,9 @@ QStatusBar {{ border-top: 1px solid {LINE}; }}
 QStatusBar::item {{ border: none; }}
 QStatusBar QLabel {{ padding: 0 8px; }}
 QCheckBox::indicator:unchecked {{ border: 1px solid {DISABLED}; background: {BASE}; }}
+QRadioButton::indicator:unchecked {{
+    border: 1px solid {DISABLED}; border-radius: 7px; background: {BASE};
+}}
 QLabel[role="heading"] {{ color: {MUTED}; font-weight: 600; }}
 QLabel[role="muted"] {{ color: {MUTED}; }}
 QLabel[role="warning"] {{ color: {WARNING}; }}

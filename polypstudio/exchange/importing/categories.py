@@ -27,6 +27,8 @@ _NOT_POLYP = (
     r"|((polypectomy|biopsy|cold|hot|injection|surgical|polyp) )*"
     r"(snare|forceps|instrument|tool|needle|clip|catheter|cap|net)s?"
     r"|(bubble|stool|artifact|artefact|specularity|reflection|blur|saturation|blood|lumen|text)s?"
+    r"|ca?ecum|ileoca?ecal valve|(appendix|appendiceal)( orifice)?|diverticul(um|a|osis)"
+    r"|(landmark|fold|ulcer|erosion|angiodysplasia|ha?emorrhoid|scar)s?"
 )
 _MOST_LISTED = 30
 
@@ -73,9 +75,10 @@ def choose_categories(
         verdicts = {name: is_polyp(name) for name in counts}
         if len({*counts, *source.declared}) == 1 and None in verdicts.values():
             verdicts = dict.fromkeys(counts, True)  # a file of one category is a file of polyps
+            source.notes.append(f"The only category, {some(counts)}, is taken to mean a polyp.")
         polyps = {name for name, verdict in verdicts.items() if verdict}
-        unsure = None in verdicts.values() or (counts and not polyps)
-        doubt = "their names do not say" if unsure else ""
+        doubt = "none is named as a polyp" if counts and not polyps else ""
+        doubt = "their names do not say" if None in verdicts.values() else doubt
     question = None
     if doubt:
         kind = "colours" if source.coloured else "categories"

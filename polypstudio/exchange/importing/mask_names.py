@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 from polypengine.errors import UserError
@@ -23,6 +24,12 @@ _ANY_FRAME = re.compile(
     r"|seg|segmentation|annotation|ground|truth|polyp|lesion|binary|no|nr|num|idx|index)s?)+|[fimp]"
 )
 """Words that go with any recording's frames."""
+_ORDINARY = re.compile(
+    r"video|vid|seq|sequence|slice|scene|capture|colonoscopy|endoscopy|bild|imagen|immagine|maske"
+    r"|masque|mascara|maschera|bin|bw|segm|segmented|annot|annotated|labelled|labeled|drawn|manual"
+    r"|corrected|revised|checked|approved|edited|final|roi|region|outline|contour|target"
+)
+"""Words that describe frames or masks, but could also be what a recording is called."""
 _ANY_FOLDER = re.compile(
     r"default|train|training|val|valid|validation|test|testing|data|dataset|set|jpeg|jpg|png|rgb"
     r"|raw|original|all|my|extracted|export|exported|upload|uploads|media|coco|obj|job|task|input"
@@ -76,12 +83,22 @@ def telling_folder(name: Words) -> Words:
     return tuple(word for word in telling(name) if not _ANY_FOLDER.fullmatch(word))
 
 
+def is_ordinary(name: Words) -> bool:
+    return all(map(_ORDINARY.fullmatch, name))
+
+
 def without(name: Words, part: Words) -> Words | None:
     """``name`` less the first place where it has ``part``, or None if there is none."""
     for start in range(len(name) - len(part) + 1 if part else 0):
         if name[start : start + len(part)] == part:
             return name[:start] + name[start + len(part) :]
     return None
+
+
+def before_number(name: str) -> Words:
+    """The words before the name's first number, less a last one that says "frame"."""
+    start = tuple(takewhile(lambda word: not is_number(word), words(name)))
+    return start[:-1] if len(start) > 1 and not telling(start[-1:]) else start
 
 
 def parts_of(name: str) -> list[Words]:

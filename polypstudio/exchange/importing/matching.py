@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from polypengine.media.folder import ImageFolder
@@ -13,7 +13,9 @@ from polypstudio.exchange.importing.mask_names import (
     Numbered,
     Words,
     bare,
+    before_number,
     folded,
+    is_ordinary,
     number_by_pattern,
     numbered,
     patterns_of,
@@ -42,6 +44,8 @@ class Matching:
     question: Question | None = None
     advice: str = ""
     """What might give frames to the entries that have none."""
+    counted: bool = False
+    """Whether the numbers in the names were taken for places in the recording."""
 
     @property
     def count(self) -> int:
@@ -54,8 +58,12 @@ def match(
     choices: ImportChoices = _NO_CHOICES,
     own: Sequence[Words] = (),
     source_length: int | None = None,
+    others: Collection[Words] = (),
 ) -> Matching:
-    """``own`` are the recording's names. ``source_length`` is what an export says its length is."""
+    """``own`` are the recording's names, and ``others`` those of the recordings around it.
+
+    ``source_length`` is what one of our exports says the recording's length is.
+    """
     count, names = len(recording), without_hashes([entry.name for entry in entries])
     known = bool(entries) and all(entry.frame is not None for entry in entries)
     if known:  # our export, which knows positions
@@ -74,7 +82,7 @@ def match(
     own = [one for one in own if _is_recognisable(one, names)]
     if isinstance(recording, ImageFolder):
         return _in_folder(entries, names, recording, choices, own)
-    return _in_video(names, count, choices, own)
+    return _in_video(names, count, choices, own, others)
 
 
 def _is_recognisable(own: Words, names: Sequence[str]) -> bool:
@@ -97,7 +105,7 @@ def _by_position(
     """
     first = choices.first_frame or 0
     frames = [n - first if n is not None and 0 <= n - first < count else None for n in numbers]
-    matching = Matching(_position_rule(first), frames)
+    matching = Matching(_position_rule(first), frames, counted=True)
     used = {number for number in numbers if number is not None}
     if choices.first_frame is not None or not used or 0 in used or max(used) < count:
         return matching
@@ -130,7 +138,11 @@ def _numbers_by_pattern(names: Sequence[str], pattern: str) -> tuple[list[int | 
 
 
 def _in_video(
-    names: Sequence[str], count: int, choices: ImportChoices, own: Sequence[Words]
+    names: Sequence[str],
+    count: int,
+    choices: ImportChoices,
+    own: Sequence[Words],
+    others: Collection[Words],
 ) -> Matching:
     if choices.names:
         numbers, left_out = _numbers_by_pattern(names, choices.names)
@@ -140,6 +152,13 @@ def _in_video(
         matching.left_out = left_out
         return matching
     parsed = [_own_number(name, own) for name in names]
+    shapes = {name.before + name.after for name, _ in parsed if name.number is not None}
+    if len(shapes) == 1 and is_ordinary(*shapes):  # all are like "video_5" or "5_final"
+        parsed = [(Numbered(name.number, (), ()), is_own) for name, is_own in parsed]
+    # Beside a recording called "output", "output_5" is its frame and not this one's.
+    for place, (name, is_own) in enumerate(parsed):
+        if name.plain and not is_own and (start := before_number(names[place])) in others:
+            parsed[place] = name._replace(before=start), False
     left_out = set()
     if any(name.plain and is_own for name, is_own in parsed):
         # Beside names that say that they are this recording's, those that say otherwise are not.

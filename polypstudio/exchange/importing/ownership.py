@@ -60,7 +60,7 @@ class Identity:
         own += [] if beside else [place.parent.name]
         names = tuple(dict.fromkeys(filter(None, map(words, own))))
         others = {words(name) for name in (*beside, *(r.name for r in known if r.uuid != row.uuid))}
-        return cls(row.fingerprint, names, frozenset(others - {*names}), False)
+        return cls(row.fingerprint, names, frozenset(others - {*names, ()}), False)
 
     def is_own(self, name: str) -> bool:
         """Whether this is the recording's name, with at most such words as "masks" added."""

@@ -1,21 +1,20 @@
 """Importing masks: a plan that reads everything and writes nothing, then one change."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from polypengine.arrays import Picture
 from polypengine.errors import InputError, UserError
-from polypengine.masks.drawing import draw_mask
 from polypengine.masks.files import PictureError
 from polypengine.masks.packing import PackedMask, pack, unpack
 from polypengine.media.folder import ImageFolder
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, Progress, ignore_progress
-from polypstudio.exchange.entries import Content, Entry, Label, MaskSource
+from polypstudio.exchange.entries import Content, Entry, Label, MaskObject, MaskSource
 from polypstudio.exchange.importing.categories import Categories, choose_categories, is_blank
 from polypstudio.exchange.importing.choices import Answer, ImportChoices, Question, some
 from polypstudio.exchange.importing.lesions import FrameMasks, LesionAssigner
@@ -26,7 +25,6 @@ from polypstudio.exchange.importing.sources import open_source
 from polypstudio.exchange.items import PREDICTED
 from polypstudio.formatting import counted
 from polypstudio.project.policy import imported_state
-from polypstudio.project.record import COLOURS
 from polypstudio.project.rows import (
     Change,
     FrameRow,
@@ -40,6 +38,8 @@ from polypstudio.project.store import Project
 
 _OVERLAP = "Some objects overlap; the pixels that they share go to the first."
 _NO_CHOICES = ImportChoices()
+ContentCache: TypeAlias = dict[tuple[str, tuple[int, int], int | None], Content]
+"""By an entry's place in its source, its frame's size and the grey threshold."""
 
 
 class PlannedFrame(NamedTuple):
@@ -66,6 +66,14 @@ class ImportPlan:
     recording: Recording
     source: MaskSource
     rule: str = ""
+    counted: bool = False
+    """Whether the numbers in the masks' names were taken for places in the recording."""
+    checked: bool = True
+    """Whether the masks count as checked by a person."""
+    empty: int = 0
+    """How many frames have a black mask, or are listed with no outline."""
+    objects: dict[int, Sequence[MaskObject]] = field(default_factory=dict)
+    """What the source has on each frame, polyp or not."""
     questions: list[Question] = field(default_factory=list)
     categories: Categories = field(default_factory=lambda: Categories({}, frozenset()))
     frames: dict[int, PlannedFrame] = field(default_factory=dict)
@@ -118,7 +126,7 @@ def plan_import(
     choices: ImportChoices = _NO_CHOICES,
     on_progress: OnProgress = ignore_progress,
     *,
-    cache: dict[tuple[str, tuple[int, int], int | None], Content] | None = None,
+    cache: ContentCache | None = None,
 ) -> ImportPlan:
     """A ``cache`` keeps what was read of ``masks``, for the next plan with other choices."""
     identity = Identity.of(project, row, recording, choices.source_name)
@@ -136,6 +144,7 @@ def plan_import(
         plan.questions.append(Question("count_as", text, answers))
     unchecked = source.predicted or bool(source.maybe_predicted)
     checked = choices.count_as == "checked" if choices.count_as else not unchecked
+    plan.checked = checked
     if source.predicted and not checked:
         source.notes.append("A model made these masks, so they are imported as unchecked.")
     unsure = 0
@@ -146,6 +155,8 @@ def plan_import(
         blank = not content.objects or is_blank(content, plan.categories.background)
         certain = blank and not content.faint and index not in mentioned
         unsure += not polyps and not certain
+        plan.empty += certain
+        plan.objects[index] = () if blank else content.objects
         state = imported_state(
             has_mask=bool(polyps),
             checked=checked and entry.state not in (PREDICTED, State.PROPAGATED),
@@ -167,8 +178,8 @@ def _match(
     if predicted and choices.count_as != "proposals":
         source.notes.append(f"Left out: {predicted:,} predicted masks that nobody checked.")
         entries = [entry for entry in entries if entry.state != PREDICTED]
-    matching = match(entries, recording, choices, identity.own, source.frame_count)
-    plan.rule, plan.advice = matching.rule, matching.advice
+    matching = match(entries, recording, choices, identity.own, source.frame_count, identity.others)
+    plan.rule, plan.advice, plan.counted = matching.rule, matching.advice, matching.counted
     if others := [entries[place].name for place in sorted(matching.left_out)]:
         reason = "do not fit the pattern" if choices.names else "are another recording's"
         source.notes.append(f"Left out, as their names {reason}: {some(others)}.")
@@ -201,7 +212,7 @@ def _read(
     plan: ImportPlan,
     matched: list[tuple[Entry, int]],
     choices: ImportChoices,
-    cache: dict[tuple[str, tuple[int, int], int | None], Content],
+    cache: ContentCache,
     on_progress: OnProgress,
 ) -> dict[int, tuple[Entry, Content]]:
     """The content of each frame that exactly one mask is for."""
@@ -305,29 +316,6 @@ def _note_categories(plan: ImportPlan, unsure: int) -> None:
             f"Left unreviewed: {counted(unsure, 'frame')} with no polyp outlined, "
             "on which something was left out."
         )
-
-
-def previews(plan: ImportPlan, count: int) -> list[tuple[int, Picture]]:
-    """A few frames with their masks as they would land, and one that would be "no polyp"."""
-    masked = sorted(index for index, frame in plan.frames.items() if frame.masks)
-    empty = sorted(plan.frames.keys() - set(masked))
-    chosen = _spread(masked, count - bool(empty))
-    chosen += _spread(empty, count - len(chosen))
-    shown = []
-    with plan.recording.reader() as reader:
-        for index in chosen:
-            picture = reader.read(index).copy()
-            for place, packed in enumerate(plan.frames[index].masks.values()):
-                red, green, blue = bytes.fromhex(COLOURS[place % len(COLOURS)][1:])
-                mask, width = unpack(packed, reader.frame_size(index)), max(1, len(picture) // 100)
-                draw_mask(picture, mask, colour=(red, green, blue), outline=width)
-            shown.append((index, picture))
-    return shown
-
-
-def _spread(frames: list[int], count: int) -> list[int]:
-    places = np.linspace(0, len(frames) - 1, min(count, len(frames))).round().astype(int)
-    return [frames[place] for place in places]
 
 
 def import_change(project: Project, plan: ImportPlan, reviewer: str, *, overwrite: bool) -> Change:

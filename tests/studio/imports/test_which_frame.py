@@ -50,6 +50,8 @@ def folder_of(tmp_path, names):
         "D:\\study\\LEFT\\{}.jpg",
         "left.mp4_frame{}",
         "output_{:03d}.png",
+        "video_frame_{}.png",
+        "{}_corrected.png",
     ],
 )
 def test_names_that_hold_a_frame(importer, tmp_path, name):
@@ -79,6 +81,13 @@ def test_names_that_leave_a_doubt_are_settled_by_the_user(importer, tmp_path, na
     error = importer.refuses(file, "--skip-unmatched")
     assert option in error and value in error
     assert importer.stores(file, option, value) == {n: approved(square(n)) for n in (1, 2)}
+
+
+@pytest.mark.parametrize("other", ["video", "output"])
+def test_an_ordinary_word_is_a_name_if_a_video_beside_this_one_has_it(importer, tmp_path, other):
+    shutil.copy(importer.recording, tmp_path / f"{other}.mp4")
+    folder = write_masks(tmp_path / "m", {f"{other}_frame_{n}.png": polyp(n) for n in (1, 2)})
+    assert f"--names '{other}_frame_{{frame}}'" in importer.refuses(folder, "--skip-unmatched")
 
 
 def test_the_number_in_the_recordings_name_is_no_frame(importer, tmp_path):

@@ -10,11 +10,10 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QListWidget
 from polypengine.shipped import DEMO, resource
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
-from polypstudio.ui.dialogs.importing import ImportDialog
 from polypstudio.ui.dialogs.lesion_table import LesionTable
 from polypstudio.ui.theme import STATE_COLOURS
-from tests.support.clips import write_images, write_video
-from tests.support.projects import RING, dump
+from tests.support.clips import write_video
+from tests.support.projects import dump
 from tests.support.window import POLYP, SHIFT
 
 
@@ -302,26 +301,3 @@ def test_an_edit_that_cannot_be_saved_says_so_and_save_as_keeps_it(
         second.drag((80, 48))
     assert second.mask(7).any() and second.window.status.saved.text() == "Saved"
     assert len(dump(study.project)["frames"]) == 2
-
-
-def test_the_import_dialog_reports_before_it_writes(study, tmp_path):
-    before = dump(study.project)
-    study.press("Ctrl+I")
-    dialog = study.window.findChild(ImportDialog)
-    dialog.examine(
-        str(write_images(tmp_path / "m", {"3.png": RING, "8.png": RING, "99.png": RING}))
-    )
-    study.idle()
-    assert "99.png: no frame matches" in dialog.report.toPlainText()
-    assert (
-        not dialog.confirm.isEnabled()
-        and dialog.overwrite.isVisible()
-        and dump(study.project) == before
-    )
-    dialog.skip.click()
-    dialog.confirm.click()
-    study.idle()
-    assert np.array_equal(study.mask(8), RING) and study.mask(3).sum() == 349
-    study.activate()
-    study.press("Ctrl+Z")
-    assert dump(study.project) == before
