@@ -1,16 +1,22 @@
 import os
 import sys
 
+import numpy as np
 import pytest
+import torch
 from pydicom import uid
 
+from polypengine.assist.grid import GRID, Kind, Prompt
+from polypengine.assist.sam import Sam
 from polypengine.datasets import find_sets
+from polypengine.evaluation.overlap import dice
 from polypengine.media.opening import open_recording
 from polypengine.models.model_file import load_model
 from polypengine.names import readable_name
 from polypengine.shipped import MODEL, resource
 from polypengine.uniam.dictionary import Dictionary
 from tests.support.clips import (
+    disc,
     number_of,
     numbered,
     write_dicom,
@@ -44,6 +50,15 @@ def test_every_kind_of_recording_opens(tmp_path, name):
 def test_a_model_and_its_dictionary_load(tmp_path, name):
     (path := tmp_path / f"{name}.safetensors").symlink_to(resource(MODEL))
     assert Dictionary.load(path, load_model(path)[0].encoder).is_polyp.any()
+
+
+@pytest.mark.slow
+def test_sam_loads_and_outlines(tmp_path, name, sam_folder):
+    (tmp_path / name).symlink_to(sam_folder)
+    sam, truth = Sam(tmp_path / name, torch.device("cpu"), 256), disc(100, 128, 50, (GRID, GRID))
+    picture = np.where(truth[..., None], (230, 190, 150), (150, 60, 50)).astype(np.uint8)
+    logits = sam.masks(sam.embed(picture), [Prompt(100, 128, Kind.ADD)])[0][0]
+    assert dice(logits > 0, truth) > 0.9
 
 
 def test_a_sets_name_can_be_written_as_utf8(tmp_path, name):
