@@ -8,6 +8,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -23,6 +25,13 @@ SCRIPTS = PYTHON.parent
 
 TORCH = ["torch==2.14.1", "torchvision==0.29.1"]
 TORCH_INDEX = "https://download.pytorch.org/whl/"
+GPU_BUILDS = {"cu130": (13, 7.5, 99.0), "cu126": (12, 5.0, 9.9)}
+"""For each build, best first: the CUDA version that the driver needs, and the lowest and highest
+compute capability that it runs on. From `torch.cuda.PYTORCH_RELEASES_CODE_CC`."""
+RETRY_SECONDS = 24 * 3600
+"""How long after failing to get the GPU's build it is tried again."""
+_RETRY_NOTE = ".retry-torch"
+_BRIEFLY = ("--retries", 1, "--timeout", 20)
 
 QT_LIBRARIES = {
     "libEGL.so.1": "libegl1",
@@ -99,56 +108,125 @@ def ensure_qt_libraries() -> None:
     say(f"The window needs more system libraries:\n\n    {advice or ' '.join(missing)}\n")
 
 
+def output_of(*command: object) -> str:
+    """What a command prints, or nothing if it fails."""
+    try:
+        words = [str(word) for word in command]
+        output = subprocess.check_output(words, stderr=subprocess.DEVNULL, timeout=30)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return output.decode(errors="replace")
+
+
 def driver_cuda() -> int | None:
     """The newest major version of CUDA that the NVIDIA driver supports, if there is a driver."""
-    try:
-        report = subprocess.check_output(["nvidia-smi"], stderr=subprocess.DEVNULL, timeout=30)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    found = re.search(rb"CUDA[A-Za-z ]* Version: *(\d+)", report)
+    found = re.search(r"CUDA[A-Za-z ]* Version: *(\d+)", output_of("nvidia-smi"))
     return int(found[1]) if found else None
 
 
-def torch_variant(cuda: int | None) -> str:
-    return "cpu" if cuda is None or cuda < 12 else "cu126" if cuda == 12 else "cu130"
+def compute_capabilities() -> list[float]:
+    """Each card's, as far as the driver tells."""
+    report = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+    return [float(one) for one in re.findall(r"^\s*(\d+\.\d)\s*$", report, re.MULTILINE)]
 
 
-def install_torch(variant: str) -> None:
-    """PyPI's torch has no CUDA on Windows and 5 GB of it on Linux, so it comes second."""
+def torch_variant(cuda: int | None, capabilities: Sequence[float] = ()) -> str:
+    """The build that runs on every card, or else on the newest card that any build runs on."""
+    for cards in (capabilities, *([one] for one in sorted(capabilities, reverse=True))):
+        for variant, (needed, lowest, highest) in GPU_BUILDS.items():
+            if (cuda or 0) >= needed and all(lowest <= one <= highest for one in cards):
+                return variant
+    return "cpu"
+
+
+def wanted_variant() -> str:
+    """The build for this computer, unless `POLYPSTUDIO_TORCH` names one."""
+    if chosen := os.environ.get("POLYPSTUDIO_TORCH"):
+        if chosen not in ("cpu", *GPU_BUILDS):
+            sys.exit(f"POLYPSTUDIO_TORCH must be cpu, {' or '.join(GPU_BUILDS)}, not {chosen!r}")
+        return chosen
+    cuda = driver_cuda()
+    return torch_variant(cuda, compute_capabilities() if cuda else ())
+
+
+def variant_on_pypi() -> str:
+    return "cu130" if sys.platform == "linux" else "cpu"
+
+
+def installed_variant() -> str | None:
+    """The build of torch in `.venv`. PyPI's has no label in its version."""
+    code = "from importlib.metadata import version; print(version('torch'))"
+    version = output_of(PYTHON, "-c", code).strip()
+    return (version.partition("+")[2] or variant_on_pypi()) if version else None
+
+
+def install_torch(variant: str) -> bool:
+    """Install that build, or failing that any. Returns whether it is that build.
+
+    PyPI's torch has no CUDA on Windows and 5 GB of it on Linux, so it comes second.
+    """
     pip = [PYTHON, "-m", "pip", "install"]
-    exact = [f"{requirement}+{variant}" for requirement in TORCH]
-    on_pypi = "cu130" if sys.platform == "linux" else "cpu"
-    if variant != on_pypi:
+    if variant != variant_on_pypi():
         say(f"Installing torch ({variant})")
-        if succeeds(
-            *pip, "--retries", 1, "--timeout", 20, "--index-url", TORCH_INDEX + variant, *exact
-        ):
-            return
-        say("PyTorch's own index did not have it, so PyPI's build is taken")
-        if variant != "cpu":
-            say("`python run.py doctor` tells whether that build can use your GPU")
+        exact = [f"{requirement}+{variant}" for requirement in TORCH]
+        if succeeds(*pip, *_BRIEFLY, "--index-url", TORCH_INDEX + variant, *exact):
+            return True
+        say("PyTorch's own index did not have it, so another build is used")
+    elif installed_variant() not in (None, variant):
+        # To pip, 2.14.1+cpu satisfies ==2.14.1, but not ===2.14.1.
+        say(f"Replacing torch with its {variant} build")
+        if succeeds(*pip, *(requirement.replace("==", "===") for requirement in TORCH)):
+            return True
     if not succeeds(*pip, *TORCH):
         sys.exit("torch could not be installed; pip's message is above")
+    return installed_variant() == variant
 
 
-def prepare(extras: str = "") -> None:
-    """Bring `.venv` up to date. This takes no time and no network when it already is."""
-    ensure_qt_libraries()
-    variant = torch_variant(driver_cuda())
-    recipe = (ROOT / "pyproject.toml").read_bytes() + repr((TORCH, variant, str(ROOT))).encode()
-    stamp = VENV / f".ready-{hashlib.sha256(recipe).hexdigest()[:12]}-{extras}"
-    if stamp.exists() or (not extras and any(VENV.glob(f"{stamp.name}*"))):
-        return
+def ensure_pip() -> None:
     if not succeeds(PYTHON, "-m", "pip", "--version", quiet=True):
         say(f"Making {VENV}")
         if not succeeds(sys.executable, "-m", "venv", VENV):
             sys.exit(
                 "Python cannot make a venv. On Debian or Ubuntu: sudo apt-get install python3-venv"
             )
+    # Debian 12's pip 23.0 rejects wheels on PyTorch's index, over the spelling of their names.
+    succeeds(PYTHON, "-m", "pip", "install", *_BRIEFLY, "pip>=24")
+
+
+def ensure_torch(variant: str) -> None:
+    """Install torch, and leave a note to try again if the GPU did not get its build."""
+    note = VENV / _RETRY_NOTE
+    if install_torch(variant) or variant == "cpu":  # every build runs on a CPU
+        note.unlink(missing_ok=True)
+    else:
+        note.touch()
+        say(
+            f"Your GPU needs torch's {variant} build, which is tried again in a day, "
+            f"or at the next start if you delete {note}"
+        )
+
+
+def prepare(extras: str = "") -> None:
+    """Bring `.venv` up to date. This takes no time and no network when it already is."""
+    ensure_qt_libraries()
+    variant = wanted_variant()
+    recipe = (ROOT / "pyproject.toml").read_bytes() + repr((TORCH, variant, str(ROOT))).encode()
+    stamp = VENV / f".ready-{hashlib.sha256(recipe).hexdigest()[:12]}-{extras}"
+    if stamp.exists() or (not extras and any(VENV.glob(f"{stamp.name}*"))):
+        if variant != "cpu" and installed_variant() != variant and not _tried_lately():
+            ensure_pip()
+            ensure_torch(variant)
+        return
+    ensure_pip()
     for old in VENV.glob(".ready-*"):
         old.unlink()
-    install_torch(variant)
+    ensure_torch(variant)
     say("Installing PolypStudio")
     if not succeeds(PYTHON, "-m", "pip", "install", "-e", f"{ROOT}[{extras}]" if extras else ROOT):
         sys.exit("PolypStudio could not be installed; pip's message is above")
     stamp.touch()
+
+
+def _tried_lately() -> bool:
+    note = VENV / _RETRY_NOTE
+    return note.exists() and abs(time.time() - note.stat().st_mtime) < RETRY_SECONDS
