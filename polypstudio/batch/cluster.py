@@ -24,25 +24,39 @@ _RETRIES = 2
 
 
 class _Worker:
+    """One Ray actor, which loads the model when it first has work."""
+
     def __init__(self, settings: SegmentSettings, device: str, cores: int) -> None:
         self._settings, self._device, self._cores = settings, device, cores
         self._folder = tempfile.TemporaryDirectory()
         self._segmenter: Segmenter | None = None
+        self._notices: list[str] = []
 
     def segment(self, request: SegmentRequest, model: bytes) -> Result:
-        return segment_request(request, self._settings, partial(self._load, model), ignore_progress)
+        load = partial(self._load, model)
+        result = segment_request(request, self._settings, load, ignore_progress)
+        if self._notices and "error" not in result:  # nobody sees a worker's own log
+            result["warning"] = " ".join(filter(None, [result["warning"], *self._notices]))
+            self._notices.clear()
+        return result
 
     def _load(self, model: bytes) -> "Segmenter":
         import torch
 
-        from polypengine.devices import choose_device
+        from polypengine.devices import choose_device, cuda_problem
         from polypengine.inference.segmenter import Segmenter
 
         if self._segmenter is None:
             torch.set_num_threads(self._cores)
             path, device = Path(self._folder.name, "model.safetensors"), choose_device(self._device)
             path.write_bytes(model)
-            self._segmenter = Segmenter(path, device, float32=self._settings.float32)
+            if self._device == "auto" and device.type == "cpu":
+                self._notices.append(
+                    f"A worker's GPU cannot be used ({cuda_problem()}), so it uses its CPU."
+                )
+            self._segmenter = Segmenter(
+                path, device, self._notices.append, float32=self._settings.float32
+            )
         return self._segmenter
 
 
@@ -74,7 +88,8 @@ def segment_on_cluster(
         )(_Worker)
         weights, waiting = ray.put(model.read_bytes()), list(requests)
         idle = [
-            actor.remote(settings, "cuda" if gpus else "cpu", cores)
+            # With `auto`, a worker whose card does not work uses its CPU.
+            actor.remote(settings, device if gpus else "cpu", cores)
             for _ in range(min(gpus or room, len(requests)))
         ]
         running: dict[Any, tuple[Any, SegmentRequest]] = {}
