@@ -1,77 +1,48 @@
 """Check the installation: versions, device, model and display. It segments a few demo frames."""
 
-import platform
-import time
+import tempfile
 from argparse import ArgumentParser, Namespace
-from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from importlib.util import find_spec
+from pathlib import Path
 
-from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
-from polypstudio import __version__
+from polypengine.progress import Progress
 from polypstudio.cli import common
-
-_LIBRARIES = ("torch", "timm", "av", "numpy", "opencv-python-headless", "PySide6-Essentials")
 
 
 def configure(parser: ArgumentParser) -> None:
     common.add_model_options(parser)
+    parser.add_argument(
+        "--thorough",
+        action="store_true",
+        help="also check each mode, speed, SAM, adaptation and the fall-back to the CPU; this "
+        "takes a few minutes, and the report holds no patient data, user name or path",
+    )
     common.add_json_option(parser)
 
 
 def run(args: Namespace) -> int:
     """Exits 1 if something that should work does not. A server with no display is not a fault."""
-    from polypengine.assist.sam import Sam
-    from polypengine.devices import cuda_problem, nvidia_gpus
-    from polypengine.inference.stream import FrameStream
-    from polypengine.media.opening import open_recording
-    from polypengine.models.header import fingerprint
-    from polypstudio.paths import sam_folder
+    from polypstudio.jobs.doctor import DoctorRequest, examine
+
+    display, display_is_broken = _display()
+    with tempfile.TemporaryDirectory() as scratch:
+        request = DoctorRequest(args.model, args.device, Path(scratch), args.thorough, display)
+        *_, report = examine(request, _announce)
+    if display_is_broken:
+        report.problems.append(display)
+    common.report(args, report.to_json(), report.text())
+    return 1 if report.problems else 0
+
+
+def _display() -> tuple[str, bool]:
+    """Its state in words, and whether that is a fault."""
     from polypstudio.ui.display import display_problem, has_display
 
-    segmenter = common.load_segmenter(args)
-    with open_recording(resource(DEMO)) as demo:
-        stream = FrameStream(segmenter, demo.read, demo.field_of_view())
-        stream.analyse(DEMO_POLYP_FRAME)
-        began, frames = time.perf_counter(), range(DEMO_POLYP_FRAME + 1, DEMO_POLYP_FRAME + 4)
-        scores = [stream.analyse(index, coarse=True).prediction.score for index in frames]
-        rate = len(scores) / (time.perf_counter() - began)
-        if sam_folder().is_dir():
-            Sam(sam_folder(), segmenter.device).embed(demo.read(DEMO_POLYP_FRAME))
-
-    problems = []
-    gpus, no_display = nvidia_gpus(), display_problem()
-    if gpus and (why := cuda_problem()):
-        problems.append(
-            f"torch cannot use {gpus[0]}: {why}. Update the NVIDIA driver, or install the build of "
-            "torch for it from https://pytorch.org/get-started/locally/"
-        )
-    if no_display and has_display():
-        problems.append(no_display)
-    found = sum(score > segmenter.header.cutoff for score in scores)
-    if not found:
-        problems.append("the model does not find the demo's polyp")
-    result: dict[str, Any] = {
-        "polypstudio": __version__,
-        "python": platform.python_version(),
-        "system": platform.platform(),
-        **{name: _version(name) for name in _LIBRARIES},
-        "nvidia": "; ".join(gpus) or "no driver found",
-        "device": segmenter.device_name,
-        "model": f"{args.model} ({fingerprint(args.model)})",
-        "sam": str(sam_folder())
-        if sam_folder().is_dir()
-        else "not downloaded; clicks work without it",
-        "display": no_display or "ready",
-        "demo": f"a polyp in {found} of {len(scores)} frames, at {rate:.1f} frames a second",
-    }
-    lines = [f"{key:24}{value}" for key, value in result.items()]
-    lines += [f"Problem: {problem}" for problem in problems] or ["No problems found."]
-    common.report(args, {**result, "problems": problems}, "\n".join(lines))
-    return 1 if problems else 0
+    if not find_spec("PySide6"):
+        return "Qt is not installed; only the window needs it", False
+    problem = display_problem()
+    return problem or "ready", problem is not None and has_display()
 
 
-def _version(name: str) -> str:
-    try:
-        return version(name)
-    except PackageNotFoundError:
-        return "unknown"
+def _announce(progress: Progress) -> None:
+    common.warn(f"check {progress.done + 1} of {progress.total}: {progress.stage}")

@@ -11,6 +11,7 @@ from polypstudio.project.rows import State
 from polypstudio.ui.actions import Action, Condition, Menu
 from polypstudio.ui.canvas.view import Canvas
 from polypstudio.ui.dialogs import help
+from polypstudio.ui.dialogs.doctor import show_doctor
 from polypstudio.ui.dialogs.launcher import Dialogs
 from polypstudio.ui.tools.toolbox import Toolbox
 from polypstudio.workspace.workspace import Workspace
@@ -282,6 +283,7 @@ def define_menus(
     menus["&Help"] = [
         Action("keys", "Keys", partial(help.show_keys, window, menus), None, "F1",
                "keyboard-outline"),
+        Action("doctor", "Check this computer…", lambda: show_doctor(window, space.service.model)),
         Action("about", "About PolypStudio", partial(help.show_about, window)),
     ]
     return menus

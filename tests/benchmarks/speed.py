@@ -10,28 +10,25 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-import cv2
-import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from polypengine.devices import choose_device
+from polypengine.diagnostics.speed import PAPER, Stopwatch
 from polypengine.inference.batch import segment_recording
 from polypengine.inference.modes import MODES
 from polypengine.inference.onnx_backend import OnnxBackend
-from polypengine.inference.passes import Head
+from polypengine.inference.passes import HeadPass
 from polypengine.inference.segmenter import Segmenter
 from polypengine.inference.stream import FrameStream
 from polypengine.masks.files import write_mask
 from polypengine.mast.network import Mast
-from polypengine.mast.settings import ENCODERS, MastSettings
-from polypengine.media.images import resize
 from polypengine.media.opening import open_recording
 from polypengine.models.model_file import load_model
 from polypengine.shipped import MODEL, resource
 from polypstudio.predictions.cache import PredictionCache
 
-PAPER = MastSettings(ENCODERS["pvt"], 352)
+BASELINE_SECONDS = 15
 
 
 class Stages(Counter):
@@ -50,26 +47,6 @@ class Stages(Counter):
 
     def show(self, frames):
         return ", ".join(f"{name} {1000 * s / frames:.1f}" for name, s in self.items()) + " ms"
-
-
-@torch.inference_mode()
-def baseline(recording, field, device, frames, out):
-    """Its weights are random, which costs the same as trained ones."""
-    network, stages, squares = Mast(PAPER).eval().to(device), Stages(), []
-    for index in range(frames + 2):
-        if index == 2:
-            stages.clear()
-        with stages.timing("decode"):
-            picture = recording.read(index)
-        with stages.timing("resize"):
-            squares = [*squares[-2:], torch.tensor(resize(field.crop(picture), 352, 352))[None]]
-        with stages.timing("model"):
-            logits = network(squares[-1].to(device), squares[0].to(device))[-1][0, 0].cpu().numpy()
-        with stages.timing("mask"):
-            mask = np.zeros(picture.shape[:2], bool)
-            field.crop(mask)[:] = cv2.resize(logits, field[2:]) > logits.max()
-            write_mask(out / "baseline.png", mask)
-    return frames / stages.total(), stages.show(frames)
 
 
 def one_at_a_time(segmenter, recording, field, frames, out):
@@ -97,7 +74,7 @@ def sizes():
 
     def streaming(picture):
         levels, deep, taps = shipped.encode(picture)
-        Head(shipped)(picture, deep, *taps, *levels)
+        HeadPass(shipped)(picture, deep, *taps, *levels)
 
     for name, network, run in (
         ("baseline", paper, lambda p: paper(p, p)),
@@ -127,14 +104,17 @@ def main(video, device, out):
             f"{segmenter.device_name}, {torch.get_num_threads()} threads; {recording.size}, "
             f"{len(recording)} frames at {recording.frame_rate:.0f} a second"
         )
-        paper, stages = baseline(recording, field, device, few, out)
+        paper = Stopwatch(recording, field, out, BASELINE_SECONDS).baseline(device)
 
         def row(name, rate, note=""):
             print(f"{name:28}{rate:7.1f} a second {rate / paper:6.1f}x  {note}", flush=True)
 
-        row("baseline", paper, stages)
+        row("baseline", paper)
         row("standard, one at a time", *one_at_a_time(segmenter, recording, field, few, out))
         for mode in MODES:
+            if device.type == "cuda":  # so that capturing the graphs is not timed
+                warm_up = out / f"{mode}-warm-up"
+                segment_recording(recording, segmenter, warm_up, field=field, cutoff=0.5, mode=mode)
             cache, began = (
                 PredictionCache(out / f"{mode}-cache", len(recording)),
                 time.perf_counter(),
@@ -164,6 +144,8 @@ def main(video, device, out):
             for index in range(len(reader)):
                 reader.read(index)
             row("decoding alone", len(reader) / (time.perf_counter() - began))
+    if device.type == "cuda":
+        print(f"at most {torch.cuda.max_memory_reserved(device) / 1e6:.0f} MB on the GPU")
     sizes()
 
 
