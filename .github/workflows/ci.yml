@@ -22,6 +22,11 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - name: Make room for torch's CUDA build, which the pretend card needs
+        if: runner.os == 'Linux'
+        run: |
+          sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
+          echo POLYPSTUDIO_TORCH=cu130 >> "$GITHUB_ENV"
       - run: python run.py test
 
   installers:
