@@ -9,7 +9,7 @@ from polypengine.shipped import MODEL, resource
 from polypstudio.jobs.worker import wait_for_workers
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("POLYPSTUDIO_TEST_PLATFORM", "offscreen")
-pytest_plugins = ["tests.support.window", "tests.support.workspace"]
+pytest_plugins = ["tests.support.window", "tests.support.outliner", "tests.support.workspace"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
 """Labels for whole frames, one at a time or a stretch at once. The frame policy says which."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -26,41 +26,30 @@ def _origin(frames: range) -> Origin:
     return Origin.APPROVED_SINGLY if len(frames) == 1 else Origin.APPROVED_IN_BULK
 
 
-def approve(
-    context: EditContext,
-    frames: range,
-    propose: Callable[[int], Proposal],
-    on_progress: OnProgress = ignore_progress,
-) -> Change:
-    """Approve the masks that these frames show. A frame that shows none is left as it is."""
-    policy, origin, identities = context.policy(), _origin(frames), Identities(context)
-    approvable = policy.approvable_in_bulk if len(frames) > 1 else policy.approvable
-    indices, row_changes = frames_where(approvable, frames), []
-    for done, index in enumerate(indices):
-        on_progress(Progress("Finding the masks", done, len(indices)))
-        if stored := context.project.frame(context.row.uuid, index):
-            masks, model = context.project.masks(stored), stored.model
-        else:
-            proposal = propose(index)
-            masks, model = identities.share_out(index, proposal.mask), proposal.model
-        identities.remember(index, masks)
-        if rows := context.mask_rows(index, {k: pack(mask) for k, mask in masks.items()}, origin):
-            frame = context.frame_row(index, State.APPROVED, origin, model)
-            row_changes += context.replace_frame(index, frame, rows)
-    made = [RowChange(None, lesion) for lesion in identities.made]
-    return Change("approve", (*made, *row_changes), context.row.uuid, frames[0])
+def approve(context: EditContext, index: int, proposal: Proposal | None) -> Change:
+    """Approve the masks that this frame shows. One that shows none is left as it is."""
+    if not context.policy().approvable[index]:
+        return Change("approve", ())
+    identities, origin = Identities(context), Origin.APPROVED_SINGLY
+    masks, model = dict[str, Mask](), ""
+    if stored := context.project.frame(context.row.uuid, index):
+        masks, model = context.project.masks(stored), stored.model
+    elif proposal is not None:
+        masks, model = identities.share_out(index, proposal.mask), proposal.model
+    row_changes = [RowChange(None, lesion) for lesion in identities.made]
+    if rows := context.mask_rows(index, {key: pack(mask) for key, mask in masks.items()}, origin):
+        frame = context.frame_row(index, State.APPROVED, origin, model)
+        row_changes += context.replace_frame(index, frame, rows)
+    return Change("approve", tuple(row_changes), context.row.uuid, index)
 
 
-def confirm_empty(context: EditContext, frames: range, seen: Sequence[int], model: str) -> Change:
-    """Give "no polyp" to the ``seen`` frames, which a person was shown with no mask on them."""
+def confirm_empty(context: EditContext, index: int, model: str) -> Change:
+    """Give "no polyp" to a frame that a person was shown with no mask on it."""
     policy = context.policy()
-    allowed = policy.may_be_confirmed_empty if len(frames) > 1 else ~policy.in_passage
-    rows = [
-        context.frame_row(index, State.NO_POLYP, _origin(frames), model)
-        for index in seen
-        if policy.unreviewed[index] and allowed[index]
-    ]
-    return Change("approve", tuple(RowChange(None, r) for r in rows), context.row.uuid, frames[0])
+    if not policy.unreviewed[index] or policy.in_passage[index]:
+        return Change("approve", ())
+    frame = context.frame_row(index, State.NO_POLYP, Origin.APPROVED_SINGLY, model)
+    return Change("approve", (RowChange(None, frame),), context.row.uuid, index)
 
 
 def mark(

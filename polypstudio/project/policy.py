@@ -132,6 +132,13 @@ class FramePolicy:
         """Where a person said that there is a lesion, by accepting a finding or marking it."""
         return self.marked(ACCEPTED, SIGHTED)
 
+    def passage_of(self, lesion: str) -> Mask:
+        covered = np.zeros(len(self.states), np.bool_)
+        for mark in self.marks:
+            if mark.lesion == lesion:
+                covered[mark.frames] = True
+        return covered
+
     @cached_property
     def rejected(self) -> Mask:
         """Where a person rejected the model's finding. A lesion's passage outweighs that."""
@@ -172,14 +179,9 @@ class FramePolicy:
         return self.shows_prediction | self.in_states(State.PROPAGATED)
 
     @cached_property
-    def approvable_in_bulk(self) -> Mask:
-        """The model's masks in a poor stretch are approved only one by one."""
-        return self.approvable & ~(self.poor & self.unreviewed)
-
-    @cached_property
-    def may_be_confirmed_empty(self) -> Mask:
-        """Of a stretch's frames with no mask, those that may be shown and called "no polyp"."""
-        return self.unreviewed & ~self.in_passage & ~self.poor & self.reader.sees_model
+    def on_sheet_of_stretch(self) -> Mask:
+        """The unreviewed frames of a poor stretch are judged only one by one."""
+        return ~(self.poor & self.unreviewed)
 
     def markable(self, state: State) -> Mask:
         """The frames that can be put into a state that has no masks."""
@@ -205,9 +207,13 @@ class FramePolicy:
         }
 
     def reverts_when_lesion_marked(self, frame: FrameRow) -> bool:
-        """A "no polyp" given to a whole stretch gives way to someone who sees a lesion there."""
-        in_bulk = frame.state == State.NO_POLYP and frame.origin == Origin.APPROVED_IN_BULK
-        return in_bulk and not self.hidden[frame.frame]
+        """A "no polyp" given to many frames at once gives way to someone who sees a lesion there.
+
+        A frame that was struck out of a lesion's own passage stays as it is.
+        """
+        sampled = frame.origin == Origin.APPROVED_ON_SHEET and not self.in_passage[frame.frame]
+        at_once = sampled or frame.origin == Origin.APPROVED_IN_BULK
+        return frame.state == State.NO_POLYP and at_once and not self.hidden[frame.frame]
 
     # Export and training
 

@@ -45,6 +45,7 @@ class Origin(StrEnum):
     CORRECTED = "corrected"
     APPROVED_SINGLY = "approved_singly"
     APPROVED_IN_BULK = "approved_in_bulk"
+    APPROVED_ON_SHEET = "approved_on_sheet"
     IMPORTED = "imported"
     PROPAGATED = "propagated"
 
@@ -55,6 +56,8 @@ ACCEPTED, REJECTED = "accepted", "rejected"
 """Verdicts on the model's findings."""
 SIGHTED = "sighted"
 """A lesion's first and last frame, as a person marked them."""
+SAMPLED = "sampled"
+"""A stretch in which a person saw samples, and no polyp in any of them."""
 LANDMARKS = ("caecum", "exit")
 
 
@@ -204,7 +207,7 @@ class Mark:
     uuid: str
     recording: str
     kind: str
-    """`ACCEPTED`, `REJECTED`, `SIGHTED`, one of `LANDMARKS`, or a kind of poor stretch."""
+    """`ACCEPTED`, `REJECTED`, `SIGHTED`, `SAMPLED`, one of `LANDMARKS`, or a kind of poor frame."""
     first: int
     last: int
     best: int

@@ -12,7 +12,16 @@ from typing import get_args
 from polypengine.media.field_of_view import Box
 from polypengine.review.poor_frames import POOR_KINDS
 from polypstudio.project.migrations import stored_format
-from polypstudio.project.rows import ACCEPTED, LANDMARKS, REJECTED, SIGHTED, Origin, Row, State
+from polypstudio.project.rows import (
+    ACCEPTED,
+    LANDMARKS,
+    REJECTED,
+    SAMPLED,
+    SIGHTED,
+    Origin,
+    Row,
+    State,
+)
 
 _HEX = "[0-9a-f]"
 
@@ -41,7 +50,7 @@ _CONDITIONS = {
         AND origin IN {_any_of(Origin)}""",
     "marks": f"""{_whole("first", "last", "best")} AND first <= last AND last < {_FRAME_COUNT}
         AND best < {_FRAME_COUNT}
-        AND kind IN {_any_of([ACCEPTED, REJECTED, SIGHTED, *LANDMARKS, *POOR_KINDS])}""",
+        AND kind IN {_any_of([ACCEPTED, REJECTED, SIGHTED, SAMPLED, *LANDMARKS, *POOR_KINDS])}""",
 }
 """For each table, what holds for every row of it."""
 

@@ -64,12 +64,17 @@ class Actions(dict[str, QAction]):
                     menu.addMenu(entry)
                 else:
                     menu.addAction(self._add(entry))
-        for signal in (space.acted, space.recording_changed, space.project_changed):
+        for signal in (
+            space.acted,
+            space.recording_changed,
+            space.project_changed,
+            space.playback.covered_changed,
+        ):
             signal.connect(self.refresh)
         self.refresh()
 
-    def refresh(self) -> None:
-        for entry in self.entries:
+    def refresh(self, *, only: str | None = None) -> None:
+        for entry in (one for one in self.entries if only in (None, one.name)):
             action = self[entry.name]
             action.setEnabled(entry.enabled is None or bool(entry.enabled()))
             if entry.checked:

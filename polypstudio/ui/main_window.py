@@ -32,6 +32,8 @@ from polypstudio.ui.panels.findings import FindingsPanel
 from polypstudio.ui.panels.lesions import LesionPanel
 from polypstudio.ui.panels.overlay import OverlayPanel
 from polypstudio.ui.panels.recordings import RecordingsPanel
+from polypstudio.ui.panels.sheet import CorrectionBar, SheetPanel
+from polypstudio.ui.panels.sheet_grid import SheetGrid
 from polypstudio.ui.panels.status import Banner, StatusBar
 from polypstudio.ui.panels.timeline import Timeline
 from polypstudio.ui.panels.transport import Transport
@@ -39,6 +41,9 @@ from polypstudio.ui.panels.welcome import Welcome
 from polypstudio.ui.tools.base import MAX_BRUSH
 from polypstudio.ui.tools.toolbox import Toolbox
 from polypstudio.workspace.workspace import Workspace
+
+_ROOM_FOR_SHEET_AND_TIMELINE = 850
+"""In a lower window, the sheet takes the timeline's pixels too."""
 
 
 class MainWindow(QMainWindow):
@@ -54,36 +59,49 @@ class MainWindow(QMainWindow):
         self.toolbox, self.dialogs = Toolbox(space), Dialogs(self, space)
         self.canvas, self._recent = Canvas(space, self.toolbox), QMenu("Recent", self)
         self._recent.aboutToShow.connect(self._list_recent)
-        menus = define_menus(self, space, self.toolbox, self.canvas, self.dialogs, self._recent)
+        grid = SheetGrid()
+        menus = define_menus(
+            self, space, self.toolbox, self.canvas, grid, self.dialogs, self._recent
+        )
         actions = self.commands = Actions(self, space, menus)
         drawing = "pan", "click", "reshape", "brush", "eraser", "polygon", "lasso", "cut", "island"
         actions.add_toolbar(
             [
                 (*drawing, self._brush_size()),
-                ("fill_holes", "smooth", "grow", "shrink", "copy_previous", "revert"),
+                ("fill_holes", "smooth", "copy_previous", "revert"),
                 ("undo", "redo"),
-                ("approve", "no_polyp", "unusable", "propagate"),
+                ("approve", "no_polyp", "unusable", "propagate", "sheet"),
                 ("blind", "export", "adapt", "download_sam"),
             ]
         )
         for signal in (space.settings.overlay_changed, space.analysis.changed):
             signal.connect(actions.refresh)
+        space.outlining.changed.connect(partial(actions.refresh, only="stop_outlining"))
 
         self.timeline, self.findings = Timeline(space), FindingsPanel(space, actions)
         self.banner, self.status = Banner(space), StatusBar(space, actions)
         self.recordings = RecordingsPanel(space, actions)
         self.lesions, self.overlay = LesionPanel(space, actions), OverlayPanel(space, actions)
         self.welcome = Welcome(space, actions)
+        self.sheet, self.correction = (
+            SheetPanel(space, grid, actions),
+            CorrectionBar(space, actions),
+        )
+        self._views = QStackedWidget()
+        self._views.addWidget(self._panes())
+        self._views.addWidget(self.sheet)
         self.setStatusBar(self.status)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
+        self._transport = Transport(space, actions)
         self._pages.addWidget(
-            _column(self._panes(), Transport(space, actions), self.timeline, grows=0)
+            _column(self.banner, self._views, self._transport, self.timeline, grows=1)
         )
         self.setCentralWidget(self._pages)
 
         self.lesions.typing_done.connect(self.canvas.setFocus)
         space.changed.connect(self._show_title)
+        space.playback.covered_changed.connect(self._show_view)
         space.preview.connect(self._show_page)
         space.project_changed.connect(self._show_page)
         space.recording_changed.connect(self._show_page)
@@ -146,7 +164,7 @@ class MainWindow(QMainWindow):
             left.addWidget(part)
             left.setStretchFactor(stretch, stretch)
         left.setSizes([160, 400])
-        for pane in (left, _column(self.banner, self.canvas, grows=1), side):
+        for pane in (left, _column(self.correction, self.canvas, grows=1), side):
             panes.addWidget(pane)
         self._side_panes = [left, side]
         panes.setStretchFactor(1, 1)
@@ -176,7 +194,14 @@ class MainWindow(QMainWindow):
         self._pages.setCurrentIndex(int(self.workspace.opened is not None or preview is not None))
         self._show_title()
         if self.workspace.current is not None:
-            self.canvas.setFocus()
+            self._show_view()
+
+    def _show_view(self) -> None:
+        covered = self.workspace.playback.covered
+        self._views.setCurrentIndex(int(covered))
+        self._transport.setVisible(not covered)
+        self.timeline.setVisible(not covered or self.height() >= _ROOM_FOR_SHEET_AND_TIMELINE)
+        (self.sheet.grid if covered else self.canvas).setFocus()
 
     def _show_title(self) -> None:
         opened, current = self.workspace.opened, self.workspace.current

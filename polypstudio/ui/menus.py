@@ -1,5 +1,6 @@
 """The one table of actions: each one's text, handler, condition, keys and icon."""
 
+from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt
@@ -13,19 +14,22 @@ from polypstudio.ui.canvas.view import Canvas
 from polypstudio.ui.dialogs import help
 from polypstudio.ui.dialogs.doctor import show_doctor
 from polypstudio.ui.dialogs.launcher import Dialogs
+from polypstudio.ui.panels.sheet_grid import SheetGrid
 from polypstudio.ui.tools.toolbox import Toolbox
+from polypstudio.workspace.commands import Command
+from polypstudio.workspace.outlining.sheet import Sheet
 from polypstudio.workspace.workspace import Workspace
 
 
 # The formatter would give each argument a line, and the table would no longer read as one.
 # fmt: off
 def define_menus(
-    window: QWidget, space: Workspace, toolbox: Toolbox, canvas: Canvas, dialogs: Dialogs,
-    recent: QMenu,
+    window: QWidget, space: Workspace, toolbox: Toolbox, canvas: Canvas, grid: SheetGrid,
+    dialogs: Dialogs, recent: QMenu,
 ) -> dict[str, Menu]:
     playback, review, selection = space.playback, space.review, space.selection
     findings, marks, lesions, settings = space.findings, space.marks, space.lesions, space.settings
-    options = toolbox.options
+    options, sheets, outlining = toolbox.options, space.sheets, space.outlining
 
     def project() -> bool:
         return space.opened is not None
@@ -39,6 +43,10 @@ def define_menus(
     def model() -> bool:
         return recording() and sighted()
 
+    def frame() -> bool:
+        """The sheet has its own use for the keys that act on the frame in view."""
+        return recording() and not playback.covered
+
     def has_sam() -> bool:
         return space.service.sam_folder is not None
 
@@ -50,7 +58,7 @@ def define_menus(
 
     def cancel() -> None:
         canvas.setFocus()
-        if not toolbox.cancel() and not selection.clear_one():
+        if not toolbox.cancel() and not sheets.go_back() and not selection.clear_one():
             if toolbox.name == "pan" and window.isFullScreen():
                 full_screen()
             toolbox.choose("pan")
@@ -65,7 +73,7 @@ def define_menus(
 
         return Action(name, text, adjust, recording, keys, mid_edit=True)
 
-    def tool(name: str, text: str, keys: str, icon: str, when: Condition = recording) -> Action:
+    def tool(name: str, text: str, keys: str, icon: str, when: Condition = frame) -> Action:
         return Action(name, text, partial(toolbox.choose, name), when, keys, icon,
                       checked=lambda: toolbox.name == name)
 
@@ -76,6 +84,21 @@ def define_menus(
         ticked_when = field != "visible"
         return Action(name, text, toggle, when, keys, mid_edit=True,
                       checked=lambda: getattr(settings.overlay, field) == ticked_when)
+
+    def on_sheet(
+        name: str, text: str, run: Callable[[Sheet], object], keys: str, icon: str = "",
+        short: str = "", checked: Condition | None = None,
+    ) -> Action:
+        return Action(name, text, lambda: sheets.showing and run(sheets.showing),
+                      lambda: sheets.showing, keys, icon, checked, short=short)
+
+    def correct(sheet: Sheet) -> None:
+        sheet.correct()
+        if toolbox.name == "pan":
+            toolbox.choose("click" if sighted() else "brush")
+
+    def concluding(verdict: Command) -> Command:
+        return partial(sheets.concluding, verdict)
 
     menus: dict[str, Menu] = {}
     menus["&File"] = [
@@ -114,19 +137,19 @@ def define_menus(
                detail=next_redo),
         Action("step_back", "Remove the last corner", toolbox.step_back, recording, "Backspace",
                mid_edit=True),
-        Action("cancel", "Cancel, or clear the selection", cancel, recording, "Esc", mid_edit=True),
+        Action("cancel", "Cancel, or clear the selection", cancel, frame, "Esc", mid_edit=True),
         None,
         Action("fill_holes", "Fill holes", partial(review.reshape, "fill holes", shapes.fill_holes),
-               recording, "F", "format-color-fill"),
-        Action("smooth", "Smooth", partial(review.reshape, "smooth", shapes.smooth), recording,
+               frame, "F", "format-color-fill"),
+        Action("smooth", "Smooth", partial(review.reshape, "smooth", shapes.smooth), frame,
                "S", "blur"),
-        Action("grow", "Grow", partial(review.reshape, "grow", shapes.grow), recording, "G",
+        Action("grow", "Grow", partial(review.reshape, "grow", shapes.grow), frame, "G",
                "arrow-expand-all"),
-        Action("shrink", "Shrink", partial(review.reshape, "shrink", shapes.shrink), recording,
+        Action("shrink", "Shrink", partial(review.reshape, "shrink", shapes.shrink), frame,
                "Shift+G", "arrow-collapse-all"),
-        Action("copy_previous", "Copy the previous frame's mask", review.copy_previous, recording,
+        Action("copy_previous", "Copy the previous frame's mask", review.copy_previous, frame,
                "C", "content-duplicate"),
-        Action("revert", "Go back to the model's mask", review.revert, recording, "M",
+        Action("revert", "Go back to the model's mask", review.revert, frame, "M",
                "backup-restore"),
     ]
     menus["&Tools"] = [
@@ -134,7 +157,8 @@ def define_menus(
         tool("brush", "Brush", "B", "brush"),
         tool("eraser", "Eraser", "E", "eraser"),
         tool("reshape", "Reshape: drag an outline's edge", "Shift+R", "vector-curve"),
-        tool("click", "Click or box", "W", "cursor-default-click-outline", model),
+        tool("click", "Click or box", "W", "cursor-default-click-outline",
+             lambda: frame() and sighted()),
         tool("polygon", "Polygon", "P", "vector-polygon"),
         tool("lasso", "Lasso", "L", "lasso"),
         tool("island", "Remove an island", "K", "selection-ellipse-remove"),
@@ -159,27 +183,30 @@ def define_menus(
                checked=lambda: has_sam() and settings.values.sam_tracker),
     ]
     menus["&Review"] = [
-        Action("approve", "Approve and move on", lambda: toolbox.finish() or review.approve(),
-               recording, "Return Enter", "check-bold", short="Approve", mid_edit=True),
-        Action("no_polyp", "No polyp", partial(review.mark, State.NO_POLYP), recording, "N",
+        Action("approve", "Approve and move on",
+               concluding(lambda: toolbox.finish() or review.approve()), frame, "Return Enter",
+               "check-bold", short="Approve", mid_edit=True),
+        Action("no_polyp", "No polyp", concluding(partial(review.mark, State.NO_POLYP)), frame, "N",
                "circle-off-outline", short="No polyp"),
-        Action("unusable", "Unusable", partial(review.mark, State.UNUSABLE), recording, "U",
+        Action("unusable", "Unusable", concluding(partial(review.mark, State.UNUSABLE)), frame, "U",
                "image-off-outline", short="Unusable"),
         None,
-        Action("propagate", "Propagate both ways", partial(space.propagate, 1, -1), model,
-               "Ctrl+P", "arrow-expand-horizontal", short="Propagate"),
+        Action("propagate", "Propagate both ways", space.propagate, model, "Ctrl+P",
+               "arrow-expand-horizontal"),
         Action("propagate_forward", "Propagate forwards", partial(space.propagate, 1), model,
                "Ctrl+Right"),
         Action("propagate_back", "Propagate backwards", partial(space.propagate, -1), model,
                "Ctrl+Left"),
+        Action("stop_outlining", "Stop outlining, and keep what is done", outlining.stop,
+               lambda: outlining.lesion, "Ctrl+.", short="Stop", mid_edit=True),
         None,
         Action("stretch_start", "Start a stretch here", selection.start_stretch, recording, "I"),
         Action("stretch_end", "End the stretch here", selection.end_stretch, recording, "O"),
         None,
         Action("next_unreviewed", "Next unreviewed frame",
-               partial(review.jump, State.UNREVIEWED, 1), recording, "PgDown"),
+               partial(review.jump, State.UNREVIEWED, 1), frame, "PgDown"),
         Action("previous_unreviewed", "Previous unreviewed frame",
-               partial(review.jump, State.UNREVIEWED, -1), recording, "PgUp"),
+               partial(review.jump, State.UNREVIEWED, -1), frame, "PgUp"),
         Action("next_corrected", "Next corrected frame",
                partial(review.jump, State.CORRECTED, 1), recording, "Shift+PgDown"),
         Action("previous_corrected", "Previous corrected frame",
@@ -187,6 +214,35 @@ def define_menus(
         None,
         Action("blind", "Blind mode", lambda: space.set_blind(sighted()), project, "Ctrl+B",
                "eye-off-outline", checked=lambda: not sighted()),
+    ]
+    menus["&Sheet"] = [
+        Action("sheet", "Show the lesion's sheet", sheets.open_current,
+               lambda: frame() and (sighted() or sheets.sheet), "Shift+S", "view-grid-outline",
+               short="Sheet"),
+        on_sheet("approve_page", "Approve the page", Sheet.approve, "Return Enter", "check-bold",
+                 "Approve the page (Enter)"),
+        on_sheet("correct", "Correct the highlighted frame", correct, "W"),
+        on_sheet("strike", "Strike it out as showing no lesion", Sheet.strike, "N"),
+        on_sheet("strike_unusable", "Strike it out as unusable",
+                 lambda sheet: sheet.strike(State.UNUSABLE), "U"),
+        on_sheet("strike_empty", "Strike out the page's frames that have no mask",
+                 Sheet.strike_empty, "Shift+N", "close-box-multiple-outline", "Strike out empty"),
+        on_sheet("whole_frames", "Show whole frames", Sheet.toggle_whole, "F", "crop-free",
+                 "Whole frames", lambda: sheets.sheet and sheets.sheet.whole),
+        None,
+        on_sheet("cell_left", "Highlight the frame to the left",
+                 lambda sheet: sheet.highlight(sheet.place - 1), "Left A"),
+        on_sheet("cell_right", "Highlight the frame to the right",
+                 lambda sheet: sheet.highlight(sheet.place + 1), "Right D"),
+        on_sheet("cell_up", "Highlight the frame above",
+                 lambda sheet: sheet.highlight(sheet.place - grid.columns), "Up"),
+        on_sheet("cell_down", "Highlight the frame below",
+                 lambda sheet: sheet.highlight(sheet.place + grid.columns), "Down"),
+        on_sheet("next_page", "Skip to the next page", Sheet.next_page, "PgDown", "chevron-right",
+                 "Skip"),
+        on_sheet("previous_page", "Back to the skipped page", Sheet.previous_page, "PgUp",
+                 "chevron-left", "Back"),
+        on_sheet("close_sheet", "Close the sheet", Sheet.close, "Esc", "close", "Close"),
     ]
     menus["Fi&ndings"] = [
         Action("analyse_all", "Analyse all recordings", space.analysis.toggle, project,
@@ -199,7 +255,7 @@ def define_menus(
         Action("same_lesion", "Accept it as another view of an earlier lesion",
                findings.accept_as_earlier, model, "Shift+Y", "link-variant"),
         Action("reject", "Reject it", findings.reject, model, "Del", "thumb-down-outline"),
-        Action("next_in_queue", "Next frame to review", findings.next_in_queue, model, "Shift+J",
+        Action("next_in_queue", "Next frame to review", space.next_to_review, model, "Shift+J",
                "skip-next-outline"),
         None,
         Action("sight_first", "A lesion's first frame", partial(marks.sight, is_first=True),
@@ -239,9 +295,9 @@ def define_menus(
     ]
     menus["&View"] = [
         Action("play", "Play or pause", playback.toggle, recording, "Space", "play"),
-        Action("back", "Previous frame", partial(playback.step, -1), recording, "Left A",
+        Action("back", "Previous frame", partial(playback.step, -1), frame, "Left A",
                "chevron-left"),
-        Action("forward", "Next frame", partial(playback.step, 1), recording, "Right D",
+        Action("forward", "Next frame", partial(playback.step, 1), frame, "Right D",
                "chevron-right"),
         Action("leap_back", "Back a second", partial(playback.step_seconds, -1), recording,
                "Shift+Left"),

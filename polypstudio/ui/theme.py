@@ -34,6 +34,7 @@ QToolBar::separator {{ background: {LINE}; width: 1px; margin: 5px 6px; }}
 QToolButton {{ border: 1px solid transparent; border-radius: 4px; padding: 3px; }}
 QToolButton:hover, QToolButton:focus {{ background: {LINE}; }}
 QToolButton:checked {{ background: #17434c; border-color: {ACCENT}; }}
+QToolButton[role="primary"] {{ background: #1a6f7f; padding: 4px 12px; font-weight: 600; }}
 QListWidget, QTableView, QTreeWidget {{ border: 1px solid {LINE}; }}
 QSplitter::handle {{ background: {LINE}; }}
 QStatusBar {{ border-top: 1px solid {LINE}; }}

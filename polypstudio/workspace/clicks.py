@@ -12,6 +12,7 @@ from polypengine.masks.shapes import Point
 from polypstudio.jobs.prompts import PromptWorker
 from polypstudio.jobs.worker import Job
 from polypstudio.log import explain
+from polypstudio.project.rows import State
 from polypstudio.workspace.review import FrameReview
 from polypstudio.workspace.state import WorkspaceState
 
@@ -87,6 +88,11 @@ class Clicks:
             if not self._state.reader.sees_model or (draft := self._review.begin()) is None:
                 return
             self._start = draft.aim(shapes.stroke(prompts[0][:2], prompts[-1][:2], 3, draft.size))
+            is_propagated = (
+                self._state.require_recording().policy.state(draft.index) == State.PROPAGATED
+            )
+            if is_propagated and prompts[0].kind == Kind.BOX_START and self._start is not None:
+                self._start[:] = False  # nobody has checked that mask, so a box replaces it
             self._priority.enter_context(self._state.service.user_waiting())
         self.prompts += prompts
         self._ask()

@@ -1,6 +1,6 @@
 """Going through a recording by its findings and its queue, rather than frame by frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from psygnal import Signal
@@ -23,7 +23,15 @@ class FindingReview:
 
     chosen_changed = Signal()
 
-    def __init__(self, state: WorkspaceState, selection: Selection, summary: ReviewSummary) -> None:
+    def __init__(
+        self,
+        state: WorkspaceState,
+        selection: Selection,
+        summary: ReviewSummary,
+        open_sheet: Callable[[str], bool],
+    ) -> None:
+        """``open_sheet`` shows a lesion's sheet, and says whether it had anything to check."""
+        self._open_sheet = open_sheet
         self._state, self._selection, self._summary = state, selection, summary
         self._playback, self._suggested = state.playback, -1
         self._anchors: list[int] = []
@@ -111,7 +119,11 @@ class FindingReview:
     async def _judge(self, change: Change) -> None:
         if await self._state.do(change) and change.frame is not None:
             self._anchors = [change.frame]
-            await self.next_finding()
+            marked = (mark for _, mark in change.row_changes if isinstance(mark, Mark))
+            lesion = next((mark.lesion for mark in marked if mark.kind == ACCEPTED), None)
+            stills = self._state.require_recording().row.stills
+            if stills or lesion is None or not self._open_sheet(lesion):
+                await self.next_finding()
 
     def _around(self, finding: ListedFinding) -> range:
         recording = self._state.require_recording().recording

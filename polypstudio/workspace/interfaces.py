@@ -3,14 +3,13 @@
 The window supplies both. So does a script or a test, which is how the rules run with no window.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
-from polypengine.arrays import Picture
 from polypengine.progress import OnProgress
 
 _Answer = TypeVar("_Answer")
@@ -29,8 +28,6 @@ class Question(Generic[_Answer]):
     """Whether the answers are items to pick from, rather than buttons."""
     cautious: bool = False
     """Whether every answer loses something, so that cancelling is the default."""
-    pictures: Sequence[tuple[str, Picture]] = ()
-    """Frames that the user must see in order to answer, with their captions."""
 
 
 class PathKind(Enum):

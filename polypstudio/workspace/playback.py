@@ -28,6 +28,7 @@ class Playback:
     frame_changed = Signal()
     """Another frame is shown, or the same one has its prediction."""
     playing_changed = Signal()
+    covered_changed = Signal()
     result_arrived = Signal()
     status_changed = Signal()
     unfamiliar_changed = Signal()
@@ -42,6 +43,8 @@ class Playback:
         """The frame that was asked for last, which `shown` soon follows."""
         self.skip: Mask | None = None
         """Frames that playing passes over."""
+        self.covered = False
+        """Whether the sheet stands in the picture's place. Seeking or playing ends that."""
         self._request: PlayRequest | None = None
         self._newest: Shown | None = None
         self._taken: Shown | None = None
@@ -56,7 +59,7 @@ class Playback:
     @property
     def settled(self) -> Shown | None:
         """The frame on screen, unless another is on its way or it could not be read."""
-        shown = self.shown
+        shown = None if self.covered else self.shown
         return shown if shown and shown.index == self.index and not shown.error else None
 
     def use_service(self, service: ModelService) -> None:
@@ -77,6 +80,7 @@ class Playback:
         self._analysed, self.shown, self.attention = analysed, None, None
         self._request, self.index, self.skip = None, 0, None
         if analysed is None:
+            self._set_covered(False)
             self._player.submit(None)
             self._tell_workers()
         else:
@@ -85,6 +89,10 @@ class Playback:
 
     def seek(self, index: int) -> None:
         self._submit(index, 0.0)
+
+    def cover(self, index: int) -> None:
+        """Stop on a frame, with the sheet in the picture's place."""
+        self._submit(index, 0.0, covered=True)
 
     def step(self, frames: int) -> None:
         self.seek(self.index + frames)
@@ -147,9 +155,17 @@ class Playback:
     def _resubmit(self) -> None:
         """Go on as before, loop included, under a new speed or style."""
         if self._request is not None:
-            self._submit(self.index, self.speed if self.playing else 0.0, self._request.loop)
+            speed = self.speed if self.playing else 0.0
+            self._submit(self.index, speed, self._request.loop, covered=self.covered)
 
-    def _submit(self, index: int, speed: float, loop: range | None = None) -> None:
+    def _set_covered(self, covered: bool) -> None:
+        if covered != self.covered:
+            self.covered = covered
+            self.covered_changed.emit()
+
+    def _submit(
+        self, index: int, speed: float, loop: range | None = None, *, covered: bool = False
+    ) -> None:
         if (analysed := self._analysed) is None:
             return
         was_playing, interval = self.playing, None
@@ -159,6 +175,7 @@ class Playback:
         self._request = PlayRequest(analysed, self.index, speed, interval, loop, self.skip)
         self._player.submit(self._request)
         self._tell_workers()
+        self._set_covered(covered)
         if self.playing != was_playing:
             self.playing_changed.emit()
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import cast
 
 import numpy as np
 from psygnal import Signal
@@ -15,6 +14,7 @@ from polypstudio.jobs.player import Shown
 from polypstudio.project.policy import Refusal
 from polypstudio.project.rows import Change, State
 from polypstudio.workspace import stretches
+from polypstudio.workspace.outlining.commands import SheetCommands
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 
@@ -32,12 +32,13 @@ class FrameReview:
 
     draft_changed = Signal()
 
-    def __init__(self, state: WorkspaceState, selection: Selection) -> None:
+    def __init__(self, state: WorkspaceState, selection: Selection, sheets: SheetCommands) -> None:
+        self._sheets = sheets
         self._state, self._selection, self._playback = state, selection, state.playback
         self.draft: Draft | None = None
         self._just_approved: int | None = None
         state.recording_changed.connect(self.abandon)
-        for signal in (state.recording_changed, state.changed):
+        for signal in (state.recording_changed, state.edited, state.travelled):
             signal.connect(self._forget_approval)
 
     @property
@@ -52,7 +53,7 @@ class FrameReview:
         """Start an edit from what is on screen."""
         self._playback.pause()
         shown = self._playback.shown
-        if shown is None or shown.error:
+        if shown is None or shown.error or self._playback.covered:
             return None
         if shown.index != self._playback.index:
             self._playback.seek(shown.index)  # the user is pointing at this frame, not the next
@@ -89,20 +90,21 @@ class FrameReview:
 
     async def approve(self) -> None:
         self._playback.pause()
-        context, frames = self._selection.context(), self._selection.frames()
+        frames = self._selection.frames()
         if len(frames) > 1:
-            change = await stretches.approval(self._state, context, frames)
-        else:
-            change = self._approval(shown) if (shown := self._frame_in_view()) else None
-        if await self._conclude(change, frames):
-            self._just_approved = frames[-1]
+            await self._sheets.open_stretch(frames)
+            return
+        shown = self._frame_in_view()
+        if shown and await self._conclude(self._approval(shown), frames):
+            self._just_approved = shown.index
 
     async def mark(self, state: State) -> None:
         """Mark the frame or the stretch "no polyp" or "unusable"."""
         self._playback.pause()
         context, frames, change = self._selection.context(), self._selection.frames(), None
         if len(frames) > 1:
-            change = await stretches.marking(self._state, context, frames, state)
+            by_samples = partial(self._sheets.open_samples, frames)
+            change = await stretches.marking(self._state, context, frames, state, by_samples)
         elif self._frame_in_view():
             change = review.mark(context, frames, state)
         await self._conclude(change, frames)
@@ -141,7 +143,7 @@ class FrameReview:
         return shown
 
     def _approval(self, shown: Shown) -> Change | None:
-        context, frame = self._selection.context(), range(shown.index, shown.index + 1)
+        context = self._selection.context()
         policy, prediction = context.policy(), shown.prediction
         finished = prediction if prediction and not prediction.coarse else None
         proposal = self._proposal(finished, shown.index)
@@ -154,8 +156,8 @@ class FrameReview:
             self._refuse(refusal)
             return None
         if policy.unreviewed[shown.index] and not has_mask:
-            return review.confirm_empty(context, frame, frame, self._state.model.fingerprint)
-        return review.approve(context, frame, lambda _: cast(Proposal, proposal))
+            return review.confirm_empty(context, shown.index, self._state.model.fingerprint)
+        return review.approve(context, shown.index, proposal)
 
     def _begin_by_key(self) -> Draft | None:
         """A key edits and saves at once, so the mask must have been on screen before it."""

@@ -14,6 +14,7 @@ from polypengine.errors import UserError, describe
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress
 from polypstudio.editing.context import login_name
+from polypstudio.editing.history import Step
 from polypstudio.jobs.model_service import ModelService
 from polypstudio.jobs.unfamiliar import UnfamiliarFrames
 from polypstudio.log import explain
@@ -49,6 +50,10 @@ class WorkspaceState:
     """Another recording is in view, or none is."""
     changed = Signal(Change)
     """A change is on disk."""
+    edited = Signal(Change)
+    """Follows `changed` for a new step of the history, and so not for undo, redo or `follow`."""
+    travelled = Signal()
+    """Follows `changed` for an undo or a redo."""
     model_changed = Signal()
     about_to_act = Signal()
     """Whoever holds something half drawn or half typed should keep it or drop it now."""
@@ -235,11 +240,18 @@ class WorkspaceState:
         """Apply a change. False if it was empty, or could not be saved and the user gave it up."""
         if not change.row_changes:
             return False
-        current = self.current
-        if current and (change.is_large or change.kinds & {FrameRow, Mark}):
-            with current.recording.reader() as reader:
-                reader.require_unchanged(change.frame or 0)
-        return await self._save(change, partial(self.require_project().history.do, change))
+        self._require_same_file(change)
+        if saved := await self._save(change, partial(self.require_project().history.do, change)):
+            self.edited.emit(change)
+        return saved
+
+    async def follow(self, cause: Step, change: Change) -> bool:
+        """Apply a change that follows from an earlier step, so that one undo takes back both."""
+        if not change.row_changes:
+            return False
+        self._require_same_file(change)
+        history = self.require_project().history
+        return await self._save(change, partial(history.extend, cause, change))
 
     async def undo(self) -> None:
         history = self.require_project().history
@@ -263,8 +275,17 @@ class WorkspaceState:
 
     async def _travel(self, step: Change | None, apply: Callable[[str], Change | None]) -> None:
         saved = step is not None and await self._save(step, apply)
-        if step and saved and step.recording and (step.frame is not None or self.current is None):
+        if step is None or not saved:
+            return
+        self.travelled.emit()
+        on_sheet = self.playback.covered and step.recording == self.require_recording().row.uuid
+        if step.recording and not on_sheet and (step.frame is not None or self.current is None):
             await self.go_to(step.recording, step.frame)
+
+    def _require_same_file(self, change: Change) -> None:
+        if self.current and (change.is_large or change.kinds & {FrameRow, Mark}):
+            with self.current.recording.reader() as reader:
+                reader.require_unchanged(change.frame or 0)
 
     async def _save(self, step: Change, apply: Callable[[str], Change | None]) -> bool:
         opened, current, reader = self.require_project(), self.current, self.reader

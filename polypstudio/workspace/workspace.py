@@ -14,7 +14,8 @@ from polypstudio.workspace.lesions import LesionCommands
 from polypstudio.workspace.marks import MarkCommands
 from polypstudio.workspace.models import ModelCommands
 from polypstudio.workspace.opening import Opening
-from polypstudio.workspace.outlining import propagation
+from polypstudio.workspace.outlining.background import Outlining
+from polypstudio.workspace.outlining.commands import SheetCommands
 from polypstudio.workspace.review import FrameReview
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
@@ -34,11 +35,13 @@ class Workspace(WorkspaceState):
         super().__init__(model, settings, asker, runner)
         self.opening = Opening(self)
         self.selection = Selection(self)
-        self.review = FrameReview(self, self.selection)
+        self.outlining = Outlining(self, self.selection)
+        self.sheets = SheetCommands(self, self.selection, self.outlining, self._next_finding)
+        self.review = FrameReview(self, self.selection, self.sheets)
         self.clicks = Clicks(self, self.review)
         self.lesions = LesionCommands(self, self.selection)
         self.summary = ReviewSummary(self)
-        self.findings = FindingReview(self, self.selection, self.summary)
+        self.findings = FindingReview(self, self.selection, self.summary, self.sheets.open_lesion)
         self.marks = MarkCommands(self, self.selection, self.summary)
         self.analysis = ProjectAnalysis(self)
         self.models = ModelCommands(self)
@@ -49,8 +52,17 @@ class Workspace(WorkspaceState):
         if settings.notice:
             self.post_notice(settings.notice)
 
-    async def propagate(self, *steps: int) -> None:
-        await propagation.propagate(self, self.selection, self.review, steps)
+    def propagate(self, step: int = 0) -> None:
+        """Approving moves on by a frame, so straight after that it starts from the approved one."""
+        approved, policy = self.review.approved_frame_just_left, self.require_recording().policy
+        if approved is not None and not policy.checked[self.playback.index]:
+            self.playback.seek(approved)
+        self.outlining.propagate(step)
+
+    async def next_to_review(self) -> None:
+        """Within the lesion in view until that is done, and then by the recording's queue."""
+        if not self.sheets.next_in_lesion():
+            await self.findings.next_in_queue()
 
     async def set_reviewer(self, name: str) -> None:
         before = self.reader
@@ -64,12 +76,16 @@ class Workspace(WorkspaceState):
         try:
             await self.set_project(None)
         finally:
+            self.outlining.shut_down()
             for part in (self.clicks, self.summary, self.analysis, self.adaptation, self.playback):
                 part.shut_down()
             self.shutting_down.emit()
             self._saving.stop()
             self._save_settings()
             self.is_shut_down = True
+
+    async def _next_finding(self) -> None:
+        await self.findings.next_finding()
 
     def _save_settings(self) -> None:
         try:

@@ -5,8 +5,10 @@ import pytest
 
 from polypengine.errors import UserError
 from polypengine.masks import shapes
+from polypengine.masks.packing import pack
 from polypstudio.editing import lesions, review
 from polypstudio.editing.draft import Draft, Proposal
+from polypstudio.editing.sheet import ShownMasks, label_page
 from polypstudio.project.rows import State
 from tests.support.clips import disc, numbered, write_images, write_video
 from tests.support.projects import (
@@ -88,13 +90,11 @@ def test_predicted_pieces_keep_the_identity_of_the_lesions_before_them(context):
     for mask in (one, two):
         paint(context, 0, mask, new_lesion(context).uuid)
 
-    def propose(index):
-        return Proposal(np.roll(one | two, index, axis=1), MODEL)
-
-    apply(context, review.approve(context, range(30), propose))
+    page = {i: ShownMasks(None, (), pack(np.roll(one | two, i, axis=1))) for i in range(30)}
+    apply(context, label_page(context, page, {}, None, MODEL))
     assert np.array_equal(masks(context, 29)[1], np.roll(one, 29, axis=1))
     assert np.array_equal(masks(context, 29)[2], np.roll(two, 29, axis=1))
-    assert (frame(context, 0).origin, frame(context, 29).origin) == ("drawn", "approved_in_bulk")
+    assert (frame(context, 0).origin, frame(context, 29).origin) == ("drawn", "approved_on_sheet")
 
 
 def test_a_polyp_much_later_or_in_another_still_is_another_lesion(context, tmp_path):
@@ -114,9 +114,9 @@ def test_a_polyp_much_later_or_in_another_still_is_another_lesion(context, tmp_p
 
 
 def test_a_bulk_verdict_never_overwrites_unasked(reviewed):
-    nothing = Proposal(np.zeros_like(RING), MODEL)
-    assert not review.approve(reviewed, range(1, 7), lambda _: nothing).row_changes
-    apply(reviewed, review.confirm_empty(reviewed, range(1, 7), range(1, 7), MODEL))
+    page = dict.fromkeys(range(1, 7), ShownMasks(None))
+    assert not label_page(reviewed, page, {}, None, MODEL).row_changes
+    apply(reviewed, label_page(reviewed, page, dict.fromkeys(page, State.NO_POLYP), None, MODEL))
     states = [frame(reviewed, index).state for index in range(1, 7)]
     assert states == ["no_polyp", "corrected", "approved", "no_polyp", "no_polyp", "unusable"]
     keep = reviewed.policy().teaches_mask

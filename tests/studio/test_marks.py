@@ -53,7 +53,8 @@ def test_a_sighted_lesion_never_counts_as_polyp_free(context):
     apply(context, marks.sight(context, 10, is_first=True)[1])
     apply(context, marks.sight(context, 19, is_first=False)[1])
     apply(context, review.mark(context, range(15), State.NO_POLYP))
-    apply(context, review.confirm_empty(context, range(30), range(30), "m"))
+    for index in range(30):
+        apply(context, review.confirm_empty(context, index, "m"))
     assert exported(context, predicted=True) == [*range(10), *range(20, 30)]
 
 

@@ -19,10 +19,14 @@ from hypothesis.stateful import (
 )
 
 from polypengine.errors import UserError
+from polypengine.masks.packing import pack
 from polypengine.review.findings import Finding
+from polypengine.review.sheet import Outline
 from polypstudio.editing import lesions, marks, review
 from polypstudio.editing.draft import Draft, Proposal
 from polypstudio.editing.history import History
+from polypstudio.editing.propagation import store_outlines
+from polypstudio.editing.sheet import ShownMasks, label_page
 from polypstudio.project.overview import Overview
 from polypstudio.project.rows import ACCEPTED, REJECTED, SIGHTED, Origin, State
 from polypstudio.project.store import Project
@@ -115,26 +119,82 @@ class Machine(RuleBasedStateMachine):
         self.do(review.mark(self.context, frames, State(state), keep=kept))
 
     @has_lesions
-    @rule(pick=picks, frames=stretches, place=places, missed=st.sets(indices))
-    def approve(self, pick, frames, place, missed):
-        """The model shows the blob, except in the frames where it has ``missed`` it."""
+    @rule(pick=picks, index=indices, place=places, missed=st.booleans())
+    def approve(self, pick, index, place, missed):
+        """The model shows the blob, unless it has ``missed`` it."""
         context, blob = replace(self.context, selected=self.lesion(pick).uuid), disc(*place, SIZE)
         hidden = self.covered(REJECTED) - self.covered(ACCEPTED, SIGHTED)
-        shown = set(frames) - missed - hidden - self.frames.keys()
-        change = review.approve(context, frames, lambda i: Proposal(blob & (i not in missed), "m"))
-        owners = {r.frame: r.lesion for _, r in change.row_changes if hasattr(r, "bits")}
-        for index in shown:
-            self.frames[index] = "approved", blob * self.project.lesion(owners[index]).number
-            self.said.add((index, "approved"))
+        change = review.approve(context, index, Proposal(blob & (not missed), "m"))
+        if index in self.frames:
+            self.approve_stored(index)
+        elif not missed and index not in hidden:
+            self.approve_proposed(change, index, blob)
         self.do(change)
 
-    @rule(frames=stretches, seen=st.sets(indices))
-    def confirm_empty(self, frames, seen):
-        seen = sorted(seen & set(frames))
-        for index in set(seen) - self.covered(ACCEPTED, SIGHTED) - self.frames.keys():
+    def approve_stored(self, index):
+        if self.frames[index][0] == "propagated":
+            self.frames[index] = "approved", self.frames[index][1]
+            self.said.add((index, "approved"))
+
+    def approve_proposed(self, change, index, blob):
+        owners = {r.frame: r.lesion for _, r in change.row_changes if hasattr(r, "bits")}
+        self.frames[index] = "approved", blob * self.project.lesion(owners[index]).number
+        self.said.add((index, "approved"))
+
+    @rule(index=indices)
+    def confirm_empty(self, index):
+        if index not in self.covered(ACCEPTED, SIGHTED) | self.frames.keys():
             self.frames[index] = "no_polyp", EMPTY.copy()
             self.said.add((index, "no_polyp"))
-        self.do(review.confirm_empty(self.context, frames, seen, "m"))
+        self.do(review.confirm_empty(self.context, index, "m"))
+
+    @has_lesions
+    @rule(
+        pick=picks,
+        shown=st.sets(indices),
+        struck=st.sets(indices),
+        place=places,
+        missed=st.sets(indices),
+    )
+    def approve_page(self, pick, shown, struck, place, missed):
+        context, blob = replace(self.context, selected=self.lesion(pick).uuid), disc(*place, SIZE)
+        page = {}
+        for index in shown:
+            frame = self.project.frame(self.recording, index)
+            stored = tuple(self.project.mask_rows(self.recording, index))
+            page[index] = ShownMasks(
+                frame, stored, None if frame or index in missed else pack(blob)
+            )
+        change = label_page(context, page, dict.fromkeys(struck, State.NO_POLYP), None, "m")
+        for index in shown:
+            if index in struck and self.frames.get(index, ["propagated"])[0] == "propagated":
+                self.frames[index] = "no_polyp", EMPTY.copy()
+                self.said.add((index, "no_polyp"))
+            elif index in self.frames:
+                self.approve_stored(index)
+            elif index not in missed:
+                self.approve_proposed(change, index, blob)
+        self.do(change)
+
+    @has_lesions
+    @precondition(lambda machine: machine.history.last_step and not machine.future)
+    @rule(pick=picks, frames=stretches, place=places, missed=st.sets(indices))
+    def outline(self, pick, frames, place, missed):
+        """Unchecked masks arrive, and join the last step."""
+        lesion, blob = self.lesion(pick), disc(*place, SIZE)
+        for index in frames:
+            state, old = self.frames.get(index, ("propagated", EMPTY))
+            if state == "propagated":
+                new = np.where(old == lesion.number, 0, old)
+                new = np.where(blob & (new == 0) & (index not in missed), lesion.number, new)
+                self.frames[index] = state, new
+                if not new.any():
+                    del self.frames[index]
+        outlines = [Outline(i, None if i in missed else pack(blob), 0, None) for i in frames]
+        change = store_outlines(self.context, lesion.uuid, outlines, "m")
+        if applied := self.history.extend(self.history.last_step, change, "Ann"):
+            self.overview.update(applied)
+            self.saved = self.state()
 
     @rule(frames=stretches)
     def revert(self, frames):
@@ -144,10 +204,14 @@ class Machine(RuleBasedStateMachine):
     # Marks, which never give a frame a label
 
     def add_passage(self, change):
+        before = self.covered(ACCEPTED, SIGHTED)
         for _, mark in change.row_changes:
             if getattr(mark, "kind", None) in (ACCEPTED, SIGHTED):
                 for frame in self.project.frames(self.recording, range(mark.first, mark.last + 1)):
-                    if (frame.state, frame.origin) == (State.NO_POLYP, Origin.APPROVED_IN_BULK):
+                    sampled = frame.origin == Origin.APPROVED_ON_SHEET and frame.frame not in before
+                    if frame.state == State.NO_POLYP and (
+                        sampled or frame.origin == Origin.APPROVED_IN_BULK
+                    ):
                         self.frames.pop(frame.frame, None)
             elif hasattr(mark, "colour"):
                 self.notes[mark.number] = ""
@@ -280,12 +344,16 @@ class Machine(RuleBasedStateMachine):
     def every_label_is_one_that_the_person_saw_and_meant(self):
         sighted, policy = self.covered(SIGHTED), self.overview.policy
         for frame in self.project.frames(self.recording):
-            assert (frame.frame, frame.state) in self.said
+            assert (frame.frame, frame.state) in self.said or frame.state == State.PROPAGATED
             has_mask = bool(self.project.mask_rows(self.recording, frame.frame))
-            assert has_mask == (frame.state in (State.APPROVED, State.CORRECTED))
+            assert has_mask == (frame.state not in (State.NO_POLYP, State.UNUSABLE))
             if (frame.state, frame.origin) == (State.NO_POLYP, Origin.APPROVED_IN_BULK):
                 assert frame.frame not in sighted
-        labelled = {index for index, (state, _) in self.frames.items() if state != "unusable"}
+        labelled = {
+            index
+            for index, (state, _) in self.frames.items()
+            if state not in ("unusable", "propagated")
+        }
         assert set(np.flatnonzero(policy.exported())) == labelled
         assert not (policy.teaches_no_polyp & policy.in_passage & ~policy.checked).any()
 

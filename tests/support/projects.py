@@ -56,9 +56,7 @@ def review_a_little(context):
     first, second = new_lesion(context), new_lesion(context)
     paint(context, 2, RING, first.uuid)
     paint(context, 2, SPOT, second.uuid)
-    apply(
-        context, review.approve(context, range(3, 4), lambda _: Proposal(RING, "0123456789abcdef"))
-    )
+    apply(context, review.approve(context, 3, Proposal(RING, "0123456789abcdef")))
     apply(context, review.mark(context, range(5, 6), State.NO_POLYP))
     apply(context, review.mark(context, range(6, 7), State.UNUSABLE))
     for field, text in {

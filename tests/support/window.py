@@ -16,6 +16,7 @@ from polypstudio.settings import SettingsFile
 from polypstudio.ui.dialogs.progress import ProgressDialog
 from polypstudio.ui.main_window import MainWindow
 from polypstudio.ui.theme import apply_theme
+from polypstudio.workspace.outlining import cells
 
 LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 PLAIN, SHIFT = Qt.KeyboardModifier.NoModifier, Qt.KeyboardModifier.ShiftModifier
@@ -57,6 +58,19 @@ class User:
         self.space.act(lambda: command(*arguments))
         self.idle()
 
+    def outlined(self):
+        self.until(lambda: self.space.outlining.lesion is None and not self.space.busy, 200)
+
+    def approve_page(self):
+        """Look at the sheet's page for a moment, and press Enter."""
+        sheet = self.space.sheets.showing
+        self.activate()
+        self.until(lambda: sheet.is_complete)
+        self.window.sheet.grid.repaint()
+        self.bot.wait(round(1000 * cells.LOOK_SECONDS) + 50)
+        self.until(lambda: sheet.is_complete)  # the cells are drawn again once they are laid out
+        self.press("Return")
+
     def activate(self):
         self.window.activateWindow()
         self.until(self.window.isActiveWindow)
@@ -66,7 +80,7 @@ class User:
 
     def settle(self):
         self.idle()
-        self.until(lambda: self.playback.settled)
+        self.until(lambda: self.playback.settled or self.playback.covered)
         QApplication.processEvents()
 
     def open(self, path):

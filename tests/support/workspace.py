@@ -10,12 +10,18 @@ import numpy as np
 import pytest
 
 from polypengine.inference.prediction import Prediction, quantised
+from polypengine.masks.packing import pack
 from polypengine.media.field_of_view import Box
+from polypengine.review.findings import Finding
+from polypengine.review.sheet import Outline
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, MODEL, resource
+from polypstudio.editing import marks
 from polypstudio.editing.draft import Draft
+from polypstudio.editing.propagation import store_outlines
 from polypstudio.jobs.worker import start_task
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.settings import SettingsFile
+from polypstudio.workspace.outlining import cells
 from polypstudio.workspace.workspace import Workspace
 from tests.support.clips import write_video
 from tests.support.projects import patch
@@ -122,6 +128,39 @@ class Script:
             self.space.current.analysed.cache.put(index, prediction_of(mask))
         self.do(self.space.reload)
 
+    def stroke(self, index, mask):
+        """The change that drawing on a frame which is not in view would make."""
+        draft = Draft(self.space.selection.context(), index, None)
+        draft.add(patch(mask))
+        return draft.change("brush")
+
+    def propagated(self, index, lesion, mask):
+        outline = Outline(index, pack(mask), 0, None)
+        return store_outlines(self.space.selection.context(), lesion, [outline], "m")
+
+    def accept(self, first, last, lesion=None, *, wait=True):
+        """Store an accepted finding, without going to it."""
+        found = [Finding(first, last, first, 1)]
+        self.do(self.space.do, marks.accept(self.space.selection.context(), found, lesion))
+        if wait:
+            self.outlined()
+
+    def outlined(self):
+        self.until(lambda: self.space.outlining.lesion is None and not self.space.busy)
+
+    def look(self):
+        """Wait for the sheet's page, and see it."""
+        self.until(lambda: self.sheet.is_complete)
+        self.sheet.note_shown(self.sheet.page.frames)
+        return self.sheet.tiles()
+
+    def approve_page(self):
+        page = self.sheet.page
+        self.look()
+        time.sleep(cells.LOOK_SECONDS)
+        self.do(self.sheet.approve)
+        assert self.sheet is None or self.sheet.page is not page, self.hints
+
     def quit(self):
         if not self.space.is_shut_down:
             self.do(self.space.shut_down)
@@ -131,6 +170,10 @@ class Script:
     @property
     def index(self):
         return self.playback.index
+
+    @property
+    def sheet(self):
+        return self.space.sheets.sheet
 
     @property
     def project(self):
@@ -151,7 +194,8 @@ class Script:
 
 
 @pytest.fixture
-def start_script(home):
+def start_script(home, outliner, monkeypatch):
+    monkeypatch.setattr(cells, "LOOK_SECONDS", 0)
     scripts = []
     yield lambda: scripts.append(Script()) or scripts[-1]
     for script in scripts:

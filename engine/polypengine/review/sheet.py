@@ -16,9 +16,9 @@ class Doubt(StrEnum):
     """Why a frame needs a closer look. Each value is the caption to show, and is never stored."""
 
     NO_MASK = "No mask"
-    UNLIKE_NEIGHBOURS = "Disagrees with its neighbours"
-    UNLIKE_CHECKED = "Unlike any checked frame"
-    UNLIKE_MODEL = "Differs from the model"
+    UNLIKE_NEIGHBOURS = "Unlike neighbours"
+    UNLIKE_CHECKED = "Unfamiliar view"
+    UNLIKE_MODEL = "Model disagrees"
     UNSURE = "Unclear edge"
     BLURRED = "Blurred"
 

@@ -27,6 +27,10 @@ class StatusBar(QStatusBar):
         self.stop = QToolButton()
         self.stop.setText("Stop")
         self.addPermanentWidget(self.stop)
+        self.outlining, self.stop_outlining = label(), QToolButton()
+        self.stop_outlining.setDefaultAction(actions["stop_outlining"])
+        self.addPermanentWidget(self.outlining)
+        self.addPermanentWidget(self.stop_outlining)
         self.adapting = QToolButton()
         self.adapting.setText("Adapting")
         self.addPermanentWidget(self.adapting)
@@ -41,6 +45,7 @@ class StatusBar(QStatusBar):
             space.recording_changed,
             space.analysis.changed,
             space.adaptation.changed,
+            space.outlining.changed,
         ):
             signal.connect(lambda: self._soon.isActive() or self._soon.start())
         space.project_changed.connect(self._refresh)
@@ -68,6 +73,9 @@ class StatusBar(QStatusBar):
         if job := space.adaptation.job:
             left = f"Adapting, about {minutes(job.seconds_left)} left"
             self.adapting.setText("Adapting has ended" if job.ended else left)
+        self.outlining.setText(space.outlining.progress())
+        for part in (self.outlining, self.stop_outlining):
+            part.setVisible(space.outlining.lesion is not None)
         self.adapting.setVisible(job is not None)
         self.stop.setVisible(queue is not None)
         self.analysis.setText(text)

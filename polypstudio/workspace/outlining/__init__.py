@@ -1,1 +1,1 @@
-"""Outlining a lesion through its passage."""
+"""Outlining a lesion through its passage, and checking the result on the sheet."""

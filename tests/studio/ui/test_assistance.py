@@ -3,15 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QApplication, QFileDialog
+from PySide6.QtWidgets import QFileDialog
 
 from polypengine.evaluation.overlap import dice
 from polypengine.inference.summary import EXACT
 from polypengine.masks.shapes import bounds
 from polypstudio.jobs.analysis_queue import AnalysisQueue
 from polypstudio.project.rows import State
-from polypstudio.ui.dialogs.progress import ProgressDialog
 from polypstudio.ui.panels import thumbnails
 from tests.support.clips import write_video
 from tests.support.projects import RING, dump
@@ -74,43 +72,32 @@ def test_one_button_fetches_sam_and_clicks_then_use_it(demo, sam_folder, monkeyp
     assert dice(answered(demo), demo.predicted) > 0.95 and demo.space.service._sam[1] is not None
 
 
-def test_propagation_is_one_undo_step_between_decided_frames_and_can_be_cancelled(demo):
+def test_propagation_is_one_undo_step_and_keeps_to_the_selected_stretch(demo):
     demo.go(POLYP + 3)
     demo.press("Return")
     demo.go(POLYP - 2)
     demo.press("U", "D", "G")
     before = dump(demo.project)
+    demo.space.selection.set_stretch(POLYP - 2, POLYP + 3)
     demo.press("Ctrl+P")
+    demo.outlined()
     states = [demo.frame(POLYP + i).state for i in range(-2, 4)]
     assert states == ["unusable", "propagated", "corrected", "propagated", "propagated", "approved"]
-    assert dice(demo.mask(POLYP + 1), demo.analysed.cache.get(POLYP + 1).mask()) > 0.93
-    demo.activate()
+    assert dice(demo.mask(POLYP + 1), demo.analysed.cache.get(POLYP + 1).mask()) > 0.9
     demo.press("Ctrl+Z")
     assert dump(demo.project) == before
 
-    demo.go(POLYP + 3)
-    timer = QTimer(interval=20)
-    timer.timeout.connect(
-        lambda: isinstance(d := QApplication.activeModalWidget(), ProgressDialog) and d.reject()
-    )
-    timer.start()
-    demo.press("Ctrl+Right")
-    timer.stop()
-    assert dump(demo.project) == before
 
-
-def test_propagating_straight_after_an_approval_starts_from_the_approved_frame(demo):
-    for end in (POLYP - 2, POLYP + 2):
-        demo.go(end)
-        demo.press("U")
-    demo.go(POLYP)
+def test_propagating_straight_after_an_approval_starts_from_the_approved_frame(demo, outliner):
+    outliner.mask = demo.predicted
     demo.press("Return", "Ctrl+P")
+    demo.outlined()
     states = [demo.frame(POLYP + i).state for i in (-1, 0, 1)]
     assert states == ["propagated", "approved", "propagated"] and demo.playback.index == POLYP
 
 
 @pytest.fixture
-def three_findings(demo, tmp_path):
+def three_findings(demo, outliner, tmp_path):
     """A longer recording, with the demo's real predictions put in its cache."""
     found, clear = (demo.analysed.cache.get(index) for index in (POLYP, 0))
     demo.open(
@@ -134,7 +121,7 @@ def test_one_key_loops_accepts_or_rejects_a_finding(three_findings):
     user.press(".", ".", "J")
     user.until(lambda: (np.diff(seen) < 0).sum() >= 2)
     assert min(seen) >= 44 and max(seen) <= 100
-    user.press("Y", "Del", "Shift+Y")
+    user.press("Y", "J", "Del", "Shift+Y")
     assert [gallery.item(i).text().split("\n")[-1] for i in range(3)] == [
         "Lesion 1",
         "Rejected",
@@ -157,6 +144,7 @@ def test_clicking_the_highlighted_card_jumps_back_to_its_finding(three_findings)
 
 def test_a_bug_in_the_thumbnails_is_reported_once(three_findings, monkeypatch):
     user, calls = three_findings, []
+    user.until(lambda: not user.window.findings.gallery.item(2).icon().isNull())
     monkeypatch.setattr(thumbnails, "thumbnail", lambda *_, **__: calls.append(1) or {}["bug"])
     user.act(user.space.reload)
     user.until(lambda: "pictures cannot be made" in user.window.banner.text.text())

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint
 from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QListWidget
+from PySide6.QtWidgets import QFileDialog, QLineEdit
 
 from polypengine.shipped import DEMO, resource
 from polypstudio.project.rows import State
@@ -55,11 +55,11 @@ def test_what_nobody_has_seen_cannot_be_approved(demo):
 
 
 def test_a_stretch_is_approved_in_one_step_with_missing_frames_computed(demo):
-    with demo.answering("Approve 6 masks"):
-        demo.press("G", "I", *["D"] * 6, "O", "Return")
+    demo.press("G", "I", *["D"] * 6, "O", "Return")
+    demo.approve_page()
     assert states(demo, POLYP, POLYP + 8) == ["corrected", *["approved"] * 6, None]
     assert (
-        demo.frame(POLYP + 6).origin == "approved_in_bulk" and demo.mask(POLYP + 6).sum() > 10_000
+        demo.frame(POLYP + 6).origin == "approved_on_sheet" and demo.mask(POLYP + 6).sum() > 10_000
     )
     assert len(demo.project.lesions(demo.row.uuid)) == 1
     demo.activate()
@@ -154,18 +154,6 @@ def test_the_record_stays_under_the_typing_while_the_recording_plays(demo):
     QTest.keyClick(demo.window.windowHandle(), "u")
     demo.press("Return")
     assert demo.frame(5) is None and demo.project.lesions(demo.row.uuid)[0].note == "unu"
-
-
-def test_the_frames_with_no_mask_are_shown_before_a_stretch_is_approved(demo):
-    def look(dialog):
-        assert dialog.findChild(QListWidget).item(0).text() == f"Frame {POLYP + 5}"
-        QTest.keyClick(dialog, Qt.Key.Key_Return)
-
-    demo.analysed.cache.put(POLYP + 5, demo.analysed.cache.get(0))
-    demo.space.selection.set_stretch(POLYP + 3, POLYP + 5)
-    with demo.answering(look):
-        demo.press("Return")
-    assert states(demo, POLYP + 3, POLYP + 6) == ["approved", "approved", None]
 
 
 def test_adding_splitting_merging_reassigning_and_deleting_lesions(demo):

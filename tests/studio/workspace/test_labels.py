@@ -1,7 +1,6 @@
 """The rule for labels: a checked label is one that a person saw and meant."""
 
 import threading
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,17 +11,11 @@ from polypstudio.editing import marks
 from polypstudio.jobs.analyser import FrameResult
 from polypstudio.project.rows import Change, State
 from polypstudio.workspace.scene import build_scene
-from polypstudio.workspace.stretches import MOST_SHOWN, Extent
-from tests.support.clips import number_of, write_video
+from polypstudio.workspace.stretches import Extent
 from tests.support.projects import RING, SPOT, dump
 from tests.support.workspace import prediction_of
 
 NOTHING = RING & False
-
-
-def accept(script, first, last):
-    finding = Finding(first, last, first, 1)
-    script.do(script.space.do, marks.accept(script.space.selection.context(), [finding]))
 
 
 @pytest.fixture
@@ -32,56 +25,23 @@ def missed(bars):
     return bars
 
 
-def test_approving_a_stretch_counts_and_shows_its_empty_frames_and_leaves_them(missed):
-    missed.select(10, 78)
-    missed.do(missed.review.approve, answers=[Extent.SAFE_PART])
-    (question,) = missed.questions
-    for line in ("Get an approved mask: 10", "Become “no polyp”: 0", "Are left alone: 59"):
-        assert line in question.text
-    assert next(iter(question.answers)) == Extent.SAFE_PART, "Enter must not say no polyp"
-    assert [number_of(picture) for _, picture in question.pictures] == [*range(20, 79)]
-    assert missed.states() == {"approved": [*range(10, 20)]}
-
-
-def test_empty_frames_become_no_polyp_when_told_but_never_inside_a_passage(missed):
-    accept(missed, 10, 30)
-    missed.select(5, 35)
-    missed.do(missed.review.approve, answers=[Extent.EVERYTHING])
-    assert "in a lesion's passage: 11" in missed.questions[0].text
-    no_polyp = [*range(5, 10), *range(31, 36)]
-    assert missed.states() == {"no_polyp": no_polyp, "approved": [*range(10, 20)]}
-    missed.do(missed.space.undo)
-    assert missed.states() == {}
-
-
-def test_only_the_empty_frames_that_were_shown_become_no_polyp(script, tmp_path):
-    script.open(write_video(tmp_path / "long.mp4", 200))
-    script.predict(dict.fromkeys(range(200), NOTHING))
-    script.select(0, 199)
-    script.do(script.review.approve, answers=[Extent.EVERYTHING])
-    shown = [number_of(picture) for _, picture in script.questions[0].pictures]
-    assert script.questions[0].cautious and len(shown) == MOST_SHOWN
-    assert script.states() == {"no_polyp": shown}
-
-
 def test_cancelling_a_question_changes_nothing(missed):
     missed.draw(30, SPOT)
     before = dump(missed.project)
     missed.select(0, 99)
-    missed.do(missed.review.approve, answers=[None])
     missed.do(missed.review.mark, State.NO_POLYP, answers=[None])
     missed.do(missed.review.revert, answers=[None])
     assert dump(missed.project) == before and missed.space.selection.stretch == range(100)
 
 
-@pytest.mark.parametrize("answer", list(Extent))
+@pytest.mark.parametrize("answer", [Extent.SAFE_PART, Extent.EVERYTHING])
 def test_no_polyp_on_a_stretch_says_what_would_be_lost(missed, answer):
     missed.draw(30, SPOT)
     context = missed.space.selection.context()
     rows = context.mask_rows(31, {k: r.packed for k, r in stored(missed, 30)}, "propagated")
     frame = context.frame_row(31, State.PROPAGATED, "propagated", "m")
     missed.do(missed.space.do, Change("propagate", (*context.replace_frame(31, frame, rows),)))
-    accept(missed, 40, 44)
+    missed.accept(40, 44)
     missed.go(50)
     missed.do(missed.review.mark, State.UNUSABLE)
     missed.select(0, 59)
@@ -105,7 +65,7 @@ def stored(script, index):
 
 
 def test_one_frame_is_approved_only_as_it_is_shown(missed):
-    accept(missed, 10, 25)
+    missed.accept(10, 25)
     for index in (19, 20, 26):
         missed.go(index)
         missed.do(missed.review.approve)
@@ -145,29 +105,19 @@ def test_a_mask_that_can_be_approved_never_changes_while_it_is_on_screen(bars):
     assert np.array_equal(bars.mask(0), RING)
 
 
-def test_a_stretch_is_approved_with_the_mask_on_screen_although_a_newer_one_is_cached(missed):
-    missed.go(10)
-    missed.select(10, 11)
-    for index in (10, 11):
-        newer = replace(prediction_of(SPOT), mode="standard")
-        missed.space.current.analysed.cache.put(index, newer)
-    missed.do(missed.review.approve, answers=[Extent.SAFE_PART])
-    assert np.array_equal(missed.mask(10), RING) and np.array_equal(missed.mask(11), SPOT)
-
-
 def test_accepting_a_finding_takes_back_a_no_polyp_that_was_given_in_bulk(missed):
     missed.go(41)
     missed.do(missed.review.mark, State.NO_POLYP)
     missed.select(38, 46)
     missed.do(missed.review.mark, State.NO_POLYP, answers=[Extent.SAFE_PART])
-    accept(missed, 40, 44)
+    missed.accept(40, 44)
     assert missed.states() == {"no_polyp": [38, 39, 41, 45, 46]}
 
 
 def test_a_passage_outweighs_a_rejection_for_the_screen_export_and_training_alike(missed):
     context = missed.space.selection.context()
     missed.do(missed.space.do, marks.reject(context, [Finding(10, 19, 10, 1)]))
-    accept(missed, 15, 19)
+    missed.accept(15, 19)
     policy = missed.space.current.policy
     for index, rejected in ((12, True), (17, False)):
         missed.go(index)
@@ -178,7 +128,7 @@ def test_a_passage_outweighs_a_rejection_for_the_screen_export_and_training_alik
 
 @pytest.mark.parametrize("selected", [False, True])
 def test_a_first_or_last_frame_inside_an_accepted_finding_moves_that_end(missed, selected):
-    accept(missed, 10, 30)
+    missed.accept(10, 30)
     (lesion,) = missed.space.current.overview.lesions
     for index, is_first in ((14, True), (25, False)):
         missed.go(index)
@@ -189,7 +139,7 @@ def test_a_first_or_last_frame_inside_an_accepted_finding_moves_that_end(missed,
 
 
 def test_the_form_shows_the_lesion_of_this_frame_where_two_overlap_in_time(missed):
-    accept(missed, 30, 60)
+    missed.accept(30, 60)
     missed.draw(35, RING)
     missed.do(missed.space.lesions.add)
     missed.draw(40, SPOT)

@@ -11,7 +11,6 @@ from PIL import Image
 
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.workspace.outputs import export_project
-from polypstudio.workspace.stretches import Extent
 from tests.support.clips import disc, write_demo
 from tests.support.workspace import POLYP, Script
 
@@ -21,22 +20,28 @@ def review(folder):
     space = script.space
     script.open(write_demo(folder / "case.mp4", range(POLYP - 4, POLYP + 4)))
     space.playback.analyser.start()
-    script.until(lambda: space.current.summary.quality.all() and space.summary.lists.findings)
+    script.until(
+        lambda: [(one.first, one.last) for one in space.summary.lists.findings] == [(0, 7)]
+    )
 
     script.do(space.findings.next_finding)
     script.do(space.findings.accept)
     (lesion,) = space.current.overview.lesions.values()
-    script.go(3)
-    script.until(lambda: script.playback.shown.prediction)
-    rows, columns = np.nonzero(predicted := script.playback.shown.prediction.mask())
+    script.outlined()
+    assert script.states() == {"propagated": [*range(8)]}
+    rows, columns = np.nonzero(predicted := script.mask(3))
     bump = disc(columns.max(), rows[columns.argmax()], 12, predicted.shape[::-1])
     script.draw(3, bump)
-    script.do(space.propagate, 1, -1)
+    script.do(space.propagate)
+    script.outlined()
     assert script.states() == {"propagated": [0, 1, 2, 4, 5, 6, 7], "corrected": [3]}
 
     for first, last in ((0, 4), (5, 7)):
         script.select(first, last)
-        script.do(script.review.approve, answers=[Extent.SAFE_PART])
+        script.do(
+            script.review.approve,
+        )
+        script.approve_page()
     script.do(space.undo)
     assert script.states()["propagated"] == [5, 6, 7]
     assert [*space.current.overview.lesions] == [lesion.uuid]

@@ -1,0 +1,137 @@
+"""The sheet, with its heading and its buttons, and the bar that leads back to it."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import (
+    QComboBox,
+    QHBoxLayout,
+    QSizePolicy,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from polypstudio.ui.actions import button
+from polypstudio.ui.panels.sheet_grid import SheetGrid
+from polypstudio.ui.theme import aside, label, named
+from polypstudio.workspace.outlining.contents import RATES
+from polypstudio.workspace.outlining.sheet import Sheet
+from polypstudio.workspace.workspace import Workspace
+
+_HINT_MILLISECONDS = 3500
+_CORRECTING = "Correct the outline. Enter keeps it and goes back to the sheet. Esc only goes back."
+_ADVICE = {
+    True: "Click a frame to correct it. Right-click or N strikes out one that shows no lesion.",
+    False: "Click a frame that shows a polyp to outline it. Right-click or N leaves one unchecked.",
+}
+
+
+def _rate_name(rate: float | None) -> str:
+    if rate is None:
+        return "Check every frame"
+    return f"Check {rate:g} a second" if rate >= 1 else f"Check one in {1 / rate:g} seconds"
+
+
+def _labelled_button(action: QAction) -> QToolButton:
+    made = aside(button(action))
+    made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    return made
+
+
+class SheetPanel(QWidget):
+    """Stands in the place of the picture and its side panels while the sheet is showing."""
+
+    def __init__(self, space: Workspace, grid: SheetGrid, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._space, self.grid, self._hint = space, grid, ""
+        self.title, self.summary = label(role="verdict"), label(role="muted")
+        self.advice, self.forecast = label(role="muted"), label()
+        self.rate = aside(named(QComboBox(), "How many frames to check"))
+        self.rate.addItems([_rate_name(rate) for rate in RATES])
+        self.approve = _labelled_button(actions["approve_page"])
+        self.approve.setProperty("role", "primary")
+        for text in (self.summary, self.advice):
+            text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        top, bottom, column = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
+        top.addWidget(self.title)
+        top.addWidget(self.summary, 1)
+        top.addWidget(self.rate)
+        for name in ("whole_frames", "strike_empty", "previous_page", "next_page", "close_sheet"):
+            top.addWidget(_labelled_button(actions[name]))
+        bottom.addWidget(self.advice, 1)
+        bottom.addWidget(self.forecast)
+        bottom.addWidget(self.approve)
+        for row in (top, bottom):
+            row.setContentsMargins(10, 4, 10, 4)
+            row.setSpacing(10)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addLayout(top)
+        column.addWidget(grid, 1)
+        column.addLayout(bottom)
+        self.setMinimumWidth(400)  # on a narrow screen text is cut, rather than the window widened
+
+        self._soon = QTimer(self, singleShot=True, interval=30)
+        self._soon.timeout.connect(self._describe)
+        self._hint_timer = QTimer(self, singleShot=True, interval=_HINT_MILLISECONDS)
+        self._hint_timer.timeout.connect(partial(self._show_hint, ""))
+        self.rate.activated.connect(lambda at: self._act(lambda sheet: sheet.set_rate(RATES[at])))
+        grid.clicked.connect(partial(self._act_on_cell, actions["correct"]))
+        grid.struck.connect(partial(self._act_on_cell, actions["strike"]))
+        space.sheets.changed.connect(self._refresh)
+        space.playback.covered_changed.connect(self._refresh)
+        space.hint.connect(self._show_hint)
+
+    def _act(self, command: Callable[[Sheet], object]) -> None:
+        sheets = self._space.sheets
+        self._space.act(lambda: sheets.showing and command(sheets.showing))
+
+    def _act_on_cell(self, action: QAction, place: int) -> None:
+        self._act(lambda sheet: sheet.highlight(place))
+        action.trigger()
+
+    def _refresh(self) -> None:
+        self.grid.show_sheet(self._space.sheets.showing)
+        if not self._soon.isActive():
+            self._soon.start()
+
+    def _show_hint(self, text: str) -> None:
+        self._hint = text if self._space.sheets.showing else ""
+        if self._hint:
+            self._hint_timer.start()
+        self._describe()
+
+    def _describe(self) -> None:
+        if (sheet := self._space.sheets.showing) is None:
+            return
+        self.title.setText(sheet.contents.title)
+        self.summary.setText(sheet.summary())
+        self.rate.setCurrentIndex(RATES.index(sheet.contents.rate))
+        self.rate.setVisible(not self._space.require_recording().row.stills)
+        self.forecast.setText(sheet.forecast() if sheet.is_complete else "Drawing the page…")
+        self.advice.setText(self._hint or _ADVICE[sheet.contents.approves_masks])
+        role = "warning" if self._hint else "muted"
+        if self.advice.property("role") != role:
+            self.advice.setProperty("role", role)
+            self.advice.style().polish(self.advice)
+
+
+class CorrectionBar(QWidget):
+    """Over the picture, while the user has left the sheet to correct one of its frames."""
+
+    def __init__(self, space: Workspace, actions: Mapping[str, QAction]) -> None:
+        super().__init__(visible=False)
+        self._space, self.text = space, label(_CORRECTING)
+        self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(10, 2, 4, 2)
+        layout.addWidget(self.text, 1)
+        layout.addWidget(_labelled_button(actions["sheet"]))
+        space.sheets.changed.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        sheet = self._space.sheets.sheet
+        self.setVisible(sheet is not None and sheet.correcting is not None)
