@@ -88,6 +88,7 @@ class Dialogs:
         from polypstudio.ui.dialogs.importing import ImportDialog
 
         self._space.playback.pause()
+        self._space.outlining.stop()  # the import is planned against the frames as they are now
         self.show(ImportDialog(self._window, self._space))
 
     def export(self) -> None:
