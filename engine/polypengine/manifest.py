@@ -36,6 +36,8 @@ def _parse(path: Path, content: bytes) -> Any:
         raise InputError(path, f"not valid JSON ({error})") from None
     except RecursionError:
         raise InputError(path, "its JSON is nested too deeply to be read") from None
+    except MemoryError:
+        raise InputError(path, "there is not enough memory to read this much JSON") from None
 
 
 def find_manifest(path: Path) -> tuple[Path, dict[str, Any]] | None:

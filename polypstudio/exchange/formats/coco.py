@@ -212,6 +212,8 @@ def _from_polygons(segmentation: list[Any], size: tuple[int, int], budget: Outli
             raise ValueError("a polygon is malformed: it must be a flat list of x and y")
         if len(points) >= 6:
             corners = np.array(points, np.float64).reshape(-1, 2)
+            if not np.isfinite(corners).all():
+                raise ValueError("a polygon has a corner that is not a number")
             if not (np.abs(corners) < 4 * max(size)).all():
                 raise ValueError("a polygon lies far outside the frame")
             if ((corners >= 0) & (corners <= 1)).all():

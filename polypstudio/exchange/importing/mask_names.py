@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from typing import NamedTuple, TypeAlias
 
 from polypengine.errors import UserError
@@ -15,6 +15,8 @@ FRAME = "{frame}"
 _EXTENSION = r"(?:png|jpe?g|bmp|tiff?|webp|mp4|m4v|mov|mkv|avi|mpe?g|m2ts|wmv|webm|mxf|dcm)"
 _ROBOFLOW_HASH = re.compile(r"(?:_(?:png|jpe?g|bmp|tiff?|webp))?\.rf\.[0-9a-z]{8,}", re.IGNORECASE)
 _UPLOAD_HASH = re.compile(r"[0-9a-f]{8}-(?=.)")
+_INNER_EXTENSION = re.compile(rf"(?<=.)[._]{_EXTENSION}(?![^\W_])")
+_RUN = re.compile(r"([0-9]+)|([^\W0-9_]+)")
 _BRUSH = re.compile(r"task-\d+-annotation-\d+-by-", re.IGNORECASE)
 _MASK_WORD = re.compile(
     rf"^(mask|gt|label)[-_ ]|[-_ .](masks?|gt|seg|segmentation|labels?)$|\.{_EXTENSION}$"
@@ -64,9 +66,8 @@ def is_brush_name(name: str) -> bool:
 
 def words(name: str) -> Words:
     """Its runs of letters and its numbers, without case, leading zeros or file extensions."""
-    text = re.sub(rf"(?<=.)[._]{_EXTENSION}(?![^\W_])", " ", folded(name))
-    runs = re.findall(r"[0-9]+|[^\W0-9_]+", text)
-    return tuple(run.lstrip("0") or "0" if is_number(run) else run for run in runs)
+    runs = _RUN.findall(_INNER_EXTENSION.sub(" ", folded(name)))
+    return tuple([letters or digits.lstrip("0") or "0" for digits, letters in runs])
 
 
 def is_number(word: str) -> bool:
@@ -75,7 +76,7 @@ def is_number(word: str) -> bool:
 
 def telling(name: Words) -> Words:
     """Without the words that go with any frame."""
-    return tuple(word for word in name if not _ANY_FRAME.fullmatch(word))
+    return tuple(filterfalse(_ANY_FRAME.fullmatch, name))
 
 
 def telling_folder(name: Words) -> Words:

@@ -7,7 +7,7 @@ from polypengine.errors import InputError
 from polypengine.files import require_file
 from polypengine.manifest import NAME, find_manifest
 from polypengine.masks.files import PictureError, read_regions
-from polypengine.media.images import IMAGE_SUFFIXES, list_images, natural_order
+from polypengine.media.images import IMAGE_SUFFIXES, list_images, natural_order, opened_image
 from polypstudio.exchange.entries import MaskSource, require_few_entries
 from polypstudio.exchange.formats import coco, hdf5, pictures, recognition
 from polypstudio.exchange.importing.choices import some
@@ -16,6 +16,8 @@ from polypstudio.exchange.importing.own_outputs import from_export, is_part_of_e
 from polypstudio.exchange.importing.ownership import Identity
 
 _SAMPLED_IMAGES = 7
+_MOST_SAMPLED_PIXELS = 4096 * 2304
+"""A larger image takes seconds to judge, so it waits until its size is known to fit a frame."""
 _SEARCHED_FILES = 40
 """Of each kind, in a folder that holds no mask images."""
 
@@ -102,6 +104,10 @@ def _are_photographs(files: list[Path]) -> bool:
     spread = files[:: max(1, len(files) // _SAMPLED_IMAGES) | 1]
     for file in dict.fromkeys([*files[:2], *spread[:_SAMPLED_IMAGES]]):
         try:
+            with opened_image(file) as image:
+                if image.width * image.height > _MOST_SAMPLED_PIXELS:
+                    unclear = True
+                    continue
             regions = read_regions(file)
         except PictureError as error:
             photographs, unclear = photographs or not error.grey, True

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -39,6 +40,7 @@ TEXT = json.dumps(CONTENT, indent=1)
 SAVED_ANOTHER_WAY = {
     "CRLF": TEXT.replace("\n", "\r\n").encode(),
     "CR": TEXT.replace("\n", "\r").encode(),
+    "mixed line ends": TEXT.replace(",\n", ",\r\n").encode(),
     "byte-order mark": TEXT.encode("utf-8-sig"),
     "UTF-16": TEXT.encode("utf-16"),
     "no spaces": json.dumps(CONTENT, separators=(",", ":"), sort_keys=True).encode(),
@@ -46,6 +48,8 @@ SAVED_ANOTHER_WAY = {
     "capitals": TEXT.upper().encode(),
     "one key in capitals": TEXT.replace('"categories"', '"Categories"').encode(),
     "spaces in text": re.sub(r'"([^"]+)"', r'" \1 "', TEXT).encode(),
+    "escapes": TEXT.replace("p", "\\u0070").encode(),
+    "exponents": re.sub(r"(?<= )(\d+)(?=,?\n)", r"\g<1>0e-1", TEXT).encode(),
     "ids as text": re.sub(r'(_id": )(\d)', r'\1"\2"', TEXT).encode(),
     "ids as decimals": re.sub(r'(_id": \d)', r"\1.0", TEXT).encode(),
 }
@@ -79,7 +83,9 @@ REFUSED = {
     "a height and a width": one_object(segmentation={"size": [64], "counts": [64]}),
     "not COCO's compressed text": one_object(segmentation={"size": [96, 160], "counts": "o" * 99}),
     "do not add up": one_object(segmentation={"size": [96, 160], "counts": [0.5, 15359.5]}),
-    "far outside": one_object(segmentation=[[0, 0, 9, 9, float("nan"), 5]]),
+    "not a number": one_object(segmentation=[[0, 0, 9, 9, float("nan"), 5]]),
+    "flat list of x and y": one_object(segmentation=[[0, 0, 9, 9, None, "5"]]),
+    "not valid JSON": f"// saved by hand\n{TEXT}",
     "limit of 50,000 corners": one_object(segmentation=[zigzag(100_000, 1)]),
     "limit of 1,000,000 pixels": one_object(segmentation=[zigzag(20_000, 90)]),
     "limit of 250": json.dumps(coco_content(["0.png"], [(0, 0, corners(0))] * 3000)),
@@ -102,6 +108,12 @@ def test_json_is_limited_before_it_is_parsed(importer, tmp_path):
     with (tmp_path / "c.json").open("wb") as file:
         file.truncate(manifest.MAX_JSON_BYTES + 1)
     assert "limit of 256 MB" in importer.refuses(tmp_path / "c.json")
+
+
+def test_json_that_does_not_fit_in_memory(importer, tmp_path, monkeypatch):
+    file = write_json(tmp_path / "c.json", CONTENT)
+    monkeypatch.setattr(manifest, "json", Mock(loads=Mock(side_effect=MemoryError)))
+    assert "not enough memory" in importer.refuses(file)
 
 
 @pytest.fixture
