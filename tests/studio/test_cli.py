@@ -55,7 +55,8 @@ def test_segment_stills_and_a_given_field_of_view(tmp_path, cli, polyp):
     assert (
         cli("segment", folder, "--out", tmp_path / "b", "--field-of-view", "170,0,550,300")[0] == 0
     )
-    assert one[300:].any() and not np.asarray(Image.open(tmp_path / "b/s/masks/1.png"))[300:].any()
+    cropped = np.asarray(Image.open(tmp_path / "b/s/masks/1.png"))
+    assert one[300:].any() and cropped[:300].any() and not cropped[300:].any()
 
 
 def test_segment_goes_on_past_a_bad_input(tmp_path, cli):
@@ -129,7 +130,8 @@ def test_with_no_display_the_demo_becomes_a_video(tmp_path, cli, monkeypatch, po
     code, out, error = cli("--demo")
     assert code == 0 and "no display" in error and "overlay.mp4" in out
     assert len(open_recording(tmp_path / "polypstudio-demo/overlay.mp4")) == 2
-    assert cli(short)[0] == 2
+    code, _, error = cli(short)
+    assert code == 2 and "no display" in error
 
 
 def sound(path):
@@ -179,7 +181,7 @@ def test_a_bad_input_gets_one_line_with_its_name_and_the_cause(tmp_path, cli, co
     )
     code, out, error = cli(command, *words)
     assert (code, out, error.count("\n")) == (2, "", 1)
-    assert f"{name}: " in error and cause in error and not (tmp_path / "out").exists()
+    assert cause in error.partition(f"{name}: ")[2] and not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("length", [0, 5, 4000, 2_000_000])
@@ -194,24 +196,21 @@ def test_a_model_file_that_is_cut_off(tmp_path, cli, length):
         "--model",
         tmp_path / "cut.safetensors",
     )
-    assert (
-        (code, error.count("\n")) == (2, 1)
-        and "cut.safetensors: " in error
-        and not (tmp_path / "out").exists()
-    )
+    assert (code, error.count("\n")) == (2, 1) and not (tmp_path / "out").exists()
+    assert ("cut off" if length else "is empty") in error.partition("cut.safetensors: ")[2]
 
 
 @pytest.mark.parametrize(
-    "words",
+    ("words", "cause"),
     [
-        ["doctor", "--device", "gpu"],
-        ["evaluate", "."],
-        ["export", "a.polyp", "--out", "o"],
-        ["frames", "a", "--out", "o", "--index", "x"],
-        ["segment"],
+        (["doctor", "--device", "gpu"], "'gpu' is not a device"),
+        (["evaluate", "."], "no labelled set"),
+        (["export", "a.polyp", "--out", "o"], "a.polyp: no such file"),
+        (["frames", "a", "--out", "o", "--index", "x"], "'x' is not whole numbers"),
+        (["segment"], "required: INPUT, --out"),
     ],
 )
-def test_other_mistakes_get_one_line(tmp_path, cli, monkeypatch, words):
+def test_other_mistakes_get_one_line(tmp_path, cli, monkeypatch, words, cause):
     monkeypatch.chdir(tmp_path)
     code, _, error = cli(*words)
-    assert (code, error.count("\n")) == (2, 1)
+    assert (code, error.count("\n")) == (2, 1) and cause in error

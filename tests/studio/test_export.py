@@ -91,10 +91,10 @@ def test_the_manifest_and_tables(reviewed, tmp_path):
 def test_coco_is_exact_for_a_ring(reviewed, tmp_path):
     coco = COCO(exported(reviewed, tmp_path / "out", format="coco") / "annotations.json")
     assert len(coco.imgs) == 3 and {a["iscrowd"] for a in coco.anns.values()} == {0}
-    for image in coco.imgs.values():
+    for image, frame in zip(coco.imgs.values(), VALUES, strict=True):
         values = sum(a["lesion"] * coco.annToMask(a) for a in coco.imgToAnns[image["id"]])
         index = number_of(np.asarray(Image.open(tmp_path / "out" / image["file_name"])))
-        assert (values == VALUES[index]).all()
+        assert index == frame and (values == VALUES[frame]).all()
     assert (coco.anns[1]["bbox"], coco.anns[1]["area"]) == ([20, 18, 61, 61], RING.sum())
 
 
@@ -235,11 +235,20 @@ def test_options_add_propagated_and_predicted_frames_marked_as_such(tmp_path, cl
     )
 
     assert (
-        "2 predicted masks"
+        "Left out: 2 predicted masks"
         in cli("import", tmp_path / "b.polyp", resource(DEMO), "--masks", tmp_path / "out")[2]
     )
     with Project.open(tmp_path / "b.polyp") as project:
         assert project.query("SELECT frame, state FROM frames") == [(0, "propagated")]
+
+
+def found_in(folder, texts):
+    """Those that are in the name or the bytes of anything in the folder."""
+    content = b"\n".join(
+        str(path.relative_to(folder)).encode() + (path.read_bytes() if path.is_file() else b"")
+        for path in folder.rglob("*")
+    )
+    return [text for text in texts if text.encode() in content]
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -256,25 +265,11 @@ def test_a_deidentified_export_holds_no_name_note_or_path(reviewed, tmp_path, ki
     )
     out = exported(reviewed, tmp_path / "out", format=kind, deidentify=True)
     assert len(table(out / "frames.csv")) == 5
-    for path in out.rglob("*"):
-        content = str(path.relative_to(out)).encode() + (
-            path.read_bytes() if path.is_file() else b""
-        )
-        key = reviewed.project.setting("pseudonym_key")
-        for secret in (
-            "Müller",
-            "u00fcller",
-            "Schmidt",
-            "Meier",
-            "Secret",
-            "P-4711",
-            "Dr Test",
-            "HYPERLINK",
-            tmp_path.name,
-            key,
-            reviewed.row.fingerprint,
-        ):
-            assert secret.encode() not in content, (path, secret)
+    names = ["Müller", "Schmidt", "Meier", "P-4711", "Dr Test", "HYPERLINK"]
+    names.append(reviewed.row.fingerprint)
+    never = ["u00fcller", "Secret", tmp_path.name, reviewed.project.setting("pseudonym_key")]
+    assert found_in(exported(reviewed, tmp_path / "named", format=kind), names) == names
+    assert found_in(out, names + never) == []
     assert table(out / "frames.csv") == table(
         exported(reviewed, tmp_path / "again", format=kind, deidentify=True) / "frames.csv"
     )
@@ -302,7 +297,8 @@ def test_a_cancelled_or_failed_export_leaves_nothing(reviewed, tmp_path, kind, f
             assert [path.name for path in (tmp_path / "out").iterdir()] == ["unfinished"]
             raise failure
 
-    with pytest.raises((Cancelled, InputError)):
+    cancelled = isinstance(failure, Cancelled)
+    with pytest.raises(Cancelled) if cancelled else pytest.raises(InputError, match="No space"):
         export(reviewed.project, tmp_path / "out", ExportOptions(kind), None, fail)
     assert not (tmp_path / "out").exists()
 
@@ -316,6 +312,7 @@ def test_an_export_never_overwrites_and_ignores_edits_made_meanwhile(reviewed, t
         None,
         lambda _: paint(reviewed, 5, SPOT),
     )
+    assert reviewed.project.frame(reviewed.row.uuid, 5).state == "corrected"
     assert table(tmp_path / "out/frames.csv")[-1]["state"] == "no_polyp"
     with pytest.raises(InputError, match="not empty"):
         exported(reviewed, tmp_path / "out")

@@ -78,7 +78,7 @@ def test_everything_that_does_not_match_is_named_and_nothing_is_written(importin
 
 
 def test_a_persons_work_is_replaced_only_when_asked(importing, tmp_path):
-    importing(write_images(tmp_path / "old", {"1.png": RING}))
+    assert importing(write_images(tmp_path / "old", {"1.png": RING}))[0] == 0
     newer = write_images(tmp_path / "new", {"1.png": SPOT, "2.png": SPOT})
     code, _, error = importing(newer)
     assert code == 2 and "already checked" in error and list(stored(tmp_path)) == [1]
@@ -117,10 +117,8 @@ def test_a_project_that_is_open_elsewhere_is_not_written(importing, tmp_path):
 )
 def test_matching_masks_to_a_folders_images(tmp_path, images, masks, expected):
     write_images(tmp_path, {f"{name}.png": numbered(0) for name in images})
-    assert (
-        match([Entry(name, name, dict) for name in masks], open_recording(tmp_path)).frames
-        == expected
-    )
+    matching = match([Entry(name, name, dict) for name in masks], open_recording(tmp_path))
+    assert matching.frames == expected and matching.question is None
 
 
 def coco(path, segmentations, encoding="utf-8", **annotation):
@@ -182,18 +180,24 @@ def test_a_bad_coco_annotation_is_named(importing, tmp_path, segmentation, cause
 
 
 @pytest.mark.parametrize(
-    ("name", "content"),
-    [("a.json", b"{"), ("a.json", b"[1]"), ("a.h5", b"x"), ("a.txt", b"x"), ("a.json", b"")],
+    ("name", "content", "cause"),
+    [
+        ("a.json", b"{", "not valid JSON"),
+        ("a.json", b"[1]", "not a COCO file"),
+        ("a.h5", b"x", "not an HDF5 export"),
+        ("a.txt", b"x", "no masks are known"),
+        ("a.json", b"", "the file is empty"),
+    ],
 )
-def test_a_file_that_holds_no_masks_is_refused(importing, tmp_path, name, content):
+def test_a_file_that_holds_no_masks_is_refused(importing, tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     code, _, error = importing(tmp_path / name)
-    assert code == 2 and name in error and error.count("\n") == 1
+    assert code == 2 and f"{name}: {cause}" in error and error.count("\n") == 1
 
 
 def test_other_masks_saved_inside_an_export_are_not_mistaken_for_it(
     importing, reviewed, tmp_path, cli
 ):
-    cli("export", reviewed.project.path, "--out", tmp_path / "out")
+    assert cli("export", reviewed.project.path, "--out", tmp_path / "out")[0] == 0
     assert importing(write_images(tmp_path / "out/second reader", {"8.png": SPOT}))[0] == 0
     assert list(stored(tmp_path)) == [8]

@@ -44,6 +44,8 @@ class Matching:
     question: Question | None = None
     advice: str = ""
     """What might give frames to the entries that have none."""
+    note: str = ""
+    """What the user should know of a rule that is likely, but that the names do not prove."""
     counted: bool = False
     """Whether the numbers in the names were taken for places in the recording."""
 
@@ -107,9 +109,13 @@ def _by_position(
     frames = [n - first if n is not None and 0 <= n - first < count else None for n in numbers]
     matching = Matching(_position_rule(first), frames, counted=True)
     used = {number for number in numbers if number is not None}
-    if choices.first_frame is not None or not used or 0 in used or max(used) < count:
+    if choices.first_frame is not None or not used or 0 in used:
         return matching
     low, high = min(used), max(used)
+    if high < count:
+        if low == 1:
+            matching.note = "The masks begin at 1. Frames count from 0, so that is the second one."
+        return matching
     likely = 1 if high == count else low if high - low + 1 == count else None
     if likely is None:
         return matching

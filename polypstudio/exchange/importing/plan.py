@@ -180,6 +180,7 @@ def _match(
         entries = [entry for entry in entries if entry.state != PREDICTED]
     matching = match(entries, recording, choices, identity.own, source.frame_count, identity.others)
     plan.rule, plan.advice, plan.counted = matching.rule, matching.advice, matching.counted
+    source.notes += filter(None, [matching.note])
     if others := [entries[place].name for place in sorted(matching.left_out)]:
         reason = "do not fit the pattern" if choices.names else "are another recording's"
         source.notes.append(f"Left out, as their names {reason}: {some(others)}.")

@@ -49,7 +49,7 @@ SAVED_ANOTHER_WAY = {
     "one key in capitals": TEXT.replace('"categories"', '"Categories"').encode(),
     "spaces in text": re.sub(r'"([^"]+)"', r'" \1 "', TEXT).encode(),
     "escapes": TEXT.replace("p", "\\u0070").encode(),
-    "exponents": re.sub(r"(?<= )(\d+)(?=,?\n)", r"\g<1>0e-1", TEXT).encode(),
+    "exponents": re.sub(r"(?<= )(\d+)(?=,?\n)", r"\1.0e0", TEXT).encode(),
     "ids as text": re.sub(r'(_id": )(\d)', r'\1"\2"', TEXT).encode(),
     "ids as decimals": re.sub(r'(_id": \d)', r"\1.0", TEXT).encode(),
 }

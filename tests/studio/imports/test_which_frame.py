@@ -123,6 +123,11 @@ def test_masks_that_do_not_count_from_zero(importer, tmp_path, first, on_a_folde
     assert stored == {n: approved(polyp(n)) for n in range(COUNT)}
 
 
+def test_masks_that_begin_at_one_and_end_early_get_a_note(importer, tmp_path):
+    assert list(importer.stores(write_masks(tmp_path / "m", {"1.png": polyp(1)}))) == [1]
+    assert "that is the second one" in importer.notes
+
+
 def test_the_user_may_insist_on_counting_from_zero(importer, tmp_path):
     folder = write_masks(tmp_path / "m", {"7.png": polyp(7), "8.png": polyp(8)})
     assert importer.stores(folder, "--first-frame", 0, "--skip-unmatched") == {
@@ -183,6 +188,7 @@ def test_an_export_fits_a_copy_of_its_video_and_no_other(importer, tmp_path, cli
 
 STEMS = ["left", "case7", "7", "2024-01-05 10.30", "image1"]
 PREFIXES = ["", "frame_", "img", "mask-", "{own}_", "{own}.mp4-", "{own}_frame_", "seq_", "v2_"]
+PREFIXES += ["video_frame_", "output_"]
 ENDINGS = ["", "", "_mask", "_GT", ".jpg", "_1", "_v2", " (1)", "_160x96", f"_png.rf.{HASH}{{n}}4"]
 
 
