@@ -124,9 +124,7 @@ def _from_blurred_colours(pixels: Pixels) -> Regions:
     grey = pixels.ndim == 2 or _distance(pixels, level[..., None].repeat(3, axis=2)).max() < 8
     ringing = np.ones((2 * _RINGING_PIXELS + 1,) * 2, np.uint8)
     calm = cv2.dilate((spread > _EDGE_CONTRAST).view(np.uint8), ringing) == 0
-    # A probability map has texture too, but most of it is either black or near its peak.
-    lit = level[level > DARK]
-    soft_mask = grey and 0 < lit.size < 0.7 * level.size and (lit > 0.85 * lit.max()).mean() > 0.25
+    soft_mask = grey and _is_probability_map(level)
     if not soft_mask and (calm & (spread > 2) & (level > 8)).mean() > _MOST_TEXTURED_SHARE:
         raise NotFlatError(grey=grey)
 
@@ -152,6 +150,15 @@ def _from_blurred_colours(pixels: Pixels) -> Regions:
     if ground.max() <= DARK:
         colours[0] = 0
     return _choose_background(labels, _rounded(colours), faint=False)
+
+
+def _is_probability_map(level: Pixels) -> bool:
+    """It has texture too, but is mostly black or near its peak. An overexposed frame is greyer."""
+    lit = level[level > DARK]
+    if not 0 < lit.size < 0.7 * level.size:
+        return False
+    middling = np.count_nonzero((lit > 0.2 * lit.max()) & (lit < 0.8 * lit.max())) / level.size
+    return bool((lit > 0.85 * lit.max()).mean() > 0.25 and middling < 0.2)
 
 
 def _is_flat(pixels: Pixels, labels: Pixels, colours: Pixels) -> bool:

@@ -99,6 +99,13 @@ def test_a_grey_picture_is_a_mask_only_when_the_user_says_so(importer, tmp_path)
     assert importer.stores(folder, "--threshold", 125) == {1: approved(grey > 125)}
 
 
+def test_an_overexposed_grey_frame_is_no_probability_map(importer, tmp_path):
+    levels = np.linspace(130, 300, 96).clip(max=255) + np.zeros((96, 1))
+    levels += np.random.default_rng(0).normal(0, 2, levels.shape)
+    frame = np.pad(levels.clip(0, 255).astype(np.uint8), ((0, 0), (64, 0)))
+    assert "--threshold" in importer.refuses(write_images(tmp_path / "m", {"1.jpg": frame}))
+
+
 def test_real_frames_are_photographs_and_their_masks_are_masks(real_data, tmp_path):
     for frame in sorted((real_data / "train").rglob("images/*.webp"))[::300]:
         with pytest.raises(PictureError):
