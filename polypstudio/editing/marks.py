@@ -1,21 +1,18 @@
-"""What a person says of stretches of time. None of it checks a frame or changes a mask."""
+"""What a person says of stretches of time. None of it checks a frame or changes a checked mask."""
 
-import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from polypengine.errors import UserError
-from polypengine.review.findings import Finding
 from polypengine.review.poor_frames import Stretch
 from polypstudio.editing.context import EditContext, new_lesion
+from polypstudio.editing.mark_edit import NO_DETECTIONS, Detections, MarkEdit, Span, new_mark
 from polypstudio.project.rows import (
     ACCEPTED,
     LANDMARKS,
     REJECTED,
     SIGHTED,
     Change,
-    FrameRow,
-    Lesion,
     Mark,
     RowChange,
 )
@@ -23,79 +20,65 @@ from polypstudio.project.rows import (
 _PASSAGE = ACCEPTED, SIGHTED
 
 
-def _mark(
-    context: EditContext, kind: str, first: int, last: int, best: int, lesion: str | None = None
-) -> Mark:
-    return Mark(
-        str(uuid.uuid4()), context.row.uuid, kind, first, last, best, lesion, context.reviewer
-    )
-
-
-def _verdicts(
-    context: EditContext, items: Sequence[Finding | Mark], kind: str, lesion: str | None
-) -> list[RowChange]:
-    """A new verdict replaces an old one. A lesion that was nothing but the old one goes with it."""
-    row_changes, changed = [], [item for item in items if isinstance(item, Mark)]
-    for item in items:
-        if isinstance(item, Mark):
-            row_changes.append(
-                RowChange(item, replace(item, kind=kind, lesion=lesion, reviewer=context.reviewer))
-            )
-        else:
-            row_changes.append(
-                RowChange(None, _mark(context, kind, item.first, item.last, item.best, lesion))
-            )
-    in_use = {
-        mark.lesion for mark in context.project.marks(context.row.uuid) if mark not in changed
-    }
-    spans = context.project.spans(context.row.uuid)
-    for key in {mark.lesion for mark in changed} - in_use - {lesion}:
-        old = context.project.lesion(key)
-        if (
-            old
-            and not spans[old.uuid][2]
-            and old == Lesion(old.uuid, old.recording, old.number, old.colour)
-        ):
-            row_changes.append(RowChange(old, None))
-    return [row_change for row_change in row_changes if row_change.before != row_change.after]
+def _to_judge(edit: MarkEdit, items: Sequence[Span], part: range | None) -> list[Mark]:
+    taken = [edit.take(item) for item in items]
+    return [edit.part(mark, part) for mark in taken] if part else taken
 
 
 def accept(
-    context: EditContext, items: Sequence[Finding | Mark], lesion: str | None = None
+    context: EditContext,
+    items: Sequence[Span],
+    lesion: str | None = None,
+    *,
+    part: range | None = None,
+    detections: Detections = NO_DETECTIONS,
 ) -> Change:
-    """As views of ``lesion``; or else of the one whose masks they hold, or of a new one."""
-    made = []
-    if lesion is None:
-        largest = (context.project.largest_lesion(context.row.uuid, i.first, i.last) for i in items)
-        drawn = [key for key in largest if key]
-        made = [] if drawn else [new_lesion(context.project, context.row.uuid)]
-        lesion = drawn[0] if drawn else made[0].uuid
-    row_changes = (
-        *(RowChange(None, one) for one in made),
-        *_verdicts(context, items, ACCEPTED, lesion),
-    )
-    row_changes += tuple(_reverted(context, row_changes))
-    return Change("accept a finding", row_changes, context.row.uuid, items[0].best)
+    """As views of ``lesion``; or else of the one whose masks they hold, or of a new one.
+
+    With a ``part``, which must overlap each item, the frames outside it keep the verdict they had.
+    """
+    edit = MarkEdit(context, detections)
+    judged = _to_judge(edit, items, part)
+    largest = (context.project.largest_lesion(context.row.uuid, m.first, m.last) for m in judged)
+    if (lesion := lesion or next(filter(None, largest), None)) is None:
+        edit.new_lesions.append(new_lesion(context.project, context.row.uuid))
+        lesion = edit.new_lesions[0].uuid
+    for mark in judged:
+        edit.put(replace(mark, kind=ACCEPTED, lesion=lesion, reviewer=context.reviewer))
+    return edit.change("accept a finding", judged[0].best)
 
 
-def reject(context: EditContext, items: Sequence[Finding | Mark]) -> Change:
-    return Change(
-        "reject a finding",
-        tuple(_verdicts(context, items, REJECTED, None)),
-        context.row.uuid,
-        items[0].best,
-    )
+def reject(
+    context: EditContext,
+    items: Sequence[Span],
+    *,
+    part: range | None = None,
+    detections: Detections = NO_DETECTIONS,
+) -> Change:
+    """A lesion that was nothing but these findings and its unchecked masks goes with them."""
+    edit = MarkEdit(context, detections)
+    judged = _to_judge(edit, items, part)
+    lesions = {mark.lesion for mark in judged if mark.lesion}
+    rejected = [
+        edit.put(replace(mark, kind=REJECTED, lesion=None, reviewer=context.reviewer))
+        for mark in judged
+    ]
+    for mark in rejected if part else ():
+        edit.make_room(
+            mark, lambda other: other.lesion in lesions and context.reader.sees_mark(other)
+        )
+    return edit.change("reject part of a finding" if part else "reject a finding", judged[0].best)
 
 
 def sight(context: EditContext, index: int, *, is_first: bool) -> tuple[str, Change]:
     """Make this a lesion's first or last frame. Returns the lesion too, which may be new."""
-    row_changes = []
+    edit = MarkEdit(context)
     if moved := _passage_marks(context, index, is_first):
         lesion = moved[0].lesion
         for old in moved:
             first, last = (index, old.last) if is_first else (old.first, index)
             best = (first + last) // 2 if old.kind == SIGHTED else min(max(old.best, first), last)
-            row_changes.append(RowChange(old, replace(old, first=first, last=last, best=best)))
+            edit.put(replace(old, first=first, last=last, best=best))
     elif not is_first:
         raise UserError("Mark the lesion's first frame before its last.")
     else:
@@ -103,13 +86,11 @@ def sight(context: EditContext, index: int, *, is_first: bool) -> tuple[str, Cha
         is_over = any(m.lesion == context.selected for m in context.visible_marks(*_PASSAGE))
         lesion = (None if is_over else context.selected) or _only_lesion(context, index)
         if lesion is None:
-            made = new_lesion(context.project, context.row.uuid)
-            row_changes, lesion = [RowChange(None, made)], made.uuid
-        row_changes.append(RowChange(None, _mark(context, SIGHTED, index, index, index, lesion)))
-    row_changes += _reverted(context, row_changes)
-    row_changes = [change for change in row_changes if change.before != change.after]
+            edit.new_lesions.append(new_lesion(context.project, context.row.uuid))
+            lesion = edit.new_lesions[0].uuid
+        edit.put(new_mark(context, SIGHTED, index, index, index, lesion))
     assert lesion is not None
-    return lesion, Change("mark a lesion's frames", tuple(row_changes), context.row.uuid, index)
+    return lesion, edit.change("mark a lesion's frames", index)
 
 
 def _only_lesion(context: EditContext, index: int) -> str | None:
@@ -137,17 +118,6 @@ def _passage_marks(context: EditContext, index: int, is_first: bool) -> list[Mar
     return []
 
 
-def _reverted(context: EditContext, row_changes: Sequence[RowChange]) -> list[RowChange]:
-    """The changes that take back the labels which these new passages contradict."""
-    policy = context.policy()
-    frames: dict[int, FrameRow] = {}
-    for _, mark in row_changes:
-        if isinstance(mark, Mark):
-            within = context.project.frames(context.row.uuid, range(mark.first, mark.last + 1))
-            frames |= {f.frame: f for f in within if policy.reverts_when_lesion_marked(f)}
-    return [RowChange(frame, None) for frame in frames.values()]
-
-
 def set_landmark(context: EditContext, kind: str, index: int) -> Change:
     """Setting it again on its own frame clears it."""
     marks = {mark.kind: mark for mark in context.project.marks(context.row.uuid, *LANDMARKS)}
@@ -160,7 +130,7 @@ def set_landmark(context: EditContext, kind: str, index: int) -> Change:
     new = (
         replace(old, first=index, last=index, best=index)
         if old
-        else _mark(context, kind, index, index, index)
+        else new_mark(context, kind, index, index, index)
     )
     return Change(f"mark the {kind}", (RowChange(old, new),), context.row.uuid, index)
 
@@ -168,7 +138,7 @@ def set_landmark(context: EditContext, kind: str, index: int) -> Change:
 def mark_poor(context: EditContext, stretches: Iterable[Stretch]) -> Change:
     covered = context.policy().poor
     new = [
-        _mark(context, kind, first, last, first)
+        new_mark(context, kind, first, last, first)
         for kind, first, last in stretches
         if not covered[first : last + 1].all()
     ]

@@ -17,7 +17,6 @@ from polypengine.masks.shapes import bounds
 from polypengine.media.field_of_view import find_field_of_view
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, Progress, ignore_progress
-from polypengine.review.findings import group_findings
 from polypstudio import __version__
 from polypstudio.exchange.blanking import Blanker, Blanking, search_recording
 from polypstudio.exchange.blanking_summary import (
@@ -28,7 +27,7 @@ from polypstudio.exchange.blanking_summary import (
 from polypstudio.formatting import RESEARCH_NOTICE, clock
 from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy
-from polypstudio.project.progress import withdrawal_seconds
+from polypstudio.project.progress import waiting_findings, withdrawal_seconds
 from polypstudio.project.record import LABELS
 from polypstudio.project.rows import ACCEPTED, REJECTED, Lesion, RecordingRow, State
 from polypstudio.project.store import Project
@@ -125,8 +124,7 @@ def _review(
     cutoff: float,
 ) -> dict[str, Any]:
     times, stills = recording.times, bool(row.stills)
-    settled = policy.settled(times, stills=stills)
-    waiting = group_findings(summary, times, cutoff, settled, stills=stills)
+    waiting = waiting_findings(policy, summary, times, cutoff, stills=stills)
     looked_at = np.count_nonzero(summary.quality)
     in_full = np.count_nonzero(summary.quality == EXACT)
     states = {state: np.count_nonzero(policy.in_states(state)) for state in State}

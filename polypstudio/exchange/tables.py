@@ -15,7 +15,7 @@ from polypstudio import __version__
 from polypstudio.exchange.items import PREDICTED, Item, Part
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.record import LABELS
-from polypstudio.project.rows import RecordingRow
+from polypstudio.project.rows import PENDING, RecordingRow
 from polypstudio.project.store import Project
 
 _FRAME_COLUMNS = ["recording", "frame", "name", "seconds", "split", "state", "origin", "reviewer"]
@@ -71,6 +71,7 @@ class Tables:
                 "lesion": numbers.get(mark.lesion),
             }
             for mark in project.marks(row.uuid)
+            if mark.kind != PENDING  # it says nothing of the frames
         ]
         self._recordings.append({**about, **source, **shape, "lesions": lesions, "marks": marks})
 

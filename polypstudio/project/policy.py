@@ -19,6 +19,7 @@ from polypstudio.project.queries import ProjectReader
 from polypstudio.project.rows import (
     ACCEPTED,
     CHECKED,
+    PENDING,
     REJECTED,
     SIGHTED,
     STATE_CODES,
@@ -31,7 +32,7 @@ from polypstudio.project.rows import (
 
 _Output = TypeVar("_Output")
 
-_VERDICT_MARGIN_SECONDS = 1.0
+VERDICT_MARGIN_SECONDS = 1.0
 """A verdict covers this much more, since a finding grows a little as analysis fills in."""
 _NOT_BY_HAND = (Origin.CORRECTED, Origin.IMPORTED, Origin.PROPAGATED)
 
@@ -57,9 +58,9 @@ class Reader:
         return self.sees_model or (frame.reviewer == self.name and by_hand)
 
     def sees_mark(self, mark: Mark) -> bool:
-        """Blind mode hides verdicts on the model's findings, and other readers' lesions."""
+        """Blind mode hides the marks on the model's findings, and other readers' lesions."""
         by_another = mark.kind == SIGHTED and mark.reviewer != self.name
-        return self.sees_model or not (by_another or mark.kind in (ACCEPTED, REJECTED))
+        return self.sees_model or not (by_another or mark.kind in (ACCEPTED, REJECTED, PENDING))
 
     def works_blind(self, begun_from: Iterable[FrameRow | None] = ()) -> bool:
         """Whether a label counts as blind: it must build on nothing but other blind labels."""
@@ -253,11 +254,11 @@ class FramePolicy:
     # Progress
 
     def settled(self, times: NDArray[np.float64], *, stills: bool) -> Mask:
-        """Where a person has already spoken, so that the model's detections need no verdict."""
+        """Where a person has already spoken, so that the model's detections start no finding."""
         settled = self.unusable | self.in_states(State.NO_POLYP)
-        margin = 0 if stills else _VERDICT_MARGIN_SECONDS
+        margin = 0 if stills else VERDICT_MARGIN_SECONDS
         for mark in self.marks:
-            if mark.kind in (ACCEPTED, REJECTED, SIGHTED):
+            if mark.kind in (ACCEPTED, REJECTED, SIGHTED, PENDING):
                 first = np.searchsorted(times, times[mark.first] - margin)
                 settled[first : np.searchsorted(times, times[mark.last] + margin, "right")] = True
         return settled

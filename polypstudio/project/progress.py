@@ -1,14 +1,17 @@
 """How far the review of a recording has got, in the forms that the queue and the report need."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polypengine.arrays import Floats, Mask
+from polypengine.inference.summary import FrameSummary
+from polypengine.review.appearance import Appearance
+from polypengine.review.findings import Finding, finding_within, group_findings
 from polypengine.review.queue import ReviewState
 from polypstudio.project.policy import FramePolicy
-from polypstudio.project.rows import LANDMARKS, SIGHTED, Mark
+from polypstudio.project.rows import LANDMARKS, PENDING, SIGHTED, Mark, State
 
 
 def review_state(
@@ -22,6 +25,27 @@ def review_state(
         propagated_boxes,
         np.full(len(detected_poor), np.nan, np.float32) if unknown is None else unknown,
     )
+
+
+def waiting_findings(
+    policy: FramePolicy,
+    summary: FrameSummary,
+    times: NDArray[np.float64],
+    cutoff: float,
+    *,
+    stills: bool,
+    appearances: Mapping[int, Appearance] | None = None,
+) -> list[Finding]:
+    """The findings that await a verdict, in time order. Those whose ends a person set are kept."""
+    settled = policy.settled(times, stills=stills)
+    found = group_findings(summary, times, cutoff, settled, stills=stills, appearances=appearances)
+    spoken = policy.unusable | policy.in_states(State.NO_POLYP) | policy.in_passage
+    found += [
+        finding_within(summary, mark.first, mark.last)
+        for mark in policy.marks
+        if mark.kind == PENDING and not spoken[mark.frames].all()
+    ]
+    return sorted(found)
 
 
 def withdrawal_seconds(marks: Iterable[Mark], times: NDArray[np.float64]) -> float | None:

@@ -54,6 +54,8 @@ SPLITS = ("train", "validation", "test")
 
 ACCEPTED, REJECTED = "accepted", "rejected"
 """Verdicts on the model's findings."""
+PENDING = "pending"
+"""A finding whose ends a person has set, and which still awaits its verdict."""
 SIGHTED = "sighted"
 """A lesion's first and last frame, as a person marked them."""
 SAMPLED = "sampled"

@@ -15,6 +15,7 @@ from polypstudio.project.migrations import stored_format
 from polypstudio.project.rows import (
     ACCEPTED,
     LANDMARKS,
+    PENDING,
     REJECTED,
     SAMPLED,
     SIGHTED,
@@ -38,6 +39,7 @@ _FRAME_COUNT = "(SELECT frame_count FROM recordings WHERE uuid = recording)"
 _HAS_MASK = """EXISTS (
     SELECT 1 FROM masks WHERE recording = frames.recording AND frame = frames.frame)"""
 _WITH_MASKS = _any_of([State.APPROVED, State.CORRECTED])
+_MARK_KINDS = ACCEPTED, REJECTED, PENDING, SIGHTED, SAMPLED, *LANDMARKS, *POOR_KINDS
 _CONDITIONS = {
     "recordings": f"{_whole('content_size', 'frame_count', 'width', 'height')} AND frame_count > 0",
     "locations": f"{_whole('position')} AND typeof(absolute_path) IN ('text', 'blob')",
@@ -50,7 +52,7 @@ _CONDITIONS = {
         AND origin IN {_any_of(Origin)}""",
     "marks": f"""{_whole("first", "last", "best")} AND first <= last AND last < {_FRAME_COUNT}
         AND best < {_FRAME_COUNT}
-        AND kind IN {_any_of([ACCEPTED, REJECTED, SIGHTED, SAMPLED, *LANDMARKS, *POOR_KINDS])}""",
+        AND kind IN {_any_of(_MARK_KINDS)}""",
 }
 """For each table, what holds for every row of it."""
 

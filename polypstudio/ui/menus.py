@@ -58,7 +58,8 @@ def define_menus(
 
     def cancel() -> None:
         canvas.setFocus()
-        if not toolbox.cancel() and not sheets.go_back() and not selection.clear_one():
+        undone = space.repairs.drop() or toolbox.cancel() or sheets.go_back()
+        if not undone and not selection.clear_one():
             if toolbox.name == "pan" and window.isFullScreen():
                 full_screen()
             toolbox.choose("pan")
@@ -254,7 +255,12 @@ def define_menus(
         Action("accept", "Accept it as a lesion", findings.accept, model, "Y", "thumb-up-outline"),
         Action("same_lesion", "Accept it as another view of an earlier lesion",
                findings.accept_as_earlier, model, "Shift+Y", "link-variant"),
-        Action("reject", "Reject it", findings.reject, model, "Del", "thumb-down-outline"),
+        Action("reject", "Reject it, or its selected part", findings.reject, model, "Del",
+               "thumb-down-outline"),
+        Action("look_alikes", "Compare those that look like a rejected one…",
+               space.look_alikes.compare, model, "Shift+Del", "compare"),
+        Action("cut_finding", "Cut it in two at this frame", space.repairs.cut, frame,
+               "Shift+X", "arrow-split-vertical"),
         Action("next_in_queue", "Next frame to review", space.next_to_review, model, "Shift+J",
                "skip-next-outline"),
         None,

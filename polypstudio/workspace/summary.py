@@ -1,19 +1,23 @@
 """The findings, poor stretches and review queue of the recording in view, kept up to date."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 from psygnal import Signal
 
 from polypengine.arrays import Mask
-from polypengine.review.findings import Finding, group_findings
+from polypengine.review.appearance import Appearance, resembles, views_of
+from polypengine.review.findings import Finding
 from polypengine.review.poor_frames import Stretch, poor_stretches
 from polypengine.review.queue import Suggestion, rank
+from polypstudio.jobs.appearances import Appearances
 from polypstudio.jobs.worker import Job, Worker
 from polypstudio.log import explain
-from polypstudio.project.progress import review_state
+from polypstudio.project.policy import FramePolicy
+from polypstudio.project.progress import review_state, waiting_findings
+from polypstudio.project.rows import REJECTED, State
 from polypstudio.workspace.interfaces import Timer
 from polypstudio.workspace.state import WorkspaceState
 
@@ -32,6 +36,10 @@ class ReviewLists:
     poor: tuple[Stretch, ...] = ()
     queue: tuple[Suggestion, ...] = ()
     skippable: Mask | None = None
+    same_lesion: Mapping[Finding, str] = field(default_factory=dict)
+    """The lesion that a finding is likely to be another view of."""
+    like_rejected: Mapping[Finding, Sequence[str]] = field(default_factory=dict)
+    """The `uuid` of each rejected finding that a finding looks like, the closest first."""
 
 
 class ReviewSummary:
@@ -46,6 +54,9 @@ class ReviewSummary:
             Timer(state.runner, self._start),
         )
         self._job: Job[ReviewLists] | None = None
+        self._reader = Worker("appearances", self._failed)
+        self._appearances: Appearances | None = None
+        self._reading: Job[bool] | None = None
         self._outdated, self._style = False, state.settings.overlay
         for signal in (state.playback.result_arrived, state.playback.unfamiliar_changed):
             signal.connect(lambda: self._timer.start(_DURING_ANALYSIS_SECONDS))
@@ -64,6 +75,7 @@ class ReviewSummary:
     def shut_down(self) -> None:
         self._timer.stop()
         self._worker.stop()
+        self._reader.stop()
 
     def _work(self) -> Callable[[object], ReviewLists] | None:
         current = self._state.current
@@ -71,13 +83,16 @@ class ReviewSummary:
             return None
         row, policy, times = current.row, current.policy, current.recording.times
         cutoff, unfamiliar = self._state.settings.overlay.cutoff, self._state.unfamiliar
+        appearances = self._appearances.known if self._appearances else {}
+        masked = {key: [*current.overview.frames_of(key)] for key in current.overview.lesions}
 
         def work(_: object) -> ReviewLists:
             stills, detected = bool(row.stills), np.zeros(len(times), np.bool_)
             for stretch in (poor := [] if stills else poor_stretches(summary, times)):
                 detected[stretch.first : stretch.last + 1] = True
-            settled = policy.settled(times, stills=stills)
-            findings = group_findings(summary, times, cutoff, settled, stills=stills)
+            findings = waiting_findings(
+                policy, summary, times, cutoff, stills=stills, appearances=appearances
+            )
             boxes, unknown = (
                 current.project.propagated_boxes(row),
                 unfamiliar.shares() if unfamiliar else None,
@@ -85,7 +100,11 @@ class ReviewSummary:
             spaced = _STILLS_APART_SECONDS * np.arange(len(times)) if stills else times
             queue = rank(summary, spaced, cutoff, review_state(policy, boxes, detected, unknown))
             return ReviewLists(
-                tuple(findings), tuple(poor), tuple(queue), policy.skippable(detected)
+                tuple(findings),
+                tuple(poor),
+                tuple(queue),
+                policy.skippable(detected),
+                *_resemblances(findings, appearances, policy, masked),
             )
 
         return work
@@ -93,8 +112,30 @@ class ReviewSummary:
     def _set(self, lists: ReviewLists) -> None:
         self._outdated, self.lists = False, lists
         self.changed.emit()
+        self._read_appearances()
+
+    def _read_appearances(self) -> None:
+        """They come from the disk, so no list waits for them: it is made again once they have."""
+        if self._appearances is None or self._reading is not None:
+            return
+        read = partial(self._appearances.read, self._style.cutoff, self.lists.findings)
+        self._reading = job = self._reader.submit(lambda job: read(job.report))
+        take = partial(self._take_read, job, self.lists)
+        job.add_done_callback(lambda _: self._state.runner.post(take))
+
+    def _take_read(self, job: Job[bool], read_for: ReviewLists) -> None:
+        if job is self._reading and not job.exception():
+            self._reading = None
+            if job.result():
+                self._timer.start(_AFTER_EDIT_SECONDS)
+            elif self.lists is not read_for:
+                self._read_appearances()
 
     def _reset(self) -> None:
+        current, self._reading = self._state.current, None
+        self._reader.interrupt()
+        in_time = current and current.summary is not None and not current.row.stills
+        self._appearances = Appearances(current.analysed) if current and in_time else None
         self._set(ReviewLists())
         self._outdate()
 
@@ -124,3 +165,28 @@ class ReviewSummary:
 
     def _failed(self, error: Exception) -> None:
         self._state.post_notice(f"The findings could not be listed: {explain(error)}")
+
+
+def _resemblances(
+    findings: Sequence[Finding],
+    appearances: Mapping[int, Appearance],
+    policy: FramePolicy,
+    masked: Mapping[str, Sequence[int]],
+) -> tuple[dict[Finding, str], dict[Finding, list[str]]]:
+    """`ReviewLists.same_lesion` and `like_rejected`. ``masked`` has each lesion's frames."""
+    lesions, rejected, absent = {}, {}, policy.in_states(State.NO_POLYP, State.UNUSABLE)
+    for key, frames in masked.items() if appearances else ():
+        marked = (i for m in policy.marks if m.lesion == key for i in range(m.first, m.last + 1))
+        lesions[key] = views_of(appearances, sorted(i for i in {*frames, *marked} if not absent[i]))
+    for mark in policy.marks if appearances else ():
+        if mark.kind == REJECTED:
+            frames = (mark.first + np.flatnonzero(policy.rejected[mark.frames])).tolist()
+            rejected[mark.uuid] = views_of(appearances, frames)
+    same_lesion: dict[Finding, str] = {}
+    like_rejected: dict[Finding, list[str]] = {}
+    for one in findings if lesions or rejected else ():
+        views = views_of(appearances, range(one.first, one.last + 1))
+        lesion, alike = resembles(views, lesions, rejected)
+        same_lesion |= {one: lesion} if lesion else {}
+        like_rejected |= {one: alike} if alike else {}
+    return same_lesion, like_rejected

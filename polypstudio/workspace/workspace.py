@@ -8,7 +8,9 @@ from polypstudio.settings import SettingsFile
 from polypstudio.workspace.adaptation import Adaptation
 from polypstudio.workspace.analysis import ProjectAnalysis
 from polypstudio.workspace.clicks import Clicks
-from polypstudio.workspace.findings import FindingReview
+from polypstudio.workspace.findings.look_alikes import LookAlikes
+from polypstudio.workspace.findings.repairs import FindingRepairs
+from polypstudio.workspace.findings.review import FindingReview
 from polypstudio.workspace.interfaces import Asker, Runner, Timer
 from polypstudio.workspace.lesions import LesionCommands
 from polypstudio.workspace.marks import MarkCommands
@@ -42,6 +44,8 @@ class Workspace(WorkspaceState):
         self.lesions = LesionCommands(self, self.selection)
         self.summary = ReviewSummary(self)
         self.findings = FindingReview(self, self.selection, self.summary, self.sheets.open_lesion)
+        self.repairs = FindingRepairs(self, self.selection, self.summary, self.findings)
+        self.look_alikes = LookAlikes(self, self.summary, self.findings)
         self.marks = MarkCommands(self, self.selection, self.summary)
         self.analysis = ProjectAnalysis(self)
         self.models = ModelCommands(self)

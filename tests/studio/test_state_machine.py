@@ -205,9 +205,13 @@ class Machine(RuleBasedStateMachine):
 
     def add_passage(self, change):
         before = self.covered(ACCEPTED, SIGHTED)
+        earlier = self.project.marks(self.recording)
         for _, mark in change.row_changes:
             if getattr(mark, "kind", None) in (ACCEPTED, SIGHTED):
+                own = [range(m.first, m.last + 1) for m in earlier if m.lesion == mark.lesion]
                 for frame in self.project.frames(self.recording, range(mark.first, mark.last + 1)):
+                    if any(frame.frame in passage for passage in own):
+                        continue
                     sampled = frame.origin == Origin.APPROVED_ON_SHEET and frame.frame not in before
                     if frame.state == State.NO_POLYP and (
                         sampled or frame.origin == Origin.APPROVED_IN_BULK

@@ -17,6 +17,8 @@ _MOUSE = {
     "Pan with any tool": "Middle button",
     "Take away instead of adding": "Shift, right button or the pen's other end",
     "Select a stretch": "Shift-drag on the timeline",
+    "Move a finding's or a lesion's end": "Drag it on the timeline",
+    "Zoom the timeline to a finding": "Double-click its bar",
 }
 
 

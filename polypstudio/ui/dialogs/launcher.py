@@ -8,6 +8,8 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QInputDialog, QWidget
 from polypstudio.project.database import SUFFIX
 from polypstudio.ui.dialogs.details import DetailsDialog
 from polypstudio.ui.dialogs.lesion_table import LesionTable
+from polypstudio.ui.dialogs.look_alikes import LookAlikeDialog
+from polypstudio.workspace.findings.look_alikes import Comparison
 from polypstudio.workspace.opening import VIDEO_SUFFIXES
 from polypstudio.workspace.outputs import choose_report, write_report
 from polypstudio.workspace.workspace import Workspace
@@ -27,6 +29,7 @@ class Dialogs:
         self._table: LesionTable | None = None
         space.adaptation.ended.connect(self._announce_adaptation)
         space.project_changed.connect(self._hide_in_blind_mode)
+        space.look_alikes.opened.connect(self._compare)
 
     # Files and folders
 
@@ -112,6 +115,9 @@ class Dialogs:
 
         self.adapt_dialog = self.adapt_dialog or AdaptDialog(self._window, self._space)
         self.adapt_dialog.present()
+
+    def _compare(self, comparison: Comparison) -> None:
+        self.show(LookAlikeDialog(self._window, self._space, comparison))
 
     def lesion_table(self) -> None:
         self._table = self._table or LesionTable(self._window, self._space)

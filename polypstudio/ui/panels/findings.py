@@ -8,18 +8,20 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QListWidget,
     QListWidgetItem,
+    QSizePolicy,
     QTabWidget,
+    QToolButton,
     QVBoxLayout,
     QWidget,
 )
 
-from polypstudio.formatting import clock
+from polypstudio.editing.mark_edit import Span
+from polypstudio.formatting import clock, counted
 from polypstudio.project.progress import withdrawal_seconds
 from polypstudio.project.rows import REJECTED, Mark
 from polypstudio.ui.actions import button
 from polypstudio.ui.panels.thumbnails import SIZE, Thumbnails
-from polypstudio.ui.theme import DISABLED, TEXT, aside, label, named
-from polypstudio.workspace.findings import ListedFinding
+from polypstudio.ui.theme import ACCENT, DISABLED, TEXT, aside, label, named
 from polypstudio.workspace.workspace import Workspace
 
 
@@ -31,13 +33,34 @@ def _list(name: str) -> QListWidget:
     return made
 
 
+class _Offer(QToolButton):
+    """A button under the gallery that shows a picture, asks a question, and runs an action."""
+
+    def __init__(self, action: QAction) -> None:
+        super().__init__()
+        self.hide()
+        self.frame: int | None = None
+        """The frame whose picture it shows."""
+        self.setAccessibleName(action.text())
+        self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setIconSize(QSize(*SIZE) * 0.75)
+        self.setStyleSheet(f"QToolButton {{ border-color: {ACCENT}; }}")
+        aside(self).clicked.connect(action.trigger)
+
+    def offer(self, text: str = "", frame: int | None = None) -> None:
+        self.frame = frame
+        self.setText(text)
+        self.setVisible(bool(text))
+
+
 class FindingsPanel(QTabWidget):
     """Two tabs: the findings with their verdicts, and the frames most worth a look."""
 
     def __init__(self, space: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._space, self._thumbnails = space, Thumbnails(space)
-        self._cards: list[ListedFinding] = []
+        self._cards: list[Span] = []
         self.setDocumentMode(True)
         aside(self.tabBar())
         self.gallery, self.queue = _list("Findings"), _list("Frames to review")
@@ -52,11 +75,15 @@ class FindingsPanel(QTabWidget):
                 lambda item: self._space.playback.seek(item.data(Qt.ItemDataRole.UserRole))
             )
         self.note = label(role="muted", wrap=True)
+        self.same_lesion, self.look_alikes = (
+            _Offer(actions[n]) for n in ("same_lesion", "look_alikes")
+        )
+        self._in_view: list[Span] = []
         for view, names, more in (
             (
                 self.gallery,
-                ("next_finding", "loop", "accept", "same_lesion", "reject"),
-                [self.note],
+                ("next_finding", "loop", "accept", "same_lesion", "reject", "cut_finding"),
+                [self.same_lesion, self.look_alikes, self.note],
             ),
             (self.queue, ("next_in_queue",), []),
         ):
@@ -71,8 +98,14 @@ class FindingsPanel(QTabWidget):
             for widget in (view, *more):
                 layout.addWidget(widget)
             self.addTab(page, "Findings" if view is self.gallery else "To review")
-        for changed in (space.summary.changed, space.findings.chosen_changed, space.changed):
+        for changed in (
+            space.summary.changed,
+            space.findings.chosen_changed,
+            space.changed,
+            space.selection.lesion_changed,
+        ):
             changed.connect(self._refresh)
+        space.playback.frame_changed.connect(self._follow_frame)
         self._thumbnails.ready.connect(self._show_pictures)
 
     def _choose(self) -> None:
@@ -98,8 +131,7 @@ class FindingsPanel(QTabWidget):
                     item.setSelected(card in chosen)
                     if chosen == [card]:
                         self.gallery.scrollToItem(item)
-        self._thumbnails.want(card.best for card in cards)
-        self._show_pictures()
+        self._show_offers()
         waiting = sum(not isinstance(card, Mark) for card in cards)
         self.setTabText(0, f"Findings ({waiting})" if waiting else "Findings")
         self.queue.clear()
@@ -124,11 +156,44 @@ class FindingsPanel(QTabWidget):
         self.note.setText(note)
         self.note.setVisible(bool(note))
 
+    def _follow_frame(self) -> None:
+        """The suggestion is for the finding that Shift+Y would accept."""
+        if (
+            self._space.summary.lists.same_lesion
+            and self._space.findings.in_view() != self._in_view
+        ):
+            self._show_offers()
+
+    def _show_offers(self) -> None:
+        space, findings = self._space, self._space.findings
+        self._in_view = findings.in_view()
+        if len(self._in_view) == 1 and (lesion := findings.suggested_lesion(self._in_view[0])):
+            best = next((m.best for m in findings.passages() if m.lesion == lesion.uuid), None)
+            self.same_lesion.offer(f"Another view of\n{lesion.name}?\nYes: Shift+Y", best)
+        else:
+            self.same_lesion.offer()
+        if group := space.look_alikes.group():
+            count = counted(len(group[1]), "finding")
+            self.look_alikes.offer(
+                f"{count} like this\nrejected one.\nCompare: Shift+Del", group[0].best
+            )
+        else:
+            self.look_alikes.offer()
+        offered = (one.frame for one in (self.same_lesion, self.look_alikes))
+        self._thumbnails.want(
+            [*(c.best for c in self._cards), *(f for f in offered if f is not None)]
+        )
+        self._show_pictures()
+
     def _show_pictures(self) -> None:
+        for offer in (self.same_lesion, self.look_alikes):
+            offer.setIcon(
+                self._thumbnails.icons.get(-1 if offer.frame is None else offer.frame, QIcon())
+            )
         for place, card in enumerate(self._cards):
             self.gallery.item(place).setIcon(self._thumbnails.icons.get(card.best, QIcon()))
 
-    def _describe(self, card: ListedFinding) -> str:
+    def _describe(self, card: Span) -> str:
         current = self._space.require_recording()
         start, end = current.recording.times[[card.first, card.last]]
         if isinstance(card, Mark):
@@ -139,4 +204,8 @@ class FindingsPanel(QTabWidget):
             )
         else:
             verdict = f"confidence {card.confidence:.0%}"
+            if lesion := self._space.findings.suggested_lesion(card):
+                verdict += f"\n{lesion.name} again?"
+            elif card in self._space.summary.lists.like_rejected:
+                verdict += "\nlike a rejected one"
         return f"{clock(start)}\n{end - start:.1f} s\n{verdict}"

@@ -1,4 +1,4 @@
-"""The timeline: polyp score, how far analysis got, lesion bars and frame states."""
+"""The timeline: polyp score, how far analysis got, findings, lesions and frame states."""
 
 import math
 from typing import Any
@@ -6,19 +6,27 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from PySide6.QtCore import QRectF, Qt, QTimer
-from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
-from PySide6.QtWidgets import QGraphicsItem, QVBoxLayout, QWidget
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QTimer
+from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QWheelEvent
+from PySide6.QtWidgets import QGraphicsItem, QToolTip, QVBoxLayout, QWidget
 
 from polypengine.inference.prediction import analysed_stage
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR
 from polypengine.review.queue import unfamiliarity
 from polypstudio.formatting import clock
 from polypstudio.project.rows import LANDMARKS, STATE_CODES, State
+from polypstudio.ui.panels.timeline_bars import (
+    FINDINGS_ROW,
+    LESION_LANES,
+    LESIONS_ROW,
+    Hit,
+    Row,
+    SpanBars,
+)
 from polypstudio.ui.theme import ACCENT, BASE, LINE, MUTED, STATE_COLOURS, TEXT, WARNING
 from polypstudio.workspace.workspace import Workspace
 
-_LESION_ROWS = 3
+_REVIEW_ROW = Row(-1.04, 0.22)
 _BY_IMPORTANCE = [
     State.UNREVIEWED,
     State.NO_POLYP,
@@ -36,26 +44,34 @@ def _rgba(*colours: str) -> NDArray[np.uint8]:
 
 
 class Timeline(QWidget):
-    """The timeline. Drag to scrub, Shift-drag or right-drag to select, and scroll to zoom."""
+    """The timeline. Drag to scrub, Shift-drag or right-drag to select, and scroll to zoom.
+
+    The ends of the bars for findings and lesions can be dragged.
+    """
 
     def __init__(self, space: Workspace) -> None:
         super().__init__()
         self.setAccessibleName("Timeline")
-        self.setFixedHeight(104)
+        self.setFixedHeight(120)
+        self.setMouseTracking(True)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         self._space, self._playback, self._selection = space, space.playback, space.selection
         self._span = 0.0, 1.0
         self._anchor: int | None = None
+        self._grabbed_at: float | None = None
+        """Where the pointer took hold of an end, in frames, until its button is let go."""
+        self._bars = SpanBars(space)
 
         self._plot = pg.PlotWidget(background=BASE, enableMenu=False)
         self._plot.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self._plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._plot.hideButtons()
-        self._plot.setYRange(-0.72, 1.08, padding=0)
+        self._plot.setYRange(-1.08, 1.08, padding=0)
         for name in ("left", "bottom"):
             self._plot.getAxis(name).setPen(LINE)
             self._plot.getAxis(name).setTextPen(MUTED)
-        labels = [(0.62, "Polyp score"), (-0.2, "Lesions"), (-0.56, "Review")]
+        labels = [(0.62, "Polyp score"), (FINDINGS_ROW.middle, "Findings")]
+        labels += [(LESIONS_ROW.middle, "Lesions"), (_REVIEW_ROW.middle, "Review")]
         self._plot.getAxis("left").setTicks([labels])
         self._plot.getAxis("left").setStyle(tickLength=0, tickTextOffset=6)
         self._plot.getAxis("left").setWidth(
@@ -83,6 +99,7 @@ class Timeline(QWidget):
             self.curve,
             self._analysed,
             self._lesions,
+            *self._bars.items,
             self.states,
             self.poor,
             self.unfamiliar,
@@ -102,10 +119,13 @@ class Timeline(QWidget):
             self._playback.unfamiliar_changed,
             space.summary.changed,
             space.changed,
+            space.findings.chosen_changed,
             space.settings.overlay_changed,
         ):
             signal.connect(self._redraw_soon)
         self._plot.getViewBox().sigResized.connect(self._redraw_soon)
+        space.repairs.drag_changed.connect(self._show_drag)
+        space.summary.changed.connect(self._show_bars)
         space.project_changed.connect(self.redraw)
         space.recording_changed.connect(self._show_all)
         self._playback.frame_changed.connect(self._move_playhead)
@@ -113,12 +133,10 @@ class Timeline(QWidget):
         self._show_stretch()
 
     def frame_at(self, x: float) -> int:
-        box: QRectF = self._plot.getViewBox().sceneBoundingRect()
-        return math.floor(
-            self._span[0] + (x - box.left()) / box.width() * (self._span[1] - self._span[0])
-        )
+        return math.floor(self._place(QPointF(x, 0)).x())
 
     def redraw(self) -> None:
+        self._show_bars()
         current, unfamiliar = self._space.current, self._space.unfamiliar
         summary = current.summary if current else None
         for item in (self.curve, self._analysed, self._cutoff):
@@ -167,7 +185,7 @@ class Timeline(QWidget):
 
         ranks = np.array([_BY_IMPORTANCE.index(state) for state in STATE_CODES], np.uint8)
         colours = _rgba(*(STATE_COLOURS[state] for state in _BY_IMPORTANCE))
-        place(self.states, colours[pooled(ranks[policy.states], np.maximum)][None], -0.68, 0.22)
+        place(self.states, colours[pooled(ranks[policy.states], np.maximum)][None], *_REVIEW_ROW)
 
         poor = np.zeros(current.row.frame_count, np.uint8)
         for stretch in self._space.summary.lists.poor:
@@ -176,7 +194,7 @@ class Timeline(QWidget):
         shades = np.array([(0, 0, 0, 0), (150, 150, 150, 70), (90, 90, 90, 190)], np.uint8)
         place(self.poor, shades[pooled(poor, np.maximum)][None], 0, 1.08)
 
-        bars = np.zeros((_LESION_ROWS, columns, 4), np.uint8)
+        bars = np.zeros((LESION_LANES, columns, 4), np.uint8)
         for lesion in overview.lesions.values():
             marked = [
                 np.arange(m.first, m.last + 1) for m in policy.marks if m.lesion == lesion.uuid
@@ -188,8 +206,31 @@ class Timeline(QWidget):
             seen = (
                 np.searchsorted(edges, frames[(frames >= 0) & (frames < stop - first)], "right") - 1
             )
-            bars[-1 - (lesion.number - 1) % _LESION_ROWS, seen] = (*lesion.rgb, 255)
-        place(self._lesions, bars, -0.41, 0.28)
+            bars[-1 - (lesion.number - 1) % LESION_LANES, seen] = (*lesion.rgb, 255)
+        place(self._lesions, bars, *LESIONS_ROW)
+
+    def _place(self, position: QPointF) -> QPointF:
+        """From the widget's pixels to frames, and to the units of the rows."""
+        box: QRectF = self._plot.getViewBox().sceneBoundingRect()
+        frame = self._span[0] + (position.x() - box.left()) * self._frames_a_pixel
+        return QPointF(frame, self._plot.getViewBox().mapSceneToView(position).y())
+
+    @property
+    def _frames_a_pixel(self) -> float:
+        width: float = self._plot.getViewBox().sceneBoundingRect().width()
+        return (self._span[1] - self._span[0]) / max(width, 1)
+
+    def _hit(self, position: QPointF) -> Hit | None:
+        return self._bars.at(self._place(position), self._frames_a_pixel)
+
+    def _show_bars(self) -> None:
+        if self._space.repairs.held is None:  # a finding may grow while its end is held
+            self._bars.refresh()
+        self._bars.draw(self._frames_a_pixel)
+
+    def _show_drag(self) -> None:
+        self._bars.draw(self._frames_a_pixel)
+        self._playhead.setPos(self._playback.index + 0.5)
 
     def _redraw_soon(self) -> None:
         if not self._soon.isActive():
@@ -235,9 +276,56 @@ class Timeline(QWidget):
         shift = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
         selecting = shift or event.button() == Qt.MouseButton.RightButton
         self._anchor = self.frame_at(event.position().x()) if selecting else None
+        hit = None if selecting or self._space.busy else self._hit(event.position())
+        repairs, self._grabbed_at = self._space.repairs, None
+        if (
+            hit
+            and hit.is_first is not None
+            and (end := repairs.end(hit.span, is_first=hit.is_first))
+        ):
+            self._grabbed_at = self._place(event.position()).x()
+            repairs.grab(end)
+            return
         self.mouseMoveEvent(event)
+        if hit:  # a narrow bar is hard to hit, so a click beside it counts
+            self._playback.seek(min(max(self._playback.index, hit.span.first), hit.span.last))
+            self._space.findings.choose_at(self._playback.index)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self._grabbed_at = None
+        self._space.repairs.release()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        """Zoom to the bar under the pointer, or else out to the whole recording."""
+        if hit := self._hit(event.position()):
+            length = max(20, 2 * (hit.span.last + 1 - hit.span.first))
+            self._set_span((hit.span.first + hit.span.last + 1 - length) / 2, length)
+        else:
+            self._show_all()
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            text = ""
+            if hit := self._hit(QPointF(event.pos())):
+                text = self._space.repairs.name(hit.span) + ". "
+                text += "Drag an end to move it" if hit.has_grips else "Double-click to zoom in"
+            QToolTip.showText(event.globalPos(), text, self)
+            return True
+        return super().event(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if not event.buttons():
+            hit, shapes = self._hit(event.position()), Qt.CursorShape
+            on_bar = shapes.PointingHandCursor if hit else shapes.ArrowCursor
+            self.setCursor(shapes.SizeHorCursor if hit and hit.is_first is not None else on_bar)
+            return
+        if self._grabbed_at is not None:
+            if end := self._space.repairs.held:
+                frame = end.frame + round(self._place(event.position()).x() - self._grabbed_at)
+                first, stop = self._span
+                # Beyond the frames in view, the timeline would scroll away under the pointer.
+                self._space.repairs.drag(min(max(frame, round(first)), round(stop) - 1))
+            return
         index = self.frame_at(event.position().x())
         if self._anchor is not None:
             self._selection.set_stretch(self._anchor, index)

@@ -82,6 +82,6 @@ class Transport(QWidget):
         text = (
             ""
             if stretch is None
-            else f"Enter, N and U act on frames {stretch[0]:,}–{stretch[-1]:,}. Esc clears"
+            else f"Enter, N, U and Del act on frames {stretch[0]:,}–{stretch[-1]:,}. Esc clears"
         )
         self._stretch.setText(text)

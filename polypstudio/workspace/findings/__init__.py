@@ -1,0 +1,1 @@
+"""Judging findings, repairing them, and comparing them by how they look."""
