@@ -4,6 +4,7 @@ import getpass
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from polypengine.masks.packing import PackedMask
 from polypengine.media.recording import Recording
@@ -22,6 +23,7 @@ from polypstudio.project.rows import (
 from polypstudio.project.store import Project
 
 
+@cache
 def login_name() -> str:
     """The reviewer, until the user gives a name."""
     try:

@@ -151,8 +151,8 @@ class Script:
     def look(self):
         """Wait for the sheet's page, and see it."""
         self.until(lambda: self.sheet.is_complete)
-        self.sheet.note_shown(self.sheet.page.frames)
-        return self.sheet.tiles()
+        self.sheet.note_shown(tiles := self.sheet.tiles())
+        return tiles
 
     def approve_page(self):
         page = self.sheet.page

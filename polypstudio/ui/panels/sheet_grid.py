@@ -46,23 +46,37 @@ class SheetGrid(QWidget):
         font.setPointSizeF(font.pointSizeF() * 0.9)
         self.setFont(font)
         self._sheet: Sheet | None = None
-        self._count, self._side, self.columns = 0, 1, 1
+        self._tiles: list[Tile] = []
+        self._highlighted, self._side, self.columns = 0, 1, 1
+        self._caption_height = self.fontMetrics().height() + 4
 
     def show_sheet(self, sheet: Sheet | None) -> None:
-        self._sheet = sheet
-        self._arrange()
-        self.update()
+        """Only the cells that have changed are drawn again."""
+        before, was_highlighted, is_new = self._tiles, self._highlighted, sheet is not self._sheet
+        self._sheet, self._tiles = sheet, sheet.tiles() if sheet else []
+        self._highlighted = sheet.place if sheet else 0
+        if is_new or len(before) != len(self._tiles):
+            self._arrange()
+            self.update()
+            return
+        moved = {was_highlighted} ^ {self._highlighted}
+        for place, (old, new) in enumerate(zip(before, self._tiles, strict=True)):
+            same = old.picture is new.picture and old._replace(picture=None) == new._replace(
+                picture=None
+            )
+            if place in moved or not same:
+                self.update(self._with_border(place))
 
     def cell_rect(self, place: int) -> QRect:
         """The picture's square. Its caption lies below."""
         row, column = divmod(place, self.columns)
-        across, down = self._side + _GAP, self._side + self._caption_height() + _GAP
+        across, down = self._side + _GAP, self._side + self._caption_height + _GAP
         left = (self.width() - self.columns * across + _GAP) // 2
-        top = (self.height() - math.ceil(self._count / self.columns) * down + _GAP) // 2
+        top = (self.height() - math.ceil(len(self._tiles) / self.columns) * down + _GAP) // 2
         return QRect(left + column * across, top + row * down, self._side, self._side)
 
     def strike_rect(self, place: int) -> QRect:
-        height = self._caption_height()
+        height = self._caption_height
         corner = self.cell_rect(place).bottomRight() + QPoint(1 - height, 1)
         return QRect(corner, QSize(height, height))
 
@@ -71,8 +85,8 @@ class SheetGrid(QWidget):
 
     def event(self, event: QEvent) -> bool:
         """A note that does not fit under its cell can be read in a tooltip."""
-        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent) and self._sheet:
-            for place, tile in enumerate(self._sheet.tiles()):
+        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
+            for place, tile in enumerate(self._tiles):
                 if tile.note and (area := self._with_caption(place)).contains(event.pos()):
                     QToolTip.showText(event.globalPos(), tooltip(tile.note), self, area)
             return True
@@ -80,7 +94,7 @@ class SheetGrid(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         point, right = event.position().toPoint(), event.button() == Qt.MouseButton.RightButton
-        for place in range(self._count):
+        for place in range(len(self._tiles)):
             if self._with_caption(place).contains(point):
                 strikes = right or self.strike_rect(place).contains(point)
                 (self.struck if strikes else self.clicked).emit(place)
@@ -89,28 +103,28 @@ class SheetGrid(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(BACKDROP))
-            if (sheet := self._sheet) is None:
-                return
-            tiles = sheet.tiles()
-            for place, tile in enumerate(tiles):
-                self._paint_tile(painter, place, tile, highlighted=place == sheet.place)
-        sheet.note_shown(tile.frame for tile in tiles)
+            painted = []
+            for place, tile in enumerate(self._tiles):
+                if event.region().intersects(self._with_border(place)):
+                    self._paint_tile(painter, place, tile, highlighted=place == self._highlighted)
+                    painted.append(tile)
+        if self._sheet is not None:
+            self._sheet.note_shown(painted)
 
-    def _caption_height(self) -> int:
-        return self.fontMetrics().height() + 4
+    def _with_border(self, place: int) -> QRect:
+        return self._with_caption(place).adjusted(-4, -4, 4, 4)
 
     def _with_caption(self, place: int) -> QRect:
-        return self.cell_rect(place).adjusted(0, 0, 0, self._caption_height())
+        return self.cell_rect(place).adjusted(0, 0, 0, self._caption_height)
 
     def _arrange(self) -> None:
         """Choose the number of columns that gives the largest cells."""
         if self._sheet is None:
-            self._count = 0
             return
-        count = self._count = max(1, len(self._sheet.page.frames))
+        count = max(1, len(self._tiles))
 
         def side(columns: int) -> int:
-            down = (self.height() - _GAP) // math.ceil(count / columns) - self._caption_height()
+            down = (self.height() - _GAP) // math.ceil(count / columns) - self._caption_height
             return min((self.width() - _GAP) // columns, down) - _GAP
 
         self.columns = max(range(1, count + 1), key=side)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
+from polypengine.arrays import Picture
 from polypstudio.editing.sheet import ShownMasks
 from polypstudio.jobs.sheet_cells import Cell, CellPainter, CellStyle
 from polypstudio.jobs.worker import Job, Worker
@@ -55,14 +56,12 @@ class PageCells:
     def is_current(self, index: int) -> bool:
         return index in self.cells and index not in self._waiting
 
-    def note_shown(self, indices: Iterable[int]) -> None:
-        """Called by whatever has put these cells on the screen."""
-        for index in indices:
-            cell = self.cells.get(index)
-            if cell is None or not cell.style.outlines:
-                continue
-            if index not in self._seen or self._seen[index][0] != cell.masks:
-                self._seen[index] = cell.masks, time.monotonic()
+    def note_shown(self, index: int, picture: Picture | None) -> None:
+        cell = self.cells.get(index)
+        if cell is None or cell.picture is not picture or not cell.style.outlines:
+            return
+        if index not in self._seen or self._seen[index][0] != cell.masks:
+            self._seen[index] = cell.masks, time.monotonic()
 
     def forget_shown(self) -> None:
         self._seen.clear()

@@ -82,8 +82,10 @@ class Sheet:
         """Whether every cell shows what approving would store."""
         return all(self._cells.is_current(i) and not self._awaits(i) for i in self.page.frames)
 
-    def note_shown(self, frames: Iterable[int]) -> None:
-        self._cells.note_shown(frames)
+    def note_shown(self, tiles: Iterable[Tile]) -> None:
+        """Called by whatever has put these tiles on the screen."""
+        for tile in tiles:
+            self._cells.note_shown(tile.frame, tile.picture)
 
     def set_cell_side(self, pixels: int) -> None:
         if pixels != self._side:
