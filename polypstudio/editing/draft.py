@@ -34,7 +34,7 @@ class Draft:
     def __init__(self, context: EditContext, index: int, proposal: Proposal | None) -> None:
         self.index = index
         self.size = context.recording.frame_size(index)
-        self._desk, self._identities = context, Identities(context)
+        self._context, self._identities = context, Identities(context)
         self._stored = context.visible_frame(index)
         self._begun_from = [self._stored]
         self._target: str | None = None
@@ -118,7 +118,7 @@ class Draft:
     def reassign_island(self, point: Point) -> None:
         """Give the piece under the point to the selected lesion, or else to a new one."""
         if island := self.remove_island(point):
-            lesion = self._desk.selected or self._identities.make()
+            lesion = self._context.selected or self._identities.make()
             self._add_to(lesion, island)
             if self._stored is None:
                 self._from_model.add(lesion)
@@ -127,7 +127,7 @@ class Draft:
         """Take what the frame before shows. False if it has nothing to copy."""
         if self.index == 0:
             return False
-        source = Draft(self._desk, self.index - 1, proposal)
+        source = Draft(self._context, self.index - 1, proposal)
         masks: Mapping[str, Mask] = {lesion: source.masks[lesion] for lesion in source._chosen()}
         if not masks or source.size != self.size:
             return False
@@ -146,7 +146,7 @@ class Draft:
 
     def change(self, tool: str) -> Change:
         """The edit so far. It is empty if no pixel differs."""
-        context, index = self._desk, self.index
+        context, index = self._context, self.index
         masks = {lesion: mask for lesion, mask in self.masks.items() if mask.any()}
         same = {
             k
@@ -194,7 +194,7 @@ class Draft:
         )
 
     def _chosen(self) -> list[str]:
-        return [lesion for lesion in self.masks if self._desk.selected in (None, lesion)]
+        return [lesion for lesion in self.masks if self._context.selected in (None, lesion)]
 
     def _whole(self, mask: Mask) -> Patch:
         return Patch(Box(0, 0, *self.size), mask)

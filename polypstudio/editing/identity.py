@@ -17,7 +17,7 @@ class Identities:
     """Chooses lesions during one change, and remembers what it made that is not yet stored."""
 
     def __init__(self, context: EditContext) -> None:
-        self._desk = context
+        self._context = context
         self.made: list[Lesion] = []
         self._marks = [mark for mark in context.visible_marks() if mark.lesion]
         self._unsaved: tuple[int, Mapping[str, Mask]] | None = None
@@ -28,7 +28,7 @@ class Identities:
             self._unsaved = index, masks
 
     def make(self) -> str:
-        self.made.append(new_lesion(self._desk.project, self._desk.row.uuid, len(self.made)))
+        self.made.append(new_lesion(self._context.project, self._context.row.uuid, len(self.made)))
         return self.made[-1].uuid
 
     def share_out(self, index: int, proposal: Mask) -> dict[str, Mask]:
@@ -43,7 +43,7 @@ class Identities:
             if lesion is None:
                 lesion = usual = (
                     usual
-                    or self._desk.selected
+                    or self._context.selected
                     or self._marked(index)
                     or nearest(piece, neighbours)
                     or self.make()
@@ -54,7 +54,7 @@ class Identities:
     def for_drawing(self, index: int, patch: Patch, present: Mapping[str, Mask]) -> str:
         """The selected lesion; else one in this frame or close in time; else a new one."""
         return (
-            self._desk.selected
+            self._context.selected
             or nearest(patch, present)
             or self._marked(index)
             or nearest(patch, self._neighbours(index)[1])
@@ -66,7 +66,7 @@ class Identities:
 
     def _neighbours(self, index: int) -> tuple[float, Mapping[str, Mask]]:
         """The seconds to the closest frame with masks, and those masks, if close enough."""
-        context, times = self._desk, self._desk.recording.times
+        context, times = self._context, self._context.recording.times
         if context.row.stills:
             return np.inf, {}
         frames = [self._unsaved[0]] if self._unsaved else []

@@ -50,7 +50,7 @@ class Thumbnails:
             for frame in frames:
                 job.report()
                 try:
-                    picture = thumbnail(analysed, reader, frame, 2 * SIZE[1], outlined=True)
+                    picture = thumbnail(analysed, reader, frame, 2 * SIZE[1])
                 except InputError:
                     continue  # the player says why, when that frame is shown
                 self._space.runner.post(partial(self._keep, analysed, frame, picture))

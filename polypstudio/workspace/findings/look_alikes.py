@@ -88,7 +88,7 @@ class LookAlikes:
                     detected = (one.first + np.flatnonzero(scores > cutoff)).tolist() or [one.best]
                     thirds = np.array_split(detected, min(_PICTURES_EACH, len(detected)))
                     pictures[one] = [
-                        thumbnail(analysed, reader, int(index), _PICTURE_HEIGHT, outlined=True)
+                        thumbnail(analysed, reader, int(index), _PICTURE_HEIGHT)
                         for index in (one.best if one.best in t else t[len(t) // 2] for t in thirds)
                     ]
             return pictures
