@@ -187,6 +187,12 @@ def _resemblances(
     for one in findings if lesions or rejected else ():
         views = views_of(appearances, range(one.first, one.last + 1))
         lesion, alike = resembles(views, lesions, rejected)
+        # The user has told these two apart, by rejecting one part and leaving the other.
+        beside = (
+            m for end in (one.first - 1, one.last + 1) for m in policy.marks_at(end, REJECTED)
+        )
+        told_apart = {mark.uuid for mark in beside} if alike else set()
+        alike = [key for key in alike if key not in told_apart]
         same_lesion |= {one: lesion} if lesion else {}
         like_rejected |= {one: alike} if alike else {}
     return same_lesion, like_rejected

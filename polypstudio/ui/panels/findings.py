@@ -1,5 +1,6 @@
 """The gallery of findings, and the queue of frames to review."""
 
+import textwrap
 from collections.abc import Mapping
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
@@ -50,7 +51,7 @@ class _Offer(QToolButton):
 
     def offer(self, text: str = "", frame: int | None = None) -> None:
         self.frame = frame
-        self.setText(text)
+        self.setText(textwrap.indent(text, " "))  # Qt leaves no gap after the picture
         self.setVisible(bool(text))
 
 

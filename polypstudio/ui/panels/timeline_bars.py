@@ -55,6 +55,7 @@ class SpanBars:
         self._space = space
         self._bars: list[_Bar] = []
         self._chosen: list[Span] = []
+        self._drawn: object = None
         self.items = [pg.BarGraphItem(x0=[], x1=[], y0=[], height=[]) for _ in range(2)]
 
     def refresh(self) -> None:
@@ -90,6 +91,9 @@ class SpanBars:
                 shade = QColor(TEXT if row == FINDINGS_ROW else colour)
                 for left in (frames.start, frames.stop - grip):
                     grips.append((left, left + grip, *row, shade, QColor(BASE)))
+        if self._drawn == (bars, grips):
+            return
+        self._drawn = bars, grips
         for item, boxes in zip(self.items, (bars, grips), strict=True):
             item.setVisible(bool(boxes))
             if boxes:

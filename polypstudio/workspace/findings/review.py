@@ -105,7 +105,8 @@ class FindingReview:
         candidates = [one for one in waiting if one.first > after]
         if judged and not recording.stills:
             start = times[judged[0].first]
-            candidates[:0] = [one for one in waiting if 0 < start - times[one.last] <= GAP_SECONDS]
+            earlier = [one for one in waiting if 0 < start - times[one.last] <= GAP_SECONDS]
+            candidates = earlier[-1:] or candidates
         if judged and lesion_of(judged[0]) == self._selection.lesion:
             self._selection.select(None)  # its sheet selected it, and it must not claim the next
         self._present((candidates or waiting)[0])

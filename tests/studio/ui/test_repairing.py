@@ -102,7 +102,7 @@ def test_a_button_says_yes_to_a_suggested_lesion(showing):
 def test_look_alikes_are_shown_together_and_the_button_says_what_it_will_do(showing):
     user = showing(*(("stool", first, first + 17) for first in (0, 60, 120, 180)))
     user.press("J", "Del")
-    assert user.window.findings.look_alikes.text().startswith("3 findings like")
+    assert user.window.findings.look_alikes.text().strip().startswith("3 findings like")
     user.press("Shift+Del")
     dialog = QApplication.activeModalWidget()
     user.until(dialog.isActiveWindow)

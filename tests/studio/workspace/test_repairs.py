@@ -248,6 +248,15 @@ def test_look_alikes_stay_listed_and_only_those_shown_and_ticked_are_rejected(sh
     assert [kind for kind, *_ in settled(script)].count("rejected") == 1
 
 
+def test_the_parts_beside_a_rejected_one_come_next_and_are_not_grouped_with_it(showing):
+    script = showing(("polyp", 20, 99), ("polyp", 150, 180))
+    for index in (50, 60, 80):
+        cut(script, index)
+    judge(script, "reject", 70)
+    assert [one.first for one in script.space.findings.chosen()] == [50]
+    assert [one.first for one in script.space.look_alikes.group()[1]] == [20, 150]
+
+
 def test_random_repairs_keep_waiting_findings_apart_and_checked_frames_whole_and_undo(outlined):
     rng, space, start = np.random.default_rng(1), outlined.space, dump(outlined.project)
     checked, steps = (outlined.frame(90), outlined.mask(90)), space.opened.history
