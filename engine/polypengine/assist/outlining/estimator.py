@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from polypengine.arrays import Floats
+from polypengine.assist.outlining.evidence import Evidence, weigh
 from polypengine.assist.outlining.inputs import FrameInputs, View
 from polypengine.assist.outlining.memory import SURE_LOGIT, Example, LesionMemory, Recall
 from polypengine.assist.outlining.request import OutlineRequest
@@ -19,16 +20,11 @@ TRACKED_FRAMES = 128
 _BLOCK_FRAMES = 16
 _LEAD_IN_FRAMES = 6
 """Far from checked frames, a block of frames shares tracks that begin this far outside it."""
+_OWN_FRAME_WEIGHT = 2.2
+"""The model repeats its errors from frame to frame, so a track is less sure than it reckons."""
+_FINAL_SHIFT = 0.8
 _KEPT_EVIDENCE = 2 * TRACKED_FRAMES + 64
 _KEPT_BELIEFS = 4 * TRACKED_FRAMES + 64
-
-
-class Evidence(NamedTuple):
-    """What one frame shows, without the frames round it."""
-
-    view: View
-    recall: Recall | None
-    belief: Belief
 
 
 class Estimate(NamedTuple):
@@ -67,7 +63,8 @@ class Estimator:
         evidence = self._frame_evidence(index)
         if evidence is None:
             return None
-        logits = tracked.combined(evidence.belief).logits
+        own = Belief(evidence.belief.logits, evidence.belief.variance / _OWN_FRAME_WEIGHT)
+        logits = tracked.combined(own).logits + np.float32(_FINAL_SHIFT)
         logits = np.where(evidence.view.inside, logits, np.float32(-SURE_LOGIT))
         logits = self._without_other_lesions(index, evidence.view, logits)
         presence = evidence.view.prediction.presence + 2
@@ -88,17 +85,9 @@ class Estimator:
     def _frame_evidence(self, index: int) -> Evidence | None:
         if index not in self._evidence:
             view = self._inputs.view(index)
-            self._evidence[index] = self._weighed(index, view) if view else None
+            votes = self._sam_votes(index) if view else []
+            self._evidence[index] = weigh(view, self.memory, votes) if view else None
         return self._evidence[index]
-
-    def _weighed(self, index: int, view: View) -> Evidence:
-        logits, recall = view.logits().clip(-SURE_LOGIT, SURE_LOGIT), None
-        if self.memory:
-            recall = self.memory.recall(view)
-            logits = logits + 1.3 * recall.correction
-        if votes := self._sam_votes(index):
-            logits = 0.5 * logits + 0.5 * np.mean(votes, axis=0).clip(-SURE_LOGIT, SURE_LOGIT)
-        return Evidence(view, recall, Belief(logits, np.ones_like(logits)))
 
     def _sam_votes(self, index: int) -> list[Floats]:
         if self._sam is None:

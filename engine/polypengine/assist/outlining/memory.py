@@ -13,11 +13,12 @@ from polypengine.inference.tokens import unit_length
 # These were chosen on degraded copies of training clips.
 SURE_LOGIT = 4.0
 """A checked mask counts as this logit, and the model's logits are clamped to it."""
-_SHARPNESS = 6.0
+_SHARPNESS = 4.0
 """The kernel is exp(this × (cosine similarity − 1))."""
 _SHARPNESS_WITHOUT_LESION = 14.0
 """False alarms look like polyps to the encoder, so on their own they must teach more narrowly."""
 _RIDGE = 0.3
+_USUAL_DICE = 0.7
 _PATCHES_A_FRAME = 160
 _MOST_CENTRES = 640
 """With more examples than this, only some of them get a weight of their own."""
@@ -59,8 +60,8 @@ class LesionMemory:
         scores = [
             overlap(one.view.logits() > 0, one.shares > 0.5) for one in examples if one.shares.any()
         ]
-        self.model_dice = float(np.mean(scores)) if scores else None
-        """How well the model outlined the lesion in the checked frames that show it."""
+        self.trust = sum(score - _USUAL_DICE for score in scores) / (len(scores) + 0.5)
+        """How much better than usual the model's Dice was on the checked masks."""
 
     def recall(self, view: View) -> Recall:
         values = self._kernel(unit_length(view.tokens() - self._mean)) @ self._weights

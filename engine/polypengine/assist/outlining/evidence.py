@@ -1,0 +1,48 @@
+"""What a frame shows of a lesion on its own: the model's logits, corrected by the memory."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from polypengine.arrays import Floats
+from polypengine.assist.outlining.inputs import View
+from polypengine.assist.outlining.memory import SURE_LOGIT, LesionMemory, Recall
+from polypengine.assist.outlining.tracking import Belief
+
+# These were fitted on degraded copies of training clips.
+_MODEL_WEIGHT = 1.36
+_MODEL_WEIGHT_PER_TRUST = -1.0
+"""A model that did badly is believed less, by its variance, and so needs no smaller logits."""
+_PER_PRESENCE = -0.24
+"""The model draws too small a mask where it doubts that there is a polyp."""
+_RECALL_WEIGHTS = Recall(correction=1.15, lesion=4.4, background=-1.6)  # type: ignore[arg-type]
+_LOG_VARIANCE_PER_TRUST = -2.75
+_LOG_VARIANCE_IF_ABSENT = 1.7
+_LOG_VARIANCE_ON_LESION = 0.35
+_SAM_SHARE = 0.4
+
+
+class Evidence(NamedTuple):
+    """What one frame shows, without the frames round it."""
+
+    view: View
+    recall: Recall | None
+    belief: Belief
+
+
+def weigh(view: View, memory: LesionMemory | None, sam_votes: Sequence[Floats] = ()) -> Evidence:
+    """``sam_votes`` are logits (C, C) from SAM's tracker."""
+    presence, trust = view.prediction.presence, memory.trust if memory else 0.0
+    logits = view.logits().clip(-SURE_LOGIT, SURE_LOGIT)
+    logits *= _MODEL_WEIGHT + _MODEL_WEIGHT_PER_TRUST * trust
+    logits += _PER_PRESENCE * min(max(presence, -SURE_LOGIT), SURE_LOGIT) - 0.1
+    recall = memory.recall(view) if memory else None
+    for weight, values in zip(_RECALL_WEIGHTS, recall or (), strict=False):
+        logits += weight * values
+    if sam_votes:
+        logits += _SAM_SHARE * (np.mean(sam_votes, axis=0) - logits)
+    level = _LOG_VARIANCE_PER_TRUST * trust + _LOG_VARIANCE_IF_ABSENT / (1 + math.exp(presence))
+    variance = np.exp(level + _LOG_VARIANCE_ON_LESION / (1 + np.exp(-logits.clip(-20, 20))))
+    return Evidence(view, recall, Belief(logits, variance))
