@@ -1,6 +1,6 @@
 """Score a model on labelled sets."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,18 @@ def configure(parser: ArgumentParser) -> None:
     sam.add_argument("--sam", type=Path, metavar="DIR", help="default: the downloaded one, if any")
     sam.add_argument("--no-sam", action="store_true")
     parser.add_argument(
+        "--sam-tracker",
+        action="store_true",
+        help="let SAM's tracker vote in propagation on a CPU too, as it does on a GPU",
+    )
+    parser.add_argument(
+        "--checked",
+        type=_counts,
+        default="0,1,3,5",
+        metavar="N,N",
+        help="the numbers of checked frames a clip to propagate from (default: %(default)s)",
+    )
+    parser.add_argument(
         "--frames",
         type=common.positive,
         default=100,
@@ -50,6 +62,13 @@ def configure(parser: ArgumentParser) -> None:
         help="sun-seg adds that benchmark's figures: by clip, with the best of 256 cut-offs",
     )
     common.add_json_option(parser)
+
+
+def _counts(text: str) -> list[int]:
+    parts = text.split(",")
+    if not all(part.strip().isdecimal() for part in parts):
+        raise ArgumentTypeError(f"{text!r} is not whole numbers with commas between")
+    return [int(part) for part in parts]
 
 
 def run(args: Namespace) -> int:
@@ -111,6 +130,11 @@ def _run_assisted(args: Namespace, sets: "list[LabelledSet]", segmenter: "Segmen
         if folder and not args.no_sam and args.task != "findings"
         else None
     )
+    if args.sam_tracker and sam is None:
+        raise UserError(
+            "--sam-tracker needs SAM: give --sam DIR, or run `polypstudio download sam`"
+        )
+    votes = args.sam_tracker or segmenter.device.type == "cuda"
     with common.progress_bars() as on_progress:
         if args.task == "findings":
             figures = {"joined": evaluate_findings(sets, segmenter, on_progress)}
@@ -119,10 +143,19 @@ def _run_assisted(args: Namespace, sets: "list[LabelledSet]", segmenter: "Segmen
                 one.name: evaluate_clicks(one, segmenter, sam, args.frames, on_progress)
                 for one in sets
             }
+        elif args.task == "propagate":
+            figures = {
+                one.name: evaluate_propagation(
+                    one, segmenter, sam, on_progress, counts=args.checked, sam_tracker=votes
+                )
+                for one in sets
+            }
         else:
-            score = evaluate_propagation if args.task == "propagate" else simulate_review
-            figures = {one.name: score(one, segmenter, sam, on_progress) for one in sets}
-    common.report(args, figures, _table(figures))
+            figures = {
+                one.name: simulate_review(one, segmenter, sam, on_progress, sam_tracker=votes)
+                for one in sets
+            }
+    common.report(args, figures, "\n\n".join([_table(figures), *_checked_tables(figures)]))
     if args.curves and args.task == "review":
         from polypengine.evaluation.plots import write_review_curves
 
@@ -143,6 +176,14 @@ def _clip_tables(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
             headings = [key.replace("_", " ") for key in next(iter(clips.values()))]
             rows = [(clip, [*map(_cell, one.values())]) for clip, one in clips.items()]
             yield _aligned([(name, headings), *rows])
+
+
+def _checked_tables(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """A table for each set that was propagated, with one column for each count of frames."""
+    for name, values in figures.items():
+        if len(counts := values.get("by_checked_frames", {})) > 1:
+            columns = {f"{count} checked": one for count, one in counts.items()}
+            yield f"{name}\n{_table(columns)}"
 
 
 def _table(figures: dict[str, dict[str, Any]]) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -95,47 +95,34 @@ class LesionOutliner:
         self, request: OutlineRequest, report: Callable[[], None]
     ) -> Generator[Outline, None, None]:
         """Each unchecked frame of the passage once, as it is ready. See `Outliner.outline`."""
-        self._frames.report = report
-        done: set[int] = set()
-        outlines: Iterator[Outline] | None = None
-
-        def advance() -> Outline | None:
-            nonlocal outlines
-            # If the GPU fails in here, the next call starts again with SAM on the CPU.
-            current, outlines = outlines, None
-            if current is None:
-                sam = self._service.sam() if self._wants_sam(request) else None
-                current = self._outliner.outline(request, report, sam)
-            found = next((one for one in current if one.index not in done), None)
-            outlines = current
-            return found
-
-        try:
-            with self._service.user_waiting(Background.FRAMES_IN_VIEW):
-                while one := self._service.with_fallback(advance):
-                    done.add(one.index)
-                    yield one
-        finally:
-            self._frames.flush()
+        with self._working(report):
+            sam = self._service.sam() if self._wants_sam(request) else None
+            yield from self._outliner.outline(request, report, sam)
 
     def assess(
         self, request: OutlineRequest, report: Callable[[], None]
     ) -> Generator[Outline, None, None]:
         """The lesion's stored masks with their doubts, and its passage's frames that have none."""
-        self._frames.report = report
-        try:
-            with self._service.user_waiting(Background.FRAMES_IN_VIEW):
-                yield from self._outliner.assess(request, report)
-        finally:
-            self._frames.flush()
+        with self._working(report):
+            yield from self._outliner.assess(request, report)
 
     def close(self) -> None:
         self._frames.close()
 
+    @contextmanager
+    def _working(self, report: Callable[[], None]) -> Iterator[None]:
+        self._frames.report = report
+        try:
+            with self._service.user_waiting(Background.FRAMES_IN_VIEW):
+                yield
+        finally:
+            self._frames.flush()
+
     def _wants_sam(self, request: OutlineRequest) -> bool:
+        if not request.masks or self._service.sam_folder is None:
+            return False
         # On a GPU, SAM's tracker is quick enough to use whenever it is there.
-        on_gpu = self._service.segmenter().device.type == "cuda"
-        return bool(request.masks) and (request.sam_tracker or on_gpu)
+        return request.sam_tracker or self._service.segmenter().device.type == "cuda"
 
 
 class _CachedFrames:

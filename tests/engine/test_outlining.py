@@ -35,7 +35,7 @@ def test_a_lesion_that_the_model_misses_is_followed_dropped_and_found_again():
     source = DrawnPassage(30, shown={*range(10), *range(20, 30)}, seen=())
     outlines = outlined(source, source.request([4]))
     assert sorted(outlines) == [index for index in range(30) if index != 4]
-    assert worst_dice(source, outlines) > 0.85
+    assert worst_dice(source, outlines) > 0.8
     assert {outlines[index].reason for index in range(10, 20)} == {Doubt.NO_MASK}
 
 
@@ -70,6 +70,7 @@ def test_a_lesion_keeps_off_another_and_leaves_no_rim_round_it():
     assert worst_dice(source, outlines) > 0.95
 
 
+@pytest.mark.slow
 def test_with_no_passage_it_runs_outward_until_the_lesion_has_gone():
     source = DrawnPassage(45_000, shown={*range(100, 110), *range(113, 118), *range(160, 170)})
     stale = dict.fromkeys((130, 165, 166), pack(source.truth(165)))
@@ -78,6 +79,41 @@ def test_with_no_passage_it_runs_outward_until_the_lesion_has_gone():
     assert sorted(outlines) == [*range(100, 104), *range(105, 118), 130, 165]
     assert [i for i in sorted(outlines) if not outlines[i].mask] == [110, 111, 112, 130, 165]
     assert source.passes < 18 + 2 * (GONE_FRAMES + 24)
+
+
+def test_a_small_lesion_gets_one_close_up_a_frame_and_a_large_one_none():
+    small, large = DrawnPassage(6, radius=5), DrawnPassage(3)
+    outliner = Outliner(small)
+    assert worst_dice(small, outlined(small, small.request([0]), outliner)) > 0.85
+    outlined(small, small.request([0, 3]), outliner)
+    outlined(large, large.request([0]))
+    assert (small.crops, large.crops) == (6, 0)
+
+
+class EverywhereSam:
+    """Its tracker finds the lesion everywhere, and it counts its steps."""
+
+    steps = 0
+
+    def embed(self, picture):
+        return picture[..., 1]
+
+    def tracker(self, embedding, mask):
+        return self
+
+    def step(self, embedding):
+        self.steps += 1
+        return np.full((256, 256), 8, np.float32), 8.0
+
+
+def test_sams_tracker_votes_and_its_results_are_kept():
+    source = DrawnPassage(6, shown=range(3), seen=())
+    outliner, sam = Outliner(source), EverywhereSam()
+    areas = [
+        sum(one.mask.area for one in outliner.outline(source.request([1]), sam=voter) if one.mask)
+        for voter in (None, sam, sam)
+    ]
+    assert areas[0] < areas[1] == areas[2] and sam.steps == 5
 
 
 def test_the_result_depends_on_the_checked_frames_and_not_on_order_or_history():

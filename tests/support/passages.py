@@ -47,7 +47,10 @@ class DrawnPassage:
     def read(self, index):
         if index in self.unreadable:
             raise InputError("drawn", f"frame {index} is damaged")
-        green = _WALL[:, self.shift(index) :][:, :192] + 40 * (self._kinds(index) > 0)
+        wall = _WALL[:, self.shift(index) :][:, :192]
+        if index not in self.shown:  # the scope looks elsewhere
+            wall = wall.T
+        green = np.where(self._kinds(index), wall[::-1] + 40, wall)
         return np.dstack([green * 0 + 220, green, green / 2]).clip(0, 255).astype(np.uint8)
 
     def predict(self, index):

@@ -70,14 +70,14 @@ def write_false_alarm_curves(folder: Path, sets: Mapping[str, Mapping[str, Any]]
 
 
 def write_review_curves(folder: Path, sets: Mapping[str, Mapping[str, Any]]) -> None:
-    """Write ``review.png``: Dice against actions, for the queue and for a random order."""
+    """Write ``review.png``: Dice against actions, for the sheet's order and a random one."""
     folder.mkdir(parents=True, exist_ok=True)
     reviewed = {name: figures for name, figures in sets.items() if "curve" in figures}
     figure = Figure((4.6 * max(1, len(reviewed)), 3.6), dpi=110, layout="constrained")
     for place, (name, figures) in enumerate(reviewed.items(), 1):
         axes = figure.add_subplot(1, len(reviewed), place, xlabel="Actions", ylabel="Mean Dice")
         axes.set_title(name, parse_math=False)
-        axes.step(*np.transpose(figures["curve"]), where="post", label="following the queue")
+        axes.step(*np.transpose(figures["curve"]), where="post", label="the sheet's order")
         axes.step(*np.transpose(figures["random_curve"]), "--", where="post", label="random order")
         axes.axvline(
             figures["baseline_actions"] / 5,

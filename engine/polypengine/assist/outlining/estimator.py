@@ -10,7 +10,8 @@ from cachetools import LRUCache
 from polypengine.arrays import Floats
 from polypengine.assist.outlining.evidence import Evidence, weigh
 from polypengine.assist.outlining.inputs import FrameInputs, View
-from polypengine.assist.outlining.memory import SURE_LOGIT, Example, LesionMemory, Recall
+from polypengine.assist.outlining.memory import SURE_LOGIT, Example, LesionMemory
+from polypengine.assist.outlining.presence import lesion_presence
 from polypengine.assist.outlining.request import OutlineRequest
 from polypengine.assist.outlining.sam_votes import SamVotes
 from polypengine.assist.outlining.tracking import Belief
@@ -67,9 +68,8 @@ class Estimator:
         logits = tracked.combined(own).logits + np.float32(_FINAL_SHIFT)
         logits = np.where(evidence.view.inside, logits, np.float32(-SURE_LOGIT))
         logits = self._without_other_lesions(index, evidence.view, logits)
-        presence = evidence.view.prediction.presence + 2
-        if evidence.recall and (inside := logits > 0).any():
-            presence += 10 * float(evidence.recall.lesion[inside].mean())
+        model, in_passage = evidence.view.prediction.presence, self._request.passage[index]
+        presence = lesion_presence(logits, model, tracked, in_passage=in_passage)
         return Estimate(logits, presence, evidence, tracked)
 
     def _without_other_lesions(self, index: int, view: View, logits: Floats) -> Floats:

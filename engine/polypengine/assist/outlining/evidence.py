@@ -17,7 +17,10 @@ _MODEL_WEIGHT_PER_TRUST = -1.0
 """A model that did badly is believed less, by its variance, and so needs no smaller logits."""
 _PER_PRESENCE = -0.24
 """The model draws too small a mask where it doubts that there is a polyp."""
-_RECALL_WEIGHTS = Recall(correction=1.15, lesion=4.4, background=-1.6)  # type: ignore[arg-type]
+_OFFSET = -0.1
+_PER_CORRECTION = 1.15
+_PER_LESION_LIKENESS = 4.4
+_PER_BACKGROUND_LIKENESS = -1.6
 _LOG_VARIANCE_PER_TRUST = -2.75
 _LOG_VARIANCE_IF_ABSENT = 1.7
 _LOG_VARIANCE_ON_LESION = 0.35
@@ -37,10 +40,11 @@ def weigh(view: View, memory: LesionMemory | None, sam_votes: Sequence[Floats] =
     presence, trust = view.prediction.presence, memory.trust if memory else 0.0
     logits = view.logits().clip(-SURE_LOGIT, SURE_LOGIT)
     logits *= _MODEL_WEIGHT + _MODEL_WEIGHT_PER_TRUST * trust
-    logits += _PER_PRESENCE * min(max(presence, -SURE_LOGIT), SURE_LOGIT) - 0.1
+    logits += _PER_PRESENCE * min(max(presence, -SURE_LOGIT), SURE_LOGIT) + _OFFSET
     recall = memory.recall(view) if memory else None
-    for weight, values in zip(_RECALL_WEIGHTS, recall or (), strict=False):
-        logits += weight * values
+    if recall:
+        logits += _PER_CORRECTION * recall.correction + _PER_LESION_LIKENESS * recall.lesion
+        logits += _PER_BACKGROUND_LIKENESS * recall.background
     if sam_votes:
         logits += _SAM_SHARE * (np.mean(sam_votes, axis=0) - logits)
     level = _LOG_VARIANCE_PER_TRUST * trust + _LOG_VARIANCE_IF_ABSENT / (1 + math.exp(presence))

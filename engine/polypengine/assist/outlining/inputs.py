@@ -100,9 +100,6 @@ class FrameInputs:
             self._crops[index, area] = View(self.source.predict_crop(index, area), everywhere)
         return self._crops[index, area]
 
-    def has_crop(self, index: int, area: Box) -> bool:
-        return (index, area) in self._crops
-
     def shares(self, mask: PackedMask | None, view: View) -> Floats:
         """How much of each of the view's cells (C, C) a mask covers."""
         if mask is None:

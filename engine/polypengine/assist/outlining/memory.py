@@ -13,10 +13,9 @@ from polypengine.inference.tokens import unit_length
 # These were chosen on degraded copies of training clips.
 SURE_LOGIT = 4.0
 """A checked mask counts as this logit, and the model's logits are clamped to it."""
-_SHARPNESS = 4.0
-"""The kernel is exp(this × (cosine similarity − 1))."""
-_SHARPNESS_WITHOUT_LESION = 14.0
-"""False alarms look like polyps to the encoder, so on their own they must teach more narrowly."""
+_BROAD_SHARPNESS = 4.0
+"""The kernel is exp(sharpness × (cosine similarity − 1))."""
+_NARROW_SHARPNESS = 12.0
 _RIDGE = 0.3
 _USUAL_DICE = 0.7
 _PATCHES_A_FRAME = 160
@@ -43,47 +42,73 @@ class Recall(NamedTuple):
 
 
 class LesionMemory:
-    """What one lesion's checked frames teach. There must be at least one."""
+    """What one lesion's checked frames teach. There must be at least one.
+
+    False alarms look like polyps to the encoder. So the frames that show the lesion are learned
+    broadly, and those without it only mend what is left, for patches much like their own.
+    """
 
     def __init__(self, examples: Sequence[Example]) -> None:
-        self._mean = np.mean([one.view.tokens().mean(axis=0) for one in examples], axis=0)
-        shown = any(one.shares.any() for one in examples)
-        self._sharpness = _SHARPNESS if shown else _SHARPNESS_WITHOUT_LESION
-        chosen = [self._patches(one) for one in examples]
-        tokens, targets, ranks = (np.concatenate(parts) for parts in zip(*chosen, strict=True))
-        self._centres = tokens[np.argsort(ranks, kind="stable")[:_MOST_CENTRES]]
-        kernel = self._kernel(tokens).astype(np.float64)
-        # The subset-of-regressors equations, which are exact when every example is a centre.
-        system = kernel.T @ kernel + _RIDGE * self._kernel(self._centres)
-        system[np.diag_indices_from(system)] += 1e-4
-        self._weights = np.linalg.solve(system, kernel.T @ targets).astype(np.float32)
-        scores = [
-            overlap(one.view.logits() > 0, one.shares > 0.5) for one in examples if one.shares.any()
-        ]
+        shown = [one for one in examples if one.shares.any()]
+        self._mean = np.mean([one.view.tokens().mean(axis=0) for one in shown or examples], axis=0)
+        self._fits: list[_Regression] = []
+        if shown:
+            self._fits.append(_Regression(*self._patches(shown), _BROAD_SHARPNESS))
+        if len(shown) < len(examples):
+            tokens, targets, ranks = self._patches(examples)
+            left = targets - self._predict(tokens)
+            left[:, 2] = 0  # this is relative to the frames that show the lesion
+            self._fits.append(_Regression(tokens, left, ranks, _NARROW_SHARPNESS))
+        scores = [overlap(one.view.logits() > 0, one.shares > 0.5) for one in shown]
         self.trust = sum(score - _USUAL_DICE for score in scores) / (len(scores) + 0.5)
         """How much better than usual the model's Dice was on the checked masks."""
 
     def recall(self, view: View) -> Recall:
-        values = self._kernel(unit_length(view.tokens() - self._mean)) @ self._weights
+        values = self._predict(unit_length(view.tokens() - self._mean))
         side = round(len(values) ** 0.5)
         return Recall(*(resized(column.reshape(side, side)) for column in values.T))
 
+    def _predict(self, tokens: Floats) -> Floats:
+        return sum((fit(tokens) for fit in self._fits), np.zeros((len(tokens), 3), np.float32))
+
+    def _patches(self, examples: Sequence[Example]) -> tuple[Floats, Floats, Floats]:
+        chosen = [_telling_patches(one, self._mean) for one in examples]
+        tokens, targets, ranks = (np.concatenate(parts) for parts in zip(*chosen, strict=True))
+        return tokens, targets, ranks
+
+
+class _Regression:
+    """Kernel ridge regression from tokens of unit length (k, `WIDTH`) to targets (k, 3)."""
+
+    def __init__(self, tokens: Floats, targets: Floats, ranks: Floats, sharpness: float) -> None:
+        centres = tokens[np.argsort(ranks, kind="stable")[:_MOST_CENTRES]]
+        self._sharpness, self._centres = sharpness, centres.T * np.float32(sharpness)
+        kernel = self._kernel(tokens).astype(np.float64)
+        # The subset-of-regressors equations, which are exact when every example is a centre.
+        system = kernel.T @ kernel + _RIDGE * self._kernel(centres)
+        system[np.diag_indices_from(system)] += 1e-4
+        self._weights = np.linalg.solve(system, kernel.T @ targets).astype(np.float32)
+
+    def __call__(self, tokens: Floats) -> Floats:
+        return self._kernel(tokens) @ self._weights
+
     def _kernel(self, tokens: Floats) -> Floats:
-        exponents = tokens @ (self._centres.T * np.float32(self._sharpness))
+        exponents = tokens @ self._centres
         exponents -= self._sharpness
         return np.asarray(np.exp(exponents, out=exponents))
 
-    def _patches(self, example: Example) -> tuple[Floats, Floats, Floats]:
-        """The tokens (k, `WIDTH`) that teach most, their targets (k, 3), and their ranks (k,)."""
-        tokens = unit_length(example.view.tokens() - self._mean)
-        side = round(len(tokens) ** 0.5)
-        logits, wanted = example.view.logits(), 2 * example.shares - 1
-        gaps = SURE_LOGIT * wanted - logits.clip(-SURE_LOGIT, SURE_LOGIT)
-        gaps, shares = (resized(values, side).ravel() for values in (gaps, example.shares))
-        likeness = (tokens @ tokens[shares.argmax()]).clip(0) * shares.any()
-        # Every patch has a chance, so that the ordinary background is learned too.
-        weights = 0.1 + abs(gaps) + (shares > 0) + likeness**2
-        draws = np.random.default_rng(0).exponential(size=len(tokens)) / weights
-        order = np.argsort(draws)[:_PATCHES_A_FRAME]
-        targets = np.stack([gaps, shares, 1 - shares], axis=1)
-        return tokens[order], targets[order], draws[order].astype(np.float32)
+
+def _telling_patches(example: Example, mean: Floats) -> tuple[Floats, Floats, Floats]:
+    """The tokens (k, `WIDTH`) that teach most, their targets (k, 3), and their ranks (k,)."""
+    tokens = unit_length(example.view.tokens() - mean)
+    side = round(len(tokens) ** 0.5)
+    logits, wanted = example.view.logits(), 2 * example.shares - 1
+    gaps = SURE_LOGIT * wanted - logits.clip(-SURE_LOGIT, SURE_LOGIT)
+    gaps, shares = (resized(values, side).ravel() for values in (gaps, example.shares))
+    likeness = (tokens @ tokens[shares.argmax()]).clip(0) * shares.any()
+    # Every patch has a chance, so that the ordinary background is learned too.
+    weights = 0.1 + abs(gaps) + (shares > 0) + likeness**2
+    draws = np.random.default_rng(0).exponential(size=len(tokens)) / weights
+    order = np.argsort(draws)[:_PATCHES_A_FRAME]
+    targets = np.stack([gaps, shares, 1 - shares], axis=1)
+    return tokens[order], targets[order], draws[order].astype(np.float32)

@@ -12,6 +12,7 @@ from polypengine.assist.outlining.estimator import Estimate, Estimator
 from polypengine.assist.outlining.inputs import KEPT_FRAMES, FrameInputs, FrameSource
 from polypengine.assist.outlining.request import OutlineRequest
 from polypengine.assist.outlining.sam_votes import SamVotes
+from polypengine.assist.outlining.zoom import Zoom
 from polypengine.review.sheet import Doubt, Outline
 
 if TYPE_CHECKING:
@@ -46,11 +47,12 @@ class Outliner:
         if self._votes is None or self._votes.sam is not sam:
             self._votes = SamVotes(sam, self._inputs) if sam else None
         estimator = Estimator(self._inputs, request, self._votes)
-        reach = _Reach(request, estimator)
+        reach, masks = _Reach(request, estimator), request.masks
+        zoom = Zoom(self._inputs, {i: masks[i] for i in request.teaching_frames() if i in masks})
         for index in _in_order(request):
             if request.passage[index] or (request.open_ended and reach.includes(index)):
                 report()
-                yield self._outline(index, estimator.estimate(index), request)
+                yield _outline(index, estimator.estimate(index), request, zoom)
             elif request.open_ended and index in request.stored and index not in request.imported:
                 yield Outline(index, None, 1.0, Doubt.NO_MASK)
 
@@ -64,18 +66,21 @@ class Outliner:
             if mask := request.stored.get(index):
                 report()
                 estimate = estimator.estimate(index)
-                cells = estimate and self._inputs.shares(mask, estimate.evidence.view) > 0.5
+                shares = self._inputs.shares(mask, estimate.evidence.view) if estimate else None
+                cells = None if shares is None else shares >= shares.max() / 2
                 yield Outline(index, mask, *judge(cells, estimate))
             elif request.passage[index]:
-                yield Outline(index, None, 1.0, Doubt.NO_MASK)
+                report()
+                yield Outline(index, None, *judge(None, estimator.estimate(index)))
 
-    def _outline(self, index: int, estimate: Estimate | None, request: OutlineRequest) -> Outline:
-        mask = None
-        if estimate and estimate.presence > 0:
-            prediction, others = estimate.evidence.view.prediction, request.others.get(index, ())
-            mask = packed_mask(estimate.logits, prediction.field, prediction, others)
-        cells = estimate.logits > 0 if estimate and mask else None
-        return Outline(index, mask, *judge(cells, estimate))
+
+def _outline(index: int, estimate: Estimate | None, request: OutlineRequest, zoom: Zoom) -> Outline:
+    if estimate and estimate.presence > 0:
+        view, others = estimate.evidence.view, request.others.get(index, ())
+        logits, area = zoom.refined(index, view, estimate.logits)
+        if mask := packed_mask(logits, area, view.prediction, others):
+            return Outline(index, mask, *judge(estimate.logits > 0, estimate))
+    return Outline(index, None, *judge(None, estimate))
 
 
 class _Reach:
@@ -106,7 +111,7 @@ class _Reach:
         if not 0 <= index < len(self._request.closed) or self._request.closed[index]:
             return index in self._request.masks
         estimate = self._estimator.estimate(index)
-        return bool(estimate and estimate.presence > 0 and estimate.logits.max() > 0)
+        return bool(estimate and estimate.presence > 0)
 
 
 def _in_order(request: OutlineRequest) -> Iterator[int]:

@@ -43,7 +43,7 @@ class OutlineRequest:
     """Whether the user wants SAM's tracker to vote, even on a CPU."""
 
     def teaching_frames(self) -> list[int]:
-        """The checked frames that the memory learns from, which are few and spread out."""
+        """The checked frames that the memory learns from, few and spread out, drawn ones first."""
         corrected = _spread(self.drawn & self.masks.keys(), _MOST_TEACHING_MASKS * 3 // 4)
         shown = _spread(self.masks, _MOST_TEACHING_MASKS, corrected)
         near = self.passage.copy()
@@ -52,7 +52,7 @@ class OutlineRequest:
                 reach = _OPEN_ENDED_TEACHING_FRAMES
                 near[max(0, index - reach) : index + reach + 1] = True
         absences = np.flatnonzero(self.absent & near).tolist()
-        return sorted([*shown, *_spread(absences, _MOST_TEACHING_ABSENCES)])
+        return [*shown, *_spread(absences, _MOST_TEACHING_ABSENCES)]
 
 
 def _spread(frames: Iterable[int], count: int, chosen: Sequence[int] = ()) -> list[int]:
