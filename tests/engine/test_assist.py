@@ -1,4 +1,3 @@
-import tracemalloc
 from dataclasses import replace
 from itertools import islice
 
@@ -9,14 +8,16 @@ import torch
 from polypengine.assist.clicks import ClickSession
 from polypengine.assist.features import FeatureSource
 from polypengine.assist.grid import Kind, Prompt
-from polypengine.assist.propagation import MAX_MISSED_FRAMES, open_stretch, propagate
+from polypengine.assist.outlining.outliner import Outliner
+from polypengine.assist.outlining.request import OutlineRequest
 from polypengine.assist.sam import Sam
 from polypengine.assist.sam_files import check_sam, download_sam
 from polypengine.errors import InputError, UserError
 from polypengine.evaluation.clicker import clicking, next_click
 from polypengine.evaluation.overlap import dice
 from polypengine.inference.stream import FrameStream
-from polypengine.masks.shapes import bounds, islands
+from polypengine.masks.packing import pack, unpack
+from polypengine.masks.shapes import bounds
 from polypengine.media.opening import open_recording
 from polypengine.shipped import DEMO, resource
 from polypengine.shipped import DEMO_POLYP_FRAME as POLYP
@@ -84,55 +85,35 @@ def test_a_right_click_removes_a_stray_piece_and_leaves_drawn_pixels_exact(sourc
     assert np.array_equal(session.mask([Prompt(260, 100, Kind.REMOVE)]), drawn)
 
 
-def test_propagation_follows_a_lesion_that_the_model_does_not_see(source):
-    for frames in (range(POLYP + 1, POLYP + 4), range(POLYP - 1, POLYP - 3, -1)):
-        propagated = dict(
-            propagate(lambda i: blinded(source(i)), frames, polyp(source), sam=source.sam)
-        )
-        assert list(propagated) == list(frames)
-        assert all(dice(mask, polyp(source, index)) > 0.9 for index, mask in propagated.items())
+class BlindDemo:
+    """Five frames of the demo for the outliner, with the real tokens and no detection."""
+
+    def __init__(self, demo, segmenter):
+        self.read = lambda index: demo.read(POLYP - 2 + index)
+        self.seen = [
+            segmenter.analyse(self.read(i), demo.field_of_view(), None, tokens=True).prediction
+            for i in range(5)
+        ]
+
+    def __len__(self):
+        return 5
+
+    def predict(self, index):
+        return replace(self.seen[index], logits=self.seen[index].logits * 0 - 48, presence=-6)
+
+    def predict_crop(self, index, crop):
+        return replace(self.predict(index), field=crop)
 
 
-def test_propagation_stops_by_itself_when_the_polyp_has_gone(source):
-    def features(index):
-        return source(POLYP + index if index < 2 else 0)
-
-    propagated = dict(propagate(features, range(1, 500), polyp(source), sam=source.sam))
-    assert [mask is not None for mask in propagated.values()] == [
-        True,
-        *[False] * MAX_MISSED_FRAMES,
-    ]
-
-
-def test_between_two_frames_each_end_counts_most_near_it(source):
-    start, end = disc(300, 120, 40, SIZE), disc(300, 120, 60, SIZE)
-    propagated = dict(propagate(lambda _: source(POLYP), range(1, 5), start, end))
-    areas = [mask.sum() for mask in propagated.values()]
-    assert (
-        len(areas) == 4
-        and areas == sorted(areas)
-        and areas[0] < (start.sum() + end.sum()) / 2 < areas[-1]
-    )
-    assert all(len(islands(mask)) == 1 for mask in propagated.values()), (
-        "the polyp is another lesion"
-    )
-
-
-def test_memory_does_not_grow_with_the_stretch(source):
-    sizes, mask = [], polyp(source)
-    tracemalloc.start()
-    for index, _ in propagate(lambda _: source(POLYP), range(1, 41), mask):
-        sizes += [tracemalloc.get_traced_memory()[0]] * (index in (10, 40))
-    tracemalloc.stop()
-    assert sizes[1] < 1.1 * sizes[0]
-
-
-def test_a_stretch_ends_before_the_next_checked_frame():
-    checked = np.isin(np.arange(10), [2, 5, 6])
-    stretches = [
-        list(open_stretch(checked, *where)) for where in ((2, 1), (2, -1), (5, 1), (6, 1), (5, -1))
-    ]
-    assert stretches == [[3, 4], [1, 0], [], [7, 8, 9], [4, 3]]
+@pytest.mark.slow
+def test_outlining_follows_a_lesion_that_the_model_does_not_see(source, segmenter):
+    with open_recording(resource(DEMO)) as demo:
+        frames, closed = BlindDemo(demo, segmenter), np.arange(5) == 2
+        masks = {2: pack(frames.seen[2].mask())}
+        request = OutlineRequest(masks, closed & False, closed, closed | True)
+        outlines = list(Outliner(frames).outline(request, sam=source.sam))
+    scores = [dice(unpack(one.mask, SIZE), frames.seen[one.index].mask()) for one in outlines]
+    assert len(scores) == 4 and min(scores) > 0.9
 
 
 def test_a_wrong_folder_or_a_failed_download_says_so_and_leaves_no_sam(tmp_path, monkeypatch):

@@ -130,6 +130,12 @@ def test_the_result_depends_on_the_checked_frames_and_not_on_order_or_history():
     assert list(again)[:5] == [30, 2, 22, 21, 23]
 
 
+def test_a_speck_is_dropped_unless_a_checked_mask_is_as_small():
+    source = DrawnPassage(3, radius=3)
+    assert not any(one.mask for one in outlined(source, source.request()).values())
+    assert all(one.mask for one in outlined(source, source.request([1])).values())
+
+
 def test_an_unreadable_frame_costs_only_its_own_mask():
     source = DrawnPassage(8, seen=())
     source.unreadable = {3}

@@ -2,18 +2,18 @@ import base64
 import io
 import json
 import re
-from dataclasses import replace
 
-import numpy as np
 import pytest
 from PIL import Image
 
 from polypengine.errors import UserError
+from polypengine.masks.packing import pack
 from polypengine.media.opening import open_recording
 from polypengine.review.findings import Finding
+from polypengine.review.sheet import Outline
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
 from polypstudio.editing import lesions, marks, review
-from polypstudio.editing.propagation import propagate_lesions
+from polypstudio.editing.propagation import store_outlines
 from polypstudio.exchange.items import chosen_frames
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.project.rows import State
@@ -74,29 +74,12 @@ def test_poor_stretches_can_be_left_out_of_an_export(reviewed):
     assert (exported(reviewed), exported(reviewed, skip_poor=True)) == ([2, 3, 5], [2, 5])
 
 
-def test_propagation_stops_at_decided_frames_uses_both_ends_and_spares_other_lesions(context):
-    def track(frames, start, end):
-        asked.append((list(frames), end is not None))
-        return [(index, start | RING) for index in frames]
-
-    first, second, asked = new_lesion(context), new_lesion(context), []
-    for index, mask, lesion in ((10, RING, first), (13, RING, first), (10, SPOT, second)):
-        paint(context, index, mask, lesion.uuid)
-    apply(context, review.mark(context, range(7, 8), State.NO_POLYP))
-    for lesion in (first, second):
-        apply(
-            context,
-            propagate_lesions(replace(context, selected=lesion.uuid), 10, (1, -1), track, "m"),
-        )
-    assert asked == [([11, 12], True), ([9, 8], False), ([11, 12], False), ([9, 8], False)]
-    masks = masks_by_number(context.project, context.row.uuid, 12)
-    assert np.array_equal(masks[1], RING) and np.array_equal(masks[2], SPOT)
-    assert (exported(context), exported(context, propagated=True)) == (
-        [7, 10, 13],
-        list(range(7, 14)),
-    )
-    with pytest.raises(UserError, match="corrected or approved"):
-        propagate_lesions(context, 12, (1,), track, "m")
+def test_propagated_frames_are_exported_only_when_asked_for(context):
+    lesion = new_lesion(context)
+    paint(context, 10, RING, lesion.uuid)
+    outlines = [Outline(index, pack(RING), 0, None) for index in (9, 11)]
+    apply(context, store_outlines(context, lesion.uuid, outlines, "m"))
+    assert (exported(context), exported(context, propagated=True)) == ([10], [9, 10, 11])
 
 
 def test_the_report_is_one_page_that_says_what_was_not_reviewed(reviewed, tmp_path, cli):

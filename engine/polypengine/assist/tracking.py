@@ -1,16 +1,12 @@
-"""Tracks one lesion's mask from frame to frame, in constant memory."""
+"""Tracks a mask from frame to frame in constant memory, for adaptation's pseudo-labels."""
 
 from collections import deque
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from polypengine.arrays import Floats, Mask, Picture
 from polypengine.assist.grid import GRID, FrameFeatures, iou, to_grid
-
-if TYPE_CHECKING:
-    from polypengine.assist.sam import Sam
 
 # These were chosen on degraded copies of training clips.
 _NEAREST_TOKENS = 8
@@ -25,7 +21,6 @@ _PREDICTION_WEIGHT = 2.2
 """The weight of MAST's mask against all the rest, if it matched the person's given one."""
 _GOOD_FLOW_DISCOUNT = 0.6
 """The share of that weight that MAST loses where the flow fits perfectly."""
-_SAM_WEIGHT = 2.0
 _MIN_SIMILARITY = 0.55
 """A track less similar than this to the given lesion is doubtful, unless MAST's mask agrees."""
 _MIN_AREA_SHARE = 0.001
@@ -35,15 +30,14 @@ _Y, _X = np.mgrid[:GRID, :GRID].astype(np.float32)
 
 
 class Tracker:
-    """Follows one lesion by a weighted vote of label transfer, optical flow, MAST and SAM."""
+    """Follows one lesion by a weighted vote of label transfer, optical flow and MAST."""
 
-    def __init__(self, features: FrameFeatures, mask: Mask, sam: "Sam | None" = None) -> None:
+    def __init__(self, features: FrameFeatures, mask: Mask) -> None:
         shares = features.shares(mask)
         self._given = _labelled(features, shares)
         self._recent: deque[tuple[Floats, Floats]] = deque(maxlen=3)
         self._last = _texture(features), shares
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-        self._sam = sam.tracker(features.sam, shares) if sam else None
         self._initial_iou = iou(_touching_pieces(features.logits > 0, shares > 0.5), shares > 0.5)
         tokens, labels = self._given
         self._lesion = tokens[labels >= 0.5 * labels.max()]
@@ -57,9 +51,6 @@ class Tracker:
         texture = _texture(features)
         moved, fit = self._move(texture)
         votes, weights = [transferred, moved], [1.0, _FLOW_WEIGHT * fit]
-        if self._sam is not None:
-            votes.append(_sigmoid(self._sam.step(features.sam)[0]))
-            weights.append(_SAM_WEIGHT)
         tracked = np.average(votes, axis=0, weights=weights)
         overlapping = _touching_pieces(features.logits > 0, tracked > 0.25)
         own = _sigmoid(np.where((features.logits > 0) & ~overlapping, -20, features.logits))

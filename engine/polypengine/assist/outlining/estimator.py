@@ -24,6 +24,12 @@ _LEAD_IN_FRAMES = 6
 _OWN_FRAME_WEIGHT = 2.2
 """The model repeats its errors from frame to frame, so a track is less sure than it reckons."""
 _FINAL_SHIFT = 0.8
+_SPECK_CELLS = 9
+"""A smaller piece is dropped, unless it is at least half the size of a checked mask."""
+_FAINTEST_PIECE_SHARE = 0.2
+"""Of the strongest piece's summed logits."""
+_TAKEN_SHARE = 0.6
+"""A piece that another lesion covers this much goes whole, so that no rim is left round that."""
 _KEPT_EVIDENCE = 2 * TRACKED_FRAMES + 64
 _KEPT_BELIEFS = 4 * TRACKED_FRAMES + 64
 
@@ -55,6 +61,8 @@ class Estimator:
             if (view := inputs.view(index))
         ]
         self.memory = LesionMemory(examples) if examples else None
+        sizes = [float(one.shares.sum()) for one in examples if one.shares.any()]
+        self._speck_cells = min([_SPECK_CELLS, *(size / 2 for size in sizes)])
         self._evidence: LRUCache[int, Evidence | None] = LRUCache(_KEPT_EVIDENCE)
         self._arriving: LRUCache[tuple[int, int], Belief] = LRUCache(_KEPT_BELIEFS)
 
@@ -67,20 +75,25 @@ class Estimator:
         own = Belief(evidence.belief.logits, evidence.belief.variance / _OWN_FRAME_WEIGHT)
         logits = tracked.combined(own).logits + np.float32(_FINAL_SHIFT)
         logits = np.where(evidence.view.inside, logits, np.float32(-SURE_LOGIT))
-        logits = self._without_other_lesions(index, evidence.view, logits)
+        logits = self._without_strays(index, evidence.view, logits)
         model, in_passage = evidence.view.prediction.presence, self._request.passage[index]
         presence = lesion_presence(logits, model, tracked, in_passage=in_passage)
         return Estimate(logits, presence, evidence, tracked)
 
-    def _without_other_lesions(self, index: int, view: View, logits: Floats) -> Floats:
-        """Drop each piece that is mostly another lesion, so that no rim is left round that."""
-        others = [self._inputs.shares(mask, view) for mask in self._request.others.get(index, ())]
-        if not others:
+    def _without_strays(self, index: int, view: View, logits: Floats) -> Floats:
+        """Drop specks, faint extra pieces, and each piece that is mostly another lesion."""
+        count, labels = cv2.connectedComponents((logits > 0).view(np.uint8))
+        if count == 1:
             return logits
-        count, pieces = cv2.connectedComponents((logits > 0).view(np.uint8))
-        taken = np.bincount(pieces.ravel(), np.sum(others, axis=0).ravel(), count)
-        dropped = taken > 0.6 * np.bincount(pieces.ravel(), minlength=count)
-        return np.where(dropped[pieces.astype(int)], -abs(logits), logits)
+        pieces = labels.ravel().astype(np.intp)
+        areas = np.bincount(pieces)
+        dropped = areas < self._speck_cells
+        if others := self._request.others.get(index):
+            taken = np.sum([self._inputs.shares(mask, view) for mask in others], axis=0)
+            dropped |= np.bincount(pieces, taken.ravel()) > _TAKEN_SHARE * areas
+        strengths = np.bincount(pieces, logits.clip(0, SURE_LOGIT).ravel()) * ~dropped
+        dropped |= strengths < _FAINTEST_PIECE_SHARE * strengths.max()
+        return np.where(dropped[pieces].reshape(logits.shape), -abs(logits), logits)
 
     def _frame_evidence(self, index: int) -> Evidence | None:
         if index not in self._evidence:

@@ -24,7 +24,9 @@ _PER_BACKGROUND_LIKENESS = -1.6
 _LOG_VARIANCE_PER_TRUST = -2.75
 _LOG_VARIANCE_IF_ABSENT = 1.7
 _LOG_VARIANCE_ON_LESION = 0.35
-_SAM_SHARE = 0.4
+
+_SAM_VARIANCE = np.full((1, 1), 2, np.float32)
+"""Not fitted. SAM counts for less than a model that did well, and more than one that did badly."""
 
 
 class Evidence(NamedTuple):
@@ -45,8 +47,9 @@ def weigh(view: View, memory: LesionMemory | None, sam_votes: Sequence[Floats] =
     if recall:
         logits += _PER_CORRECTION * recall.correction + _PER_LESION_LIKENESS * recall.lesion
         logits += _PER_BACKGROUND_LIKENESS * recall.background
-    if sam_votes:
-        logits += _SAM_SHARE * (np.mean(sam_votes, axis=0) - logits)
     level = _LOG_VARIANCE_PER_TRUST * trust + _LOG_VARIANCE_IF_ABSENT / (1 + math.exp(presence))
     variance = np.exp(level + _LOG_VARIANCE_ON_LESION / (1 + np.exp(-logits.clip(-20, 20))))
-    return Evidence(view, recall, Belief(logits, variance))
+    belief = Belief(logits, variance)
+    if sam_votes:
+        belief = belief.combined(Belief(np.mean(sam_votes, axis=0), _SAM_VARIANCE))
+    return Evidence(view, recall, belief)
