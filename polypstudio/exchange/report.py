@@ -29,7 +29,7 @@ from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy
 from polypstudio.project.progress import waiting_findings, withdrawal_seconds
 from polypstudio.project.record import LABELS
-from polypstudio.project.rows import ACCEPTED, REJECTED, Lesion, RecordingRow, State
+from polypstudio.project.rows import ACCEPTED, REJECTED, SAMPLED, Lesion, RecordingRow, State
 from polypstudio.project.store import Project
 
 _LARGEST_PICTURE = 720, 720
@@ -134,6 +134,7 @@ def _review(
         "Findings rejected": len(project.marks(row.uuid, REJECTED)),
         "Findings not reviewed": ", ".join(clock(times[one.first]) for one in waiting) or "none",
         **{f"Frames: {state.label.lower()}": f"{states[state]:,}" for state in State},
+        "Frames in stretches seen by samples": f"{np.count_nonzero(policy.marked(SAMPLED)):,}",
         "Frames marked as poor": f"{np.count_nonzero(policy.poor):,}",
     }
 

@@ -47,6 +47,9 @@ def define_menus(
         """The sheet has its own use for the keys that act on the frame in view."""
         return recording() and not playback.covered
 
+    def model_frame() -> bool:
+        return frame() and sighted()
+
     def has_sam() -> bool:
         return space.service.sam_folder is not None
 
@@ -158,8 +161,7 @@ def define_menus(
         tool("brush", "Brush", "B", "brush"),
         tool("eraser", "Eraser", "E", "eraser"),
         tool("reshape", "Reshape: drag an outline's edge", "Shift+R", "vector-curve"),
-        tool("click", "Click or box", "W", "cursor-default-click-outline",
-             lambda: frame() and sighted()),
+        tool("click", "Click or box", "W", "cursor-default-click-outline", model_frame),
         tool("polygon", "Polygon", "P", "vector-polygon"),
         tool("lasso", "Lasso", "L", "lasso"),
         tool("island", "Remove an island", "K", "selection-ellipse-remove"),
@@ -223,7 +225,7 @@ def define_menus(
         on_sheet("approve_page", "Approve the page", Sheet.approve, "Return Enter", "check-bold",
                  "Approve the page (Enter)"),
         on_sheet("correct", "Correct the highlighted frame", correct, "W"),
-        on_sheet("strike", "Strike it out as showing no lesion", Sheet.strike, "N"),
+        on_sheet("strike", "Strike it out as showing no lesion", Sheet.strike, "N Del"),
         on_sheet("strike_unusable", "Strike it out as unusable",
                  lambda sheet: sheet.strike(State.UNUSABLE), "U"),
         on_sheet("strike_empty", "Strike out the page's frames that have no mask",
@@ -252,10 +254,11 @@ def define_menus(
         Action("next_finding", "Next finding", findings.next_finding, model, "J",
                "skip-next-outline"),
         Action("loop", "Loop the finding", findings.toggle_loop, model, "Z", "repeat"),
-        Action("accept", "Accept it as a lesion", findings.accept, model, "Y", "thumb-up-outline"),
+        Action("accept", "Accept it as a lesion", findings.accept, model_frame, "Y",
+               "thumb-up-outline"),
         Action("same_lesion", "Accept it as another view of an earlier lesion",
-               findings.accept_as_earlier, model, "Shift+Y", "link-variant"),
-        Action("reject", "Reject it, or its selected part", findings.reject, model, "Del",
+               findings.accept_as_earlier, model_frame, "Shift+Y", "link-variant"),
+        Action("reject", "Reject it, or its selected part", findings.reject, model_frame, "Del",
                "thumb-down-outline"),
         Action("look_alikes", "Compare those that look like a rejected one…",
                space.look_alikes.compare, model, "Shift+Del", "compare"),

@@ -14,7 +14,7 @@ from polypengine.inference.prediction import analysed_stage
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR
 from polypengine.review.queue import unfamiliarity
 from polypstudio.formatting import clock
-from polypstudio.project.rows import LANDMARKS, STATE_CODES, State
+from polypstudio.project.rows import LANDMARKS, SAMPLED, STATE_CODES, State
 from polypstudio.ui.panels.timeline_bars import (
     FINDINGS_ROW,
     LESION_LANES,
@@ -36,6 +36,7 @@ _BY_IMPORTANCE = [
     State.CORRECTED,
 ]
 """Where frames share a pixel, the last of these among them is the one shown."""
+_SAMPLED_COLOUR = "#2b4a66"
 _TICK_SECONDS = (0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 18000)
 
 
@@ -185,7 +186,10 @@ class Timeline(QWidget):
 
         ranks = np.array([_BY_IMPORTANCE.index(state) for state in STATE_CODES], np.uint8)
         colours = _rgba(*(STATE_COLOURS[state] for state in _BY_IMPORTANCE))
-        place(self.states, colours[pooled(ranks[policy.states], np.maximum)][None], *_REVIEW_ROW)
+        highest = pooled(ranks[policy.states], np.maximum)
+        band = colours[highest]
+        band[(highest == 0) & pooled(policy.marked(SAMPLED), np.maximum)] = _rgba(_SAMPLED_COLOUR)
+        place(self.states, band[None], *_REVIEW_ROW)
 
         poor = np.zeros(current.row.frame_count, np.uint8)
         for stretch in self._space.summary.lists.poor:
