@@ -98,13 +98,8 @@ def train(
     if tuning:
         hard = HardViewTuning(work / "mined", network, tuning, recipe)
         hard.fill(pairs, on_progress)
-        fit(
-            network,
-            hard,
-            replace(schedule, only=hard.trainable_prefixes()),
-            work / "state.pt",
-            on_progress,
-        )
+        schedule = replace(schedule, only=hard.trainable_prefixes(), cpu_bfloat=True)
+        fit(network, hard, schedule, work / "state.pt", on_progress)
     elif not extend:
         objective = _objective(network, pairs, recipe, work, on_progress)
         fit(network, objective, schedule, work / "state.pt", on_progress)
