@@ -19,6 +19,8 @@ Forward: TypeAlias = Callable[..., list[Tensor]]
 
 @dataclass(frozen=True)
 class _Captured:
+    """A graph, and the tensors that each replay reads and writes."""
+
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]
     outputs: list[Tensor]

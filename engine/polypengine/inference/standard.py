@@ -23,6 +23,8 @@ from polypengine.media.field_of_view import Box
 
 
 class _Uncorrected(NamedTuple):
+    """A frame's own result, and the same arranged for voting."""
+
     analysis: Analysis
     evidence: Evidence
 
