@@ -19,7 +19,6 @@ _SMALL_SHARE = 0.4
 _CLOSE_UP_TIMES = 2.2
 """The close-up is this many times as wide as the candidate."""
 _NARROWEST_CLOSE_UP_SHARE = 0.4
-_CLOSE_UP_WEIGHT = 0.5
 
 
 class CarefulStream(StandardStream):
@@ -35,8 +34,9 @@ class CarefulStream(StandardStream):
 def augmented(
     segmenter: Segmenter, analyses: Sequence[Analysis], crops: Sequence[Picture]
 ) -> list[Analysis]:
-    """Average in an upside-down view wherever there is a candidate, and a close-up of a small one.
+    """Average in an upside-down view wherever there is a candidate.
 
+    A small candidate also gets a close-up. That votes on presence only, as its outlines are worse.
     ``crops`` are the frames' fields of view at full size. Only the predictions change.
     """
     logits = [_logits(analysis.output) for analysis in analyses]
@@ -50,10 +50,7 @@ def augmented(
 
     boxes = {place: box for place in candidates if (box := _close_up(logits[place]))}
     close_ups = [_cut_out(crops[place], box, len(logits[place])) for place, box in boxes.items()]
-    for (place, box), output in zip(boxes.items(), segmenter.alone(close_ups), strict=True):
-        closer = cv2.resize(_logits(output), box[2:], interpolation=cv2.INTER_AREA)
-        region = box.crop(logits[place])
-        region += _CLOSE_UP_WEIGHT * (closer - region)
+    for place, output in zip(boxes, segmenter.alone(close_ups), strict=True):
         presences[place].append(_presence(output))
 
     results = []
