@@ -14,7 +14,6 @@ from polypengine.arrays import Floats
 from polypengine.inference.prediction import Prediction
 from polypengine.inference.segmenter import FrameInput
 from polypengine.inference.standard import StandardStream
-from polypengine.inference.stream import is_candidate
 from polypengine.inference.temporal import REACH, Evidence, corrected, neighbours_of
 
 LONGEST_GAP = 8
@@ -30,6 +29,8 @@ _STEADY_OVERLAP = 0.85
 _SURE_LOGIT = 2.0
 """Next to a frame that scores above this, frames go to the full model without being screened."""
 _NEAR_LOGIT = -2.0
+_SCREEN_CANDIDATE_LOGIT = -4.0
+"""The screen is more cautious than the full model, so its faint responses count too."""
 _SPOT_CHECK_FRAMES = 32
 """One frame in this many gets the full model anyway, for polyps that the screen cannot see."""
 
@@ -128,9 +129,13 @@ class FastStream(StandardStream):
         """Screen some frames; the full model gets the candidates among them, and the others."""
         screens = self._unpaired([inputs[index] for index in screened], screen=True)
         known = {index: one.prediction for index, one in zip(screened, screens, strict=True)}
-        full = sorted({*outlined, *(index for index in screened if is_candidate(known[index]))})
+        full = sorted({*outlined, *(index for index in screened if _is_candidate(known[index]))})
         analyses = self._unpaired([inputs[index] for index in full], tokens=True)
         return known | {index: one.prediction for index, one in zip(full, analyses, strict=True)}
+
+
+def _is_candidate(screened: Prediction) -> bool:
+    return screened.score_logit > _SCREEN_CANDIDATE_LOGIT
 
 
 def _is_sure(prediction: Prediction) -> bool:

@@ -10,13 +10,11 @@ from cachetools import LRUCache
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
-from polypengine.inference.prediction import Prediction
+from polypengine.inference.prediction import CANDIDATE_LOGIT, Prediction
 from polypengine.inference.segmenter import Analysis, FrameInput, Reference, Segmenter
 from polypengine.media.changes import RecordingChangedError
 from polypengine.media.field_of_view import Box, find_field_of_view
 
-_SCREEN_CANDIDATE_LOGIT = -4.0
-"""The screen is more cautious than the full model, so its faint responses count too."""
 _SPARE_REFERENCES = 64
 
 
@@ -70,7 +68,7 @@ class FrameStream:
         unsure = [
             place
             for place, analysis in enumerate(results)
-            if is_candidate(analysis.prediction) and analysis.prediction.score_logit <= 0
+            if CANDIDATE_LOGIT < analysis.prediction.score_logit <= 0
         ]
         for place, full in zip(unsure, self._unpaired([inputs[i] for i in unsure]), strict=True):
             results[place] = full
@@ -154,11 +152,6 @@ class FrameStream:
         finally:
             pool.shutdown(cancel_futures=True)
             self._read = read
-
-
-def is_candidate(screened: Prediction) -> bool:
-    """Whether the screen saw enough for the full model to be worth running."""
-    return screened.score_logit > _SCREEN_CANDIDATE_LOGIT
 
 
 def _as_coarse(analysis: Analysis) -> Analysis:
