@@ -13,10 +13,11 @@ from polypengine.inference.tokens import unit_length
 # These were chosen on degraded copies of training clips.
 SURE_LOGIT = 4.0
 """A checked mask counts as this logit, and the model's logits are clamped to it."""
-_BROAD_SHARPNESS = 4.0
+_BROAD_SHARPNESS = 5.0
 """The kernel is exp(sharpness × (cosine similarity − 1))."""
 _NARROW_SHARPNESS = 12.0
-_RIDGE = 0.3
+_RIDGE = 1.0
+"""A smaller one lets a single unusual mask spoil the other frames."""
 _USUAL_DICE = 0.7
 _PATCHES_A_FRAME = 160
 _MOST_CENTRES = 640
