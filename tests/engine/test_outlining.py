@@ -35,10 +35,13 @@ def test_a_lesion_that_the_model_misses_is_followed_dropped_and_found_again():
     source = DrawnPassage(30, shown={*range(10), *range(20, 30)}, seen=())
     outlines = outlined(source, source.request([4]))
     assert sorted(outlines) == [index for index in range(30) if index != 4]
-    assert worst_dice(source, outlines) > 0.8
+    assert worst_dice(source, {i: outlines[i] for i in range(10) if i != 4}) > 0.9
+    # After the gap there is no track, so the memory outlines it alone.
+    assert worst_dice(source, outlines) > 0.75
     assert {outlines[index].reason for index in range(10, 20)} == {Doubt.NO_MASK}
 
 
+@pytest.mark.slow
 def test_a_model_that_is_right_stays_right():
     source = DrawnPassage(16)
     for checked in ((), (3,), (0, 8, 15)):
