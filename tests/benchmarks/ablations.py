@@ -1,7 +1,7 @@
 """MAST's ablations on labelled clips: python -m tests.benchmarks.ablations SET...
 
 Each changes the shipped model without training it again. `polypstudio train` has the options for
-the paper's way, which trains a model for each and needs a GPU.
+the paper's way, which trains a model for each and needs a GPU. The temporal correction is off.
 """
 
 import sys
@@ -12,6 +12,7 @@ from pathlib import Path
 from polypengine.datasets import find_sets
 from polypengine.devices import choose_device
 from polypengine.evaluation.segmentation import evaluate
+from polypengine.inference import standard
 from polypengine.inference.segmenter import Segmenter
 from polypengine.models.model_file import load_model, save_model
 from polypengine.shipped import MODEL, resource
@@ -26,6 +27,7 @@ CHANGES = [
 ]
 
 if __name__ == "__main__":
+    standard.REACH = 0
     for change in CHANGES:
         network, header = load_model(resource(MODEL))
         settings = replace(header.settings, **change)
