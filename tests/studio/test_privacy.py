@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from polypstudio.jobs.task import Cancelled
 
 from polypengine.media.field_of_view import Box
 from polypstudio.editing import lesions, recordings
 from polypstudio.exchange import blanking
 from polypstudio.exchange.export import export
 from polypstudio.exchange.options import ExportOptions
+from polypstudio.jobs.worker import Cancelled
 from polypstudio.project.rows import Change, Mark, RowChange
 from polypstudio.project.store import Project
 from tests.support.clips import disc, write_images, write_video
