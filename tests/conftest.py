@@ -9,6 +9,9 @@ from polypengine.shipped import MODEL, resource
 from polypstudio.jobs.worker import wait_for_workers
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("POLYPSTUDIO_TEST_PLATFORM", "offscreen")
+if hasattr(os, "nice"):
+    # Adapt's process lowers its priority, and would otherwise wait for the other tests.
+    os.nice(19)
 pytest_plugins = ["tests.support.window", "tests.support.outliner", "tests.support.workspace"]
 
 

@@ -4,11 +4,13 @@ It exits with 3 if the new model is written but not recommended.
 """
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from polypstudio.cli import adapt
 
 
 def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the new model")
     adapt.add_options(parser, "PROJECT|SET")
 
 

@@ -12,11 +12,13 @@ from datetime import datetime
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TypeAlias
 
 from filelock import FileLock, Timeout
 
-from polypengine.adaptation.plan import default_plan, share_done
+from polypengine.adaptation.plan import default_plan, share_done, suggestion_seconds
 from polypengine.adaptation.pool import POOL
+from polypengine.adaptation.recordings import FrameKey
 from polypengine.progress import Progress
 from polypengine.training.checkpoints import checkpoint_dir
 from polypstudio.log import explain, start_log
@@ -24,6 +26,7 @@ from polypstudio.paths import models_folder
 from polypstudio.predictions.models import SUFFIX, source_model
 
 _BELOW_NORMAL = 0x4000
+_Message: TypeAlias = Progress | str | list[FrameKey]
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class AdaptRequest:
     device: str
     frames: int | None = None
     steps: int | None = None
+    suggest: int = 0
+    """If this is above 0, it only chooses that many frames to check, and writes nothing."""
 
 
 def new_model_path() -> Path:
@@ -72,7 +77,10 @@ class AdaptationJob:
         self.notices: list[str] = []
         self.curves: dict[str, list[tuple[int, float]]] = {}
         self.share = 0.0
+        self.suggested: list[FrameKey] = []
         self._stages = default_plan(on_gpu).sized(request.frames, request.steps).seconds(on_gpu)
+        if request.suggest:
+            self._stages = suggestion_seconds(on_gpu)
         self._began, self._earned = time.monotonic(), 0.0
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe(duplex=False)
@@ -93,7 +101,7 @@ class AdaptationJob:
                 self._take(*self._pipe.recv())
         except (EOFError, OSError):
             self.stop()
-            if self.error is None and not self.request.out.exists():
+            if self.error is None and not (self.suggested or self.request.out.exists()):
                 self.error = "The job stopped without a word, perhaps for lack of memory."
 
     def stop(self) -> None:
@@ -107,7 +115,7 @@ class AdaptationJob:
         self.stop()
         discard(self.request.out)
 
-    def _take(self, kind: str, value: Progress | str) -> None:
+    def _take(self, kind: str, value: _Message) -> None:
         if isinstance(value, Progress):
             share = max(self.share, share_done(self._stages, value) or 0)
             # What a resumed run skips says nothing of its pace.
@@ -115,6 +123,8 @@ class AdaptationJob:
             self.progress, self.share = value, share
             for name, term in (value.terms or {}).items():
                 self.curves.setdefault(name, []).append((value.done, term))
+        elif isinstance(value, list):
+            self.suggested = value
         elif kind == "notice":
             self.notices.append(value)
         else:
@@ -127,7 +137,7 @@ def _lock() -> FileLock:
 
 
 def _work(request: AdaptRequest, pipe: Connection) -> None:
-    def send(kind: str, value: Progress | str) -> None:
+    def send(kind: str, value: _Message) -> None:
         try:
             pipe.send((kind, value))
         except OSError:  # the window has gone, and will offer to resume
@@ -140,6 +150,7 @@ def _work(request: AdaptRequest, pipe: Connection) -> None:
         os.nice(10)
     try:
         from polypengine.adaptation.adapt import adapt, resume
+        from polypengine.adaptation.suggestions import suggest
         from polypengine.devices import choose_device
         from polypstudio.project.store import Project
         from polypstudio.project.training_data import project_sources
@@ -156,6 +167,10 @@ def _work(request: AdaptRequest, pipe: Connection) -> None:
             ):
                 sources = project_sources(copy, partial(send, "notice"), on_progress)
                 start = source_model(request.model)
+                if count := request.suggest:
+                    found = suggest(sources, request.model, start, count, device, on_progress)
+                    send("suggested", [FrameKey(one.recording.key, one.frame) for one in found])
+                    return
                 adapt(sources, request.model, start, request.out, plan, device, on_progress)
     except Timeout:
         send("error", "Another window is adapting a model; wait for it to finish.")

@@ -47,6 +47,7 @@ def project_sources(
         except (UserError, OSError) as error:
             on_notice(f"Left out: {describe(error)}")
             continue
+        policy = FramePolicy.of(project, row)
         sources.append(
             TrainingRecording(
                 row.fingerprint,
@@ -54,9 +55,10 @@ def project_sources(
                 recording,
                 row.field,
                 labels(project, row),
-                FramePolicy.of(project, row).unusable,
+                policy.unusable,
                 row.patient,
                 row.split == "validation" or row.patient in set_aside,
+                policy.in_passage | policy.in_states(State.PROPAGATED),
             )
         )
     return sources

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from psygnal import Signal
 
-from polypengine.adaptation.plan import Plan, default_plan
+from polypengine.adaptation.gallery import frames_to_check
+from polypengine.adaptation.plan import SUGGESTED_FRAMES, Plan, default_plan
 from polypstudio.jobs.adaptation import (
     AdaptationJob,
     AdaptRequest,
@@ -16,6 +17,7 @@ from polypstudio.jobs.adaptation import (
 )
 from polypstudio.project.policy import FramePolicy
 from polypstudio.project.training_data import usable_recordings
+from polypstudio.workspace.frame_checks import FrameChecks
 from polypstudio.workspace.interfaces import Question, Timer
 from polypstudio.workspace.state import WorkspaceState
 
@@ -46,9 +48,11 @@ class Adaptation:
 
     changed = Signal()
     ended = Signal()
+    suggested = Signal()
+    """The frames to check have been chosen, and wait in `checks`."""
 
-    def __init__(self, state: WorkspaceState) -> None:
-        self._state = state
+    def __init__(self, state: WorkspaceState, checks: FrameChecks) -> None:
+        self._state, self.checks = state, checks
         self.job: AdaptationJob | None = None
         self._timer = Timer(state.runner, self._poll)
         state.model_changed.connect(self._announce)
@@ -80,6 +84,16 @@ class Adaptation:
             discard(replacing)
         self._launch(project, new_model_path())
 
+    def suggest(self) -> None:
+        self._launch(self._state.require_project().project.path, new_model_path(), SUGGESTED_FRAMES)
+
+    async def check_changed_frames(self) -> None:
+        """Leave the new model unused, and check the frames on which it differs most."""
+        if (job := self.job) is not None:
+            self.checks.offer(frames_to_check(job.request.out))
+            self.forget()
+            await self.checks.go_on()
+
     def resume(self) -> None:
         if unfinished := interrupted():
             self._launch(None, unfinished)
@@ -88,7 +102,9 @@ class Adaptation:
         question = Question(
             "Stop adapting, and lose what has been done?", {True: "Stop"}, "Carry on"
         )
-        if await self._state.ask(question) and (job := self.job) and not job.ended:
+        loses_work = self.job is not None and not self.job.request.suggest
+        agreed = not loses_work or await self._state.ask(question)
+        if agreed and (job := self.job) and not job.ended:
             self._timer.stop()
             await self._state.run("Stopping", lambda _: job.abandon())
             self.forget()
@@ -108,9 +124,9 @@ class Adaptation:
         settings = self._state.settings.values
         return settings.adapt_frames or None, settings.adapt_steps or None
 
-    def _launch(self, project: Path | None, out: Path) -> None:
+    def _launch(self, project: Path | None, out: Path, suggest: int = 0) -> None:
         model = self._state.model
-        request = AdaptRequest(project, model.path, out, model.device, *self._size())
+        request = AdaptRequest(project, model.path, out, model.device, *self._size(), suggest)
         self.job = AdaptationJob(request, self._state.playback.status.on_gpu)
         self._timer.restart(_POLL_SECONDS)
         self._announce()
@@ -118,6 +134,11 @@ class Adaptation:
     def _poll(self) -> None:
         assert self.job is not None
         self.job.poll()
+        if self.job.ended and self.job.suggested:
+            self.checks.offer(self.job.suggested)
+            self.forget()
+            self.suggested.emit()
+            return
         self._announce()
         if self.phase == Phase.RUNNING:
             self._timer.restart(_POLL_SECONDS)

@@ -9,9 +9,12 @@ from polypengine.inference.modes import Mode
 from polypengine.models.header import verify
 from polypengine.shipped import MODEL, resource
 from polypstudio.paths import sam_folder
+from polypstudio.predictions.cache import cache_path
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.workspace.interfaces import Question
 from polypstudio.workspace.state import WorkspaceState
+
+_NAMES_LISTED = 4
 
 
 class ModelCommands:
@@ -27,7 +30,10 @@ class ModelCommands:
             lambda _: checked_model(path, state.model.device, state.model.mode),
         )
         state.settings.update(model=None if path == resource(MODEL) else path.absolute())
+        outdated = self._analysed_by(state.model) - self._analysed_by(model)
         await state.use_model(model)
+        if outdated:
+            state.notice.emit(_analysed_again(sorted(outdated)))
 
     async def run_as(self, device: str, mode: Mode | None) -> None:
         model = self._state.model
@@ -51,6 +57,20 @@ class ModelCommands:
         self._state.settings.update(sam=folder)
         self._state.service.sam_folder = folder
         self._state.notice.emit("Clicks and boxes now use SAM.")
+
+    def _analysed_by(self, model: ModelChoice) -> set[str]:
+        """The names of the project's recordings for which this model has cached results."""
+        rows = self._state.opened.project.recordings() if self._state.opened else []
+        folders = {r.name: cache_path(r.fingerprint, model.fingerprint, r.field) for r in rows}
+        return {name for name, folder in folders.items() if any(folder.glob("*"))}
+
+
+def _analysed_again(names: list[str]) -> str:
+    listed, more = ", ".join(names[:_NAMES_LISTED]), len(names) - _NAMES_LISTED
+    return (
+        f"This model analyses {listed}{f' and {more:,} more' * (more > 0)} again, as you open "
+        "them or with Analyse all. Checked frames stay as they are."
+    )
 
 
 def checked_model(path: Path, device: str, mode: Mode | None) -> ModelChoice:

@@ -11,6 +11,7 @@ from polypstudio.workspace.clicks import Clicks
 from polypstudio.workspace.findings.look_alikes import LookAlikes
 from polypstudio.workspace.findings.repairs import FindingRepairs
 from polypstudio.workspace.findings.review import FindingReview
+from polypstudio.workspace.frame_checks import FrameChecks
 from polypstudio.workspace.interfaces import Asker, Runner, Timer
 from polypstudio.workspace.lesions import LesionCommands
 from polypstudio.workspace.marks import MarkCommands
@@ -49,7 +50,7 @@ class Workspace(WorkspaceState):
         self.marks = MarkCommands(self, self.selection, self.summary)
         self.analysis = ProjectAnalysis(self)
         self.models = ModelCommands(self)
-        self.adaptation = Adaptation(self)
+        self.adaptation = Adaptation(self, FrameChecks(self, self.sheets))
         self.is_shut_down = False
         self._saving = Timer(runner, self._save_settings)
         settings.changed.connect(lambda: self._saving.start(_SAVE_SETTINGS_SECONDS))

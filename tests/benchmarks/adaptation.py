@@ -1,158 +1,182 @@
-"""The figures of docs/adaptation.md: python -m tests.benchmarks.adaptation DATA WORK EXPERIMENT...
+"""The figures of docs/adaptation.md: python -m tests.benchmarks.adaptation DATA WORK RUN...
 
-DATA holds `train/` and `test/`. Models and results are kept in WORK, and are not made twice.
+DATA holds `train/` and `test/`. A RUN is SITE:METHOD:SEED, such as colondb:suggested:0, or
+`table`, which sums up the runs so far. Results are kept in WORK, and are not made twice.
+Models that learn from the masks of `test/` are thrown away with WORK.
 """
 
 import json
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 
 from polypengine.adaptation.adapt import adapt
-from polypengine.adaptation.plan import default_plan
-from polypengine.adaptation.recordings import CheckedFrame, labelled_recordings, training_recording
+from polypengine.adaptation.plan import ON_CPU
+from polypengine.adaptation.recordings import labelled_recordings
+from polypengine.adaptation.suggestions import suggest
 from polypengine.adaptation.verdict import Verdict
-from polypengine.datasets import Clip, LabelledSet, find_sets
-from polypengine.devices import choose_device
-from polypengine.evaluation.segmentation import evaluate
-from polypengine.inference.segmenter import Segmenter
-from polypengine.media.folder import ImageFolder
-from polypengine.media.images import write_png
+from polypengine.datasets import LabelledSet, find_sets
+from polypengine.evaluation import breakdown
+from polypengine.evaluation.breakdown import FrameScore
+from polypengine.evaluation.segmentation import predict_clip
+from polypengine.media.images import natural_order
 from polypengine.models.header import read_header
 from polypengine.shipped import MODEL, resource
-from polypengine.uniam.familiarity import Familiarity
 from polypengine.uniam.parts import UNIAM
-from tests.benchmarks import shifts
+from tests.benchmarks import frozen_cache, shifts
 
-SHIPPED, DEVICE = resource(MODEL), choose_device()
-PLAN = default_plan(DEVICE.type == "cuda")
+SHIPPED, CPU = resource(MODEL), torch.device("cpu")
+SITES = ("colondb", "bkai", "video-c6", "narrow-band", "analogue")
+METHODS = ("unlabelled", "self-training", "suggested", "random", "one-clip")
+SCOPES = {"narrow-band": shifts.narrow_band, "analogue": shifts.analogue}
+CHECKED_FRAMES = 20
+POOL_PROCEDURES = ("seq10", "seq20", "seq21", "seq18")
+"""Of no-polyp. Its other two procedures are scored."""
+
+
+class Site(NamedTuple):
+    """What a model is adapted to, and the other frames of the same kind that it is scored on."""
+
+    pool: list[LabelledSet]
+    polyps: LabelledSet
+    polyp_free: LabelledSet
 
 
 class Bench:
-    def __init__(self, data, work):
-        self.data, self.work = data, work
-        work.mkdir(parents=True, exist_ok=True)
+    def __init__(self, data, work, plan=ON_CPU):
+        self.data, self.work, self.plan = data, work, plan
+        frozen_cache.install(work / "frozen")
 
-    def set(self, name):
-        if name == "recoloured":
-            return shifts.copy_of(self.set("bkai"), self.work / name, shifts.recoloured)
-        return find_sets([self.data / "test" / name])[0]
+    def clips(self, name):
+        clips = {one.samples[0].image: one for one in find_sets([self.data / name])[0].clips}
+        return tuple(clips[path] for path in natural_order(list(clips)))
 
-    def score(self, model, labelled):
-        kept = self.work / f"{model.stem} on {labelled.name}.json"
-        if not kept.exists():
-            figures = evaluate(labelled, Segmenter(model, DEVICE), 0.5).figures
-            kept.write_text(json.dumps(figures), encoding="utf-8")
-        figures = json.loads(kept.read_text(encoding="utf-8"))
-        return [figures[k] and round(figures[k], 4) for k in ("dice", "false_alarm_rate")]
+    def polyp_free(self):
+        clips = self.clips("test/no-polyp")
+        pool = tuple(c for c in clips if c.samples[0].image.name.startswith(POOL_PROCEDURES))
+        return pool, tuple(one for one in clips if one not in pool)
 
-    def run(self, name, sources, plan, scored):
-        """Dice and false alarms on each of the ``scored`` sets, before and after."""
-        out, began = self.work / f"{name}.safetensors", time.perf_counter()
+    def site(self, name):
+        """A name that starts with `train-` is a made-up scope on training frames, for settings."""
+        scope, free = SCOPES.get(name.removeprefix("train-")), self.polyp_free()
+        if name.startswith("train-"):
+            polyps, empty = self.clips("train/polypgen-c3"), self.clips("train/no-polyp")
+            parts = polyps[:220:2], empty[:220:2], polyps[220::2], empty[220::3]
+        elif name.startswith("video"):
+            clips = find_sets([self.data / "test" / name])[0].clips
+            parts = clips[::2], free[0], clips[1::2], free[1]
+        else:
+            stills = self.clips("test/bkai" if scope else f"test/{name}")
+            first, second = stills[: len(stills) // 2], stills[len(stills) // 2 :]
+            parts = spread(first, 98), free[0], spread(second, 150), free[1]
+        sets = [LabelledSet(f"{name}-{n}", part) for n, part in enumerate(parts)]
+        if scope:
+            sets = [shifts.copy_of(one, self.work / one.name, scope) for one in sets]
+        elif not name.startswith("train-"):
+            sets[3] = LabelledSet("no-polyp", free[1])
+        return Site(sets[:2], *sets[2:])
+
+    def recordings(self, site, method, seed):
+        labelled = labelled_recordings(site.pool)
+        if method == "one-clip":
+            clip = max(
+                (one for one in labelled if not one.media.stills), key=lambda r: len(r.media)
+            )
+            return [replace(clip, labels={i: one for i, one in clip.labels.items() if one.load})]
+        unlabelled = [replace(one, labels={}) for one in labelled]
+        chosen = []
+        if method == "suggested":
+            found = suggest(unlabelled, SHIPPED, SHIPPED, CHECKED_FRAMES, CPU)
+            chosen = [(one.recording.key, one.frame) for one in found]
+        elif method == "random":
+            frames = [(one.key, index) for one in labelled for index in one.labels]
+            order = np.random.default_rng(seed).permutation(len(frames))
+            chosen = [frames[place] for place in order[:CHECKED_FRAMES]]
+        return [
+            replace(one, labels={i: one.labels[i] for key, i in chosen if key == one.key})
+            for one in labelled
+        ]
+
+    def scores(self, model, sets):
+        segmenter, found = frozen_cache.quick_segmenter(model), []
+        for one in sets:
+            kept = self.work / f"{model.stem} on {one.name}.json"
+            if not kept.exists():
+                results = (pair for clip in one.clips for pair in predict_clip(clip, segmenter))
+                frames = [FrameScore.of(prediction, truth, 0.5) for prediction, truth in results]
+                kept.write_text(json.dumps(frames), encoding="utf-8")
+            found.append([FrameScore(*row) for row in json.loads(kept.read_text("utf-8"))])
+        return found
+
+    def run(self, name, method, seed, elsewhere=True):
+        site, out = self.site(name), self.work / f"{name} {method} {seed}.safetensors"
+        plan = replace(self.plan, seed=seed)
+        if method == "self-training":
+            plan = replace(plan, without=tuple(sorted(UNIAM)))
         if not out.exists():
-            adapt(sources, SHIPPED, SHIPPED, out, plan, DEVICE)
+            plan = plan.sized(0, None) if method == "one-clip" else plan
+            adapt(self.recordings(site, method, seed), SHIPPED, SHIPPED, out, plan, CPU)
+        sets = [site.polyps, site.polyp_free]
+        if elsewhere:
+            sets += [LabelledSet("kvasir", self.clips("test/kvasir"))]
+            sets += [LabelledSet("no-polyp", self.polyp_free()[1])]
+        old, new = self.scores(SHIPPED, sets), self.scores(out, sets)
+        rate = breakdown.pooled(old[0] + old[1], 0)["false_alarm_rate"]
         header = read_header(out)
         result = {
-            "seconds": round(time.perf_counter() - began),
-            **{one.name: [self.score(model, one) for model in (SHIPPED, out)] for one in scored},
-            "verdict": Verdict.of(header).headline,
-            "frames": header.record["frames"],
+            "site": name,
+            "method": method,
+            "seed": seed,
+            "before": figures(old, rate),
+            "after": figures(new, rate),
+            "recommended": Verdict.of(header).recommended,
+            "headline": Verdict.of(header).headline,
+            **{key: header.record[key] for key in ("frames", "kept", "presence_shift")},
         }
-        print(name, json.dumps(result), flush=True)
+        out.with_suffix(".result").write_text(json.dumps(result), encoding="utf-8")
+        print(json.dumps(result), flush=True)
 
-    def unlabelled(self, name):
-        labelled = self.set(name)
-        self.run(name, without_labels(labelled), PLAN, [labelled, self.set("no-polyp")])
-
-    def foreign_pictures(self, count):
-        folder, rng = self.work / "foreign", np.random.default_rng(0)
-        folder.mkdir(exist_ok=True)
-        mucosa = find_sets([self.data / "train/no-polyp"])[0].clips
-        for number in range(count):
-            clip = mucosa[rng.integers(len(mucosa))]
-            behind = clip.field_of_view().crop(clip.samples[0].load()[0])
-            write_png(folder / f"{number:03d}.png", shifts.FOREIGN[number % 4](rng, behind))
-        return ImageFolder(folder, stills=True)
-
-    def mixed(self):
-        """96 real frames, half of them in runs, and 48 that no model has seen the like of."""
-        stills = self.set("colondb").clips[::16] + self.set("bkai").clips[::17]
-        runs = tuple(Clip(middle(clip.samples, 8)) for clip in self.set("video-c6").clips[:6])
-        real = without_labels(LabelledSet("mixed", stills + runs))
-        return real, training_recording(self.foreign_pictures(48), "foreign")
-
-    def separation(self):
-        from polypengine.adaptation.sampling import read_crop
-
-        real, foreign = self.mixed()
-        familiarity = Familiarity(SHIPPED, DEVICE)
-
-        def unknown_shares(sources):
-            crops = (read_crop(s, i)[0] for s in sources for i in range(len(s.recording)))
-            return [float((familiarity.commonness(crop) < 1).mean()) for crop in crops]
-
-        known, unknown = unknown_shares(real), unknown_shares([foreign])
-        kinds = {
-            "all": unknown,
-            **{f.__name__: unknown[n::4] for n, f in enumerate(shifts.FOREIGN)},
-        }
-        print("real frames", np.quantile(known, [0.5, 0.95]).round(3))
-        for kind, scores in kinds.items():
-            area = roc_auc_score([0] * len(known) + [1] * len(scores), known + scores)
-            print(f"AUROC, {kind}: {area:.3f}; median share unknown {np.median(scores):.2f}")
-
-    def ablation(self, part):
-        """``part`` is none, uniam for self-training alone, or the name of one."""
-        real, foreign = self.mixed()
-        without = {"none": set(), "uniam": UNIAM}.get(part, {part}) | {"screening"}
-        plan = replace(PLAN.sized(144, PLAN.steps // 2), without=tuple(sorted(without)))
-        stills = self.set("colondb").clips[::3] + self.set("bkai").clips[::3]
-        scored = [LabelledSet("thirds", stills), self.set("video-c6")]
-        self.run(f"without {part}", [*real, foreign], plan, scored)
-
-    def finetuning(self):
-        """The one use of test masks for training. The model is thrown away."""
-        halves = [
-            (c.samples[: len(c.samples) // 2], c.samples[len(c.samples) // 2 :])
-            for c in self.set("video-dense").clips
-        ]
-        sources = labelled_recordings([LabelledSet("first", tuple(Clip(a) for a, _ in halves))])
-        for place, source in enumerate(sources):
-            some = np.linspace(0, len(source.labels) - 1, 30).round().astype(int).tolist()
-            sources[place] = replace(source, labels={index: source.labels[index] for index in some})
-        second = LabelledSet("second halves", tuple(Clip(b) for _, b in halves))
-        self.run("fine-tuned", sources, PLAN.sized(0, None), [second, self.set("no-polyp")])
-
-    def wrong(self, how):
-        """Training frames whose masks are turned upside down, or all but one are empty."""
-        clips = find_sets([self.data / "train/polypgen-c1"])[0].clips[::4]
-        (source,) = labelled_recordings([LabelledSet("wrong", clips)])
-        labels = {
-            index: CheckedFrame(lambda load=label.load: load()[::-1, ::-1])
-            if label.load and (how == "turned" or not index)
-            else CheckedFrame(None)
-            for index, label in source.labels.items()
-        }
-        plan = PLAN.sized(0, PLAN.steps // 2)
-        self.run(how, [replace(source, labels=labels)], plan, [self.set("kvasir")])
+    def table(self):
+        results = [json.loads(one.read_text("utf-8")) for one in sorted(self.work.glob("*.result"))]
+        for method in METHODS:
+            runs = [one for one in results if one["method"] == method]
+            for one in runs:
+                change = {k: round(one["after"][k] - v, 3) for k, v in one["before"].items()}
+                print(method, one["site"], one["seed"], change, one["headline"])
+            for key in runs[0]["before"] if runs else ():
+                before, after = (
+                    np.mean([r[when][key] for r in runs]) for when in ("before", "after")
+                )
+                print(f"  mean {key}: {before:.3f} to {after:.3f} ({after - before:+.4f})")
 
 
-def middle(samples, count):
-    return samples[max(0, (len(samples) - count) // 2) :][:count]
+def figures(scores, rate):
+    site, *others = (breakdown.pooled(frames, 0) for frames in (scores[0] + scores[1], *scores[2:]))
+    found = {
+        "dice": site["dice"],
+        "false_alarms": site["false_alarm_rate"],
+        "dice_at_parents_rate": breakdown.dice_at_rate(scores[0] + scores[1], rate),
+    }
+    if others:
+        found |= {"kvasir": others[0]["dice"], "no_polyp": others[1]["false_alarm_rate"]}
+    return {key: round(value, 4) for key, value in found.items()}
 
 
-def without_labels(labelled):
-    return [replace(source, labels={}) for source in labelled_recordings([labelled])]
+def spread(clips, count):
+    return tuple(
+        clips[place] for place in np.unique(np.linspace(0, len(clips) - 1, count, dtype=int))
+    )
 
 
 if __name__ == "__main__":
-    print(f"{DEVICE}, {torch.get_num_threads()} threads")
     bench = Bench(Path(sys.argv[1]), Path(sys.argv[2]))
-    for experiment in sys.argv[3:]:
-        method, *arguments = experiment.split(":")
-        getattr(bench, method)(*arguments)
+    for wanted in sys.argv[3:]:
+        if wanted == "table":
+            bench.table()
+        else:
+            name, method, seed = wanted.split(":")
+            bench.run(name, method, int(seed), elsewhere=not name.startswith("train-"))

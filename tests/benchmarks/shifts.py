@@ -7,6 +7,7 @@ from polypengine.datasets import Clip, LabelledSet, Sample
 from polypengine.masks.files import write_mask
 from polypengine.media.images import write_png
 
+_NARROW_BAND = np.array([[0, 1.1, 0.1], [0, 0.3, 0.8], [0, 0.1, 0.8]])
 _GREEN_BROWN = np.array([[0.42, 0.38, 0.0], [0.5, 0.22, 0.18], [0.05, 0.2, 0.3]])
 
 
@@ -23,8 +24,28 @@ def old_scope(picture):
     height, width = picture.shape[:2]
     small = cv2.resize(picture, (width // 3, height // 3), interpolation=cv2.INTER_AREA)
     pale = cv2.transform(small, np.array([[0.6, 0.3, 0.1], [0.25, 0.6, 0.1], [0.3, 0.2, 0.6]]))
-    packed = cv2.imencode(".jpg", pale, [cv2.IMWRITE_JPEG_QUALITY, 35])[1]
-    return cv2.resize(cv2.imdecode(packed, cv2.IMREAD_COLOR), (width, height))
+    return cv2.resize(_compressed(pale, 35), (width, height))
+
+
+def narrow_band(picture):
+    """All channels are made from green and blue, and then sharpened and compressed."""
+    mixed = cv2.transform(picture, _NARROW_BAND)
+    return _compressed(cv2.addWeighted(mixed, 2, cv2.GaussianBlur(mixed, (0, 0), 2), -1, 0), 50)
+
+
+def analogue(picture):
+    """200x160, half as saturated, interlaced, noisy and compressed."""
+    small = cv2.resize(picture, (200, 160), interpolation=cv2.INTER_AREA).astype(np.float32)
+    small = (small + small.mean(axis=2, keepdims=True)) / 2
+    small[::2] = np.roll(small[::2], 1, axis=1)
+    small += np.random.default_rng(int(picture.sum())).normal(0, 4, small.shape)
+    packed = _compressed(small.clip(0, 255).astype(np.uint8), 50)
+    return cv2.resize(packed, picture.shape[1::-1])
+
+
+def _compressed(picture, quality):
+    packed = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return cv2.imdecode(packed, cv2.IMREAD_COLOR)
 
 
 def copy_of(labelled, folder, change):

@@ -29,6 +29,7 @@ def test_every_released_call_still_fits():
     assert promised("signatures") - set(promises.signatures()) == set()
 
 
+@pytest.mark.slow
 def test_every_released_file_column_and_json_key_is_still_written(tmp_path):
     assert promised("outputs") - set(promises.outputs(tmp_path)) == set()
 

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, MODEL, resource
 from tests.support.clips import write_demo
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 
 

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.benchmarks.kills import trial
+
+pytestmark = pytest.mark.slow
 
 
 def test_no_acknowledged_edit_is_lost_to_a_kill(tmp_path):

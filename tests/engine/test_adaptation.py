@@ -1,43 +1,42 @@
 import errno
 import json
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from polypengine.adaptation import pseudo_labels, sampling
-from polypengine.adaptation import verdict as verdicts
 from polypengine.adaptation.adapt import adapt, resume
 from polypengine.adaptation.gallery import gallery_folder, read_gallery
-from polypengine.adaptation.gate import HeldOutMasks, judge
 from polypengine.adaptation.objective import AdaptationObjective
 from polypengine.adaptation.plan import ON_CPU, Stage, share_done
-from polypengine.adaptation.pool import Example, Pool, hold_out
+from polypengine.adaptation.pool import Pool
 from polypengine.adaptation.recordings import (
     CheckedFrame,
-    TrainingRecording,
     labelled_recordings,
-    training_recording,
 )
-from polypengine.adaptation.verdict import Metric, Verdict
-from polypengine.assist.features import FeatureSource
+from polypengine.adaptation.suggestions import suggest
+from polypengine.adaptation.verdict import Topic, Verdict
 from polypengine.datasets import find_sets
 from polypengine.errors import UserError
-from polypengine.inference.stream import FrameStream
+from polypengine.evaluation.overlap import dice
+from polypengine.evaluation.segmentation import evaluate
+from polypengine.inference.segmenter import Segmenter
 from polypengine.mast.settings import MastSettings
-from polypengine.media.opening import open_recording
-from polypengine.models.header import ModelHeader, fingerprint, read_header
+from polypengine.mast.split import SplitModel
+from polypengine.models.header import fingerprint, read_header
 from polypengine.models.model_file import load_model
+from polypengine.models.reference_set import ReferenceSet, blank_pictures, reference_path
 from polypengine.progress import Progress, ignore_progress
-from polypengine.shipped import DEMO, DEMO_POLYP_FRAME, resource
+from polypengine.shipped import MODEL, resource
 from polypengine.training.recipe import Recipe
 from polypengine.training.train import train
 from polypengine.uniam.parts import PARTS
-from tests.support.clips import disc, numbered, write_images, write_set
+from tests.support.clips import write_images, write_set
 
+pytestmark = pytest.mark.slow
 CPU = torch.device("cpu")
 SHORT = replace(ON_CPU.sized(24, 6), batch_size=4)
 
@@ -82,6 +81,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_without_its_recordings(
         "adversarial",
         "contrastive",
         "separation",
+        "rehearsal",
     }
     listed = {one.file for one in read_gallery(tmp_path / "whole")}
     assert listed and listed == {
@@ -211,154 +211,104 @@ def test_bad_input_names_its_cause_and_leaves_no_model(
     assert [path.name for path in out.parent.iterdir()] == ["m.checkpoint"] * (fault == "fills up")
 
 
-def test_sampling_reads_no_more_of_a_longer_recording_and_skips_poor_frames(tmp_path):
-    rng, reads = np.random.default_rng(0), []
+def test_the_presence_score_is_set_so_that_an_eager_model_flags_no_more(
+    world, tmp_path, monkeypatch
+):
+    def make_eager(network, *_):
+        network.finish.presence.shift(5)
 
-    def read(index):
-        reads.append(index)
-        picture = rng.integers(-40, 40, (64, 64, 3)) + np.array([170, 80, 60])
-        return (picture * [1, 0.05, 1][index // 1000 % 3]).astype(np.uint8)[
-            ..., :: -1 if index // 1000 % 3 == 2 else 1
-        ]
-
-    for frames in (30_000, 3_000_000):
-        with open_recording(write_images(tmp_path, {"0.png": read(0)})) as recording:
-            source = training_recording(recording, "long")
-        recording.times, recording.read = np.arange(frames) / 25, read
-        reads.clear()
-        found = sampling.candidates([source], 40, 64, True, ignore_progress)
-        runs = sampling.choose_runs(
-            found, 40, lambda squares: [False] * len(squares), ignore_progress
-        )
-        assert len(reads) == 120 and sum(len(run.frames) for run in runs) == 40
-        assert {run.frames[4] // 1000 % 3 for run in runs} == {0}, "neither dark nor out of body"
-
-
-def test_sampling_skips_a_damaged_image_but_stops_at_a_changed_one(tmp_path):
-    write_images(tmp_path, {f"{index}.png": numbered(index) for index in range(3)})
-    (tmp_path / "1.png").write_bytes(b"damaged")
-    recording = training_recording(open_recording(tmp_path, stills=True), "stills")
-    found = sampling.candidates([recording], 3, 64, False, ignore_progress)
-    assert sorted(one.run.frames for one in found) == [(0,), (2,)]
-    write_images(tmp_path, {"2.png": numbered(9, (80, 80))})
-    with pytest.raises(UserError, match="the file has changed"):
-        sampling.candidates([recording], 3, 64, False, ignore_progress)
-
-
-def test_a_gap_in_a_track_is_filled_and_a_flicker_is_dropped(segmenter):
-    with open_recording(resource(DEMO)) as demo:
-        features = FeatureSource(FrameStream(segmenter, demo.read, demo.field_of_view()), None)
-        polyp, empty = [features(DEMO_POLYP_FRAME + n) for n in range(4)], features(0)
-    missed = replace(polyp[2], logits=np.full_like(empty.logits, -5))
-    labels = pseudo_labels.smooth_over_time([*polyp[:2], missed, polyp[3]])
-    truth = polyp[2].mask(polyp[2].logits)
-    assert labels[2][1] == "pseudo" and (labels[2][0] ^ truth).sum() < 0.3 * truth.sum()
-    flicker = replace(empty, logits=polyp[0].logits.clip(max=1))
-    assert [(m.any(), b) for m, b in pseudo_labels.smooth_over_time([empty, flicker, empty])] == [
-        (False, "pseudo")
-    ] * 3
-
-
-MASK, NOTHING = disc(20, 20, 10, (40, 40)), np.zeros((40, 40), bool)
-
-
-def examples(count, basis="pseudo", source="a", mask=MASK):
-    return [Example(None, mask, basis, source, source, frame, frame // 4) for frame in range(count)]
-
-
-def sources(*patients):
-    recording = SimpleNamespace(times=np.arange(100) / 25, stills=False)
-    return [
-        TrainingRecording(str(n), "", recording, None, patient=p) for n, p in enumerate(patients)
-    ]
-
-
-def test_frames_are_held_out_by_patient_then_recording_then_block():
-    def judged(known):
-        pool = [one for source in known for one in examples(50, source=source.key)]
-        way = hold_out(pool, known)
-        return way, {(one.recording_key, one.frame) for one in pool if one.role == "judge"}, pool
-
-    way, held, _ = judged(sources(*"AABBCCDDEE"))
-    assert way == "whole patients" and len(held) == 100 and len({int(s) // 2 for s, _ in held}) == 1
-    assert judged(sources(*[""] * 5))[0] == "whole recordings"
-    _, held, pool = judged(sources(""))
-    assert held == {("0", frame) for frame in range(40, 50)}
-    assert max(one.frame for one in pool if one.role == "learn") <= 35
-    first, second = sources("", "")
-    assert {s for s, _ in judged([replace(first, validation=True), second])[1]} == {"0"}
-
-
-def held_out(*masks, empty=()):
-    return HeldOutMasks(list(masks), list(masks), list(empty))
-
-
-def test_the_gate_weighs_dice_false_alarms_and_approvals_apart():
-    rough = disc(22, 20, 10, (40, 40))
-    frames = (
-        examples(5, "checked")
-        + examples(5, "checked", mask=NOTHING)
-        + examples(9, "approved", mask=rough)
+    monkeypatch.setattr("polypengine.adaptation.adapt.fit", make_eager)
+    header = run(world, tmp_path / "m", plan=replace(SHORT, kept=1))
+    assert header.record["presence_shift"] == pytest.approx(-5, abs=0.6)
+    old, new = (
+        evaluate(find_sets([world.target])[0], Segmenter(model, CPU, float32=True), 0.5).figures
+        for model in (world.model, tmp_path / "m")
     )
-    parent = held_out(*[rough] * 5, *[NOTHING] * 5, *[rough] * 9)
-    better = judge(frames, parent, held_out(*[MASK] * 5, *[NOTHING] * 5, *[MASK] * 9), "")
-    assert better.recommended and better.evidence == "checked" and better.rows[2].change < 0
-    eager = judge(frames, parent, held_out(*[MASK] * 6, *[NOTHING] * 4, *[MASK] * 9), "")
-    assert not eager.recommended and "more false alarms" in eager.headline
-    assert "no better" in judge(frames, parent, parent, "").headline
-    polyps_only = judge(frames[:5], held_out(*[rough] * 5), held_out(*[MASK] * 5), "")
-    assert polyps_only.recommended and "may have risen" in polyps_only.basis
-    assert "may have risen" not in better.basis
+    assert new["false_alarm_rate"] <= old["false_alarm_rate"] and new["dice"] > old["dice"] - 0.05
+    assert "too close to tell" in Verdict.of(header).headline
 
 
-def test_without_labels_the_gate_sees_lost_findings_and_stray_masks():
-    frames, clean = examples(12), [NOTHING] * 12
-    parent = held_out(*[MASK] * 12, empty=clean)
-    lost = judge(frames, parent, held_out(*[MASK] * 8, *[NOTHING] * 4, empty=clean), "")
-    assert lost.evidence == "indirect" and "loses 33% of the findings" in lost.headline
-    stray = held_out(*[MASK] * 12, empty=[MASK] * 3 + clean[3:])
-    assert "flags more places" in judge(frames, parent, stray, "").headline
-    assert judge(frames, stray, parent, "").recommended
-    doubtful = frames + examples(6, "unsure")
-    quiet, eager = (held_out(*[MASK] * 12, *[mask] * 6) for mask in (NOTHING, MASK))
-    assert "flags more frames" in judge(doubtful, quiet, eager, "").headline
+def test_a_change_that_forgets_the_reference_set_is_mostly_taken_back(world, tmp_path, monkeypatch):
+    def shrink_masks(network, *_):
+        network.finish.edges.score.bias.data -= 8
+
+    monkeypatch.setattr("polypengine.adaptation.adapt.fit", shrink_masks)
+    header = run(world, tmp_path / "m", world.labelled, SHORT.sized(0, None))
+    old, new = (load_model(p)[0].finish.edges.score.bias for p in (world.model, tmp_path / "m"))
+    assert header.record["kept"] == 0.25 and (new - old).item() == pytest.approx(-2, abs=0.01)
+    assert "forgotten" in Verdict.of(header).headline
 
 
-RELEASED_VERDICT = """{
-    "recommended": true, "evidence": "checked", "held_out_by": "whole patients", "frames": 19,
-    "reasons": ["Its masks fit the checked ones better."],
-    "rows": [
-        ["Dice on checked frames", 0.8, 0.9, 5],
-        ["False alarms on checked frames", 0.2, 0.2, 5],
-        ["Dice on unedited approvals (favours their model)", 1.0, 0.9, 9],
-        ["Agreement across views", 0.9, 0.9, 14],
-        ["Agreement across time", 0.7, 0.8, 10],
-        ["Agreement with the careful, tracked masks", 0.9, 0.9, 4],
-        ["Share of frames flagged", 0.7, 0.7, 19],
-        ["Flagged where no polyp is thought to be", 0.1, 0.1, 8],
-        ["Share of the parent's findings lost", 0.0, 0.0, 3]
-    ]
-}"""
+@pytest.mark.parametrize("has_reference", [True, False])
+def test_with_polyps_alone_only_the_reference_set_measures_false_alarms(
+    world, tmp_path, has_reference
+):
+    model = shutil.copy(world.model, tmp_path / "copy.safetensors")
+    if has_reference:
+        shutil.copy(reference_path(world.model), reference_path(model))
+    labels = {index: label for index, label in world.labelled.labels.items() if label.load}
+    recording = replace(world.labelled, labels=labels)
+    verdict = Verdict.of(adapt([recording], model, model, tmp_path / "m", SHORT.sized(0, 2), CPU))
+    assert (Topic.FALSE_ALARMS in {bar.topic for bar in verdict.bars}) == has_reference
+    assert ("could not be measured" in verdict.headline) != has_reference
 
 
-def test_a_released_verdict_reads_whatever_the_captions_say(monkeypatch):
-    monkeypatch.setattr(verdicts, "_CAPTIONS", dict.fromkeys(Metric, "Reworded"))
-    stored = json.loads(RELEASED_VERDICT)
-    verdict = Verdict.of(ModelHeader(MastSettings(), record={"verdict": stored}))
-    assert [row.metric for row in verdict.rows] == list(Metric)
-    assert {row.name for row in verdict.rows} == {"Reworded"}
-    assert verdict.headline.startswith("The new model is recommended. Its masks fit")
-    assert "may have risen" not in verdict.basis
-    assert "may have risen" in replace(verdict, rows=verdict.rows[:1]).basis
-    assert json.loads(json.dumps(asdict(verdict))) == stored
+def test_the_reference_set_fits_the_shipped_model_and_holds_both_kinds_in_each_half():
+    model = SplitModel(load_model(resource(MODEL))[0])
+    reference = ReferenceSet.find(model.frozen_hash, [resource(MODEL)])
+    assert ReferenceSet.find("another encoder", [resource(MODEL)]) is None
+    for half in (reference.rehearsed, reference.held_out):
+        assert reference.masks[list(half)].any(axis=(1, 2)).mean() == 0.5
+    logits, _ = model.predict(blank_pictures(1, 336), reference.states([1]))
+    assert dice(logits[0].numpy() > 0, reference.masks[1]) > 0.9
 
 
-def test_a_pool_keeps_the_keys_that_released_checkpoints_have(tmp_path):
-    Pool([Example(NOTHING, MASK, "pseudo", "key", "a", 7, 1)], "").save(tmp_path / "pool.npz")
-    with np.load(tmp_path / "pool.npz") as stored:
-        (facts,) = json.loads(stored["facts"].item())[1]
-    assert set(facts) == {"picture", "mask", "basis", "source", "name", "frame", "run", "role"}
-    assert Pool.load(tmp_path / "pool.npz").examples[0].recording_key == "key"
+def test_a_damaged_reference_set_is_named(world, tmp_path):
+    model, data = shutil.copy(world.model, tmp_path / "c"), reference_path(world.model).read_bytes()
+    reference_path(model).write_bytes(data[: len(data) // 2])
+    with pytest.raises(UserError, match=r"c\.reference.*damaged"):
+        adapt([world.labelled], model, model, tmp_path / "m", SHORT.sized(0, 2), CPU)
+    assert not (tmp_path / "m").exists()
+
+
+def test_suggest_prints_usable_unchecked_frames_and_trains_nothing(world, tmp_path, cli):
+    images = shutil.copytree(world.target / "images", tmp_path / "images")
+    write_images(images, {"zz-dark.png": np.zeros((64, 64, 3), np.uint8)})
+    words = "adapt", images, "--stills", "--model", world.model, "--suggest"
+    code, out, _ = cli(*words, 8, "--json")
+    frames = json.loads(out)["frames"]
+    assert code == 0 and len({one["file"] for one in frames}) == 8
+    assert {one["detection"] for one in frames} == {True, False}
+    everything = cli(*words, 100)[1]
+    assert frames[0]["file"] in everything and "zz-dark" not in everything
+    assert [path.name for path in tmp_path.iterdir() if path.name != "home"] == ["images"]
+
+    checked = replace(world.unlabelled, labels=dict.fromkeys(range(20), CheckedFrame(None)))
+    assert min(one.frame for one in suggest([checked], world.model, world.model, 8, CPU)) >= 20
+    with pytest.raises(UserError, match="no unchecked frame"):
+        suggest([world.labelled], world.model, world.model, 8, CPU)
+
+
+def test_a_run_that_the_last_release_left_still_resumes(world, tmp_path):
+    def crash(progress):
+        if progress.stage_id is Stage.TRAINING:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(world, tmp_path / "m", on_progress=crash)
+    note = tmp_path / "m.checkpoint/run.json"
+    stored = json.loads(note.read_text())
+    del stored["plan"]["rehearsal"]
+    note.write_text(json.dumps(stored))
+    assert Verdict.of(resume(tmp_path / "m", CPU)).bars
+
+
+def test_a_released_checkpoints_pool_loads(tmp_path):
+    facts = {"basis": "pseudo", "source": "key", "name": "a", "frame": 7, "run": 1, "role": "judge"}
+    blank = np.zeros((1, 4, 4))
+    np.savez(tmp_path / "pool.npz", pictures=blank, masks=blank, facts=json.dumps(["", [facts]]))
+    (example,) = Pool.load(tmp_path / "pool.npz").examples
+    assert (example.recording_key, example.role, example.in_lesion) == ("key", "judge", False)
 
 
 def test_the_share_done_follows_the_stage_and_not_its_caption():

@@ -51,6 +51,7 @@ def test_the_simulated_click_is_at_the_centre_of_the_largest_error():
     assert next_click(truth, truth) is None
 
 
+@pytest.mark.slow
 def test_clicks_and_a_box_find_a_polyp_that_the_model_missed(source):
     truth, features = polyp(source), blinded(source(POLYP))
     scores = [

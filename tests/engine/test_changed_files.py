@@ -107,6 +107,7 @@ def test_an_image_of_a_large_folder_is_known_once_it_has_been_read(tmp_path, mon
 
 @pytest.mark.parametrize("name", ["a.ts", "a.mkv", "a.avi"])
 @pytest.mark.parametrize("share", [0.41, 0.58, 0.83])
+@pytest.mark.slow
 def test_a_video_that_is_still_being_copied_keeps_its_frames(tmp_path, monkeypatch, name, share):
     def noisy(index, size):
         noise = np.random.default_rng(index).integers(0, 30, (*size[::-1], 1), np.uint8)

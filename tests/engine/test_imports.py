@@ -12,12 +12,13 @@ import pytest
             "av pydicom PySide6 h5py",
         ),
         (
-            "polypstudio.ui.app, polypstudio.ui.adapt_dialog, polypstudio.ui.models_dialog, "
-            "polypstudio.ui.export_dialog, polypengine.media.dicom",
+            "polypstudio.ui.app, polypstudio.ui.dialogs.adapt, polypstudio.ui.dialogs.models, "
+            "polypstudio.ui.dialogs.export, polypengine.media.dicom",
             "torch timm",
         ),
     ],
 )
+@pytest.mark.slow
 def test_what_imports_without_what(modules, absent):
     """None in `sys.modules` makes an import fail, as on a machine that lacks the package."""
     code = f"import sys; sys.modules.update(dict.fromkeys({absent.split()})); import {modules}"

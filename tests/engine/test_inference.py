@@ -22,6 +22,7 @@ def exact():
     return Segmenter(resource(MODEL), torch.device("cpu"), float32=True)
 
 
+@pytest.mark.slow
 def test_the_stream_encodes_each_frame_once_and_equals_the_paired_pass(exact, clip):
     segmenter = exact
     (recording, field), reads = clip, []

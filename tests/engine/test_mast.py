@@ -57,6 +57,7 @@ def test_attention_is_algorithm_1(weight):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_variant_trains_all_its_weights_and_streams_like_the_paired_pass(settings):
     torch.manual_seed(0)
     network, side = Mast(settings), settings.input_size

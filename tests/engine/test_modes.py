@@ -42,6 +42,7 @@ def test_int8_gives_float32s_mask_and_heatmaps(segmenter, frames):
     assert abs(quick.heatmaps().mutual - slow.heatmaps().mutual).max() < 0.5
 
 
+@pytest.mark.slow
 def test_a_model_of_the_first_format_still_loads(tmp_path, monkeypatch, frames):
     """It has no `finish` setting, no `source` and no dictionary."""
     network = load_model(resource(MODEL))[0]

@@ -25,6 +25,7 @@ from polypengine.training.recipe import Recipe
 from polypengine.training.train import train
 from tests.support.clips import write_set
 
+pytestmark = pytest.mark.slow
 TINY = MastSettings("vit_tiny_patch16_224", 64)
 FULL = Recipe(steps=4, batch_size=2, head_rate=1e-3, encoder_rate=1e-4)
 FROZEN = replace(FULL, encoder_rate=0, cached_pairs=6)

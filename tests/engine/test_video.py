@@ -102,6 +102,7 @@ def test_frames_are_upright_with_square_pixels(tmp_path, turn, aspect, size):
     "name",
     ["b_frames.mp4", "uneven.mkv", "open_gop.ts", "b_frames.avi", "interlaced.mpg", "wmv2.wmv"],
 )
+@pytest.mark.slow
 def test_a_cut_off_recording_keeps_its_frames_at_their_indices(tmp_path, name):
     def noisy(index, size):  # large frames, so that a cut falls inside the video
         return numbered(index, size) + np.random.default_rng(index).integers(

@@ -75,6 +75,7 @@ def test_the_limit_removes_what_was_used_longest_ago_but_nothing_that_is_open(co
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds Ray's workers by their process titles")
+@pytest.mark.slow
 def test_ray_gives_the_same_masks_when_a_worker_is_killed_and_stays_on_loopback(
     tmp_path, cli, offline
 ):

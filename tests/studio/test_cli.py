@@ -83,6 +83,7 @@ def test_frames(tmp_path, cli):
     assert json.loads(cli("frames", video, "--out", tmp_path / "new", "--json")[1])["written"] == 90
 
 
+@pytest.mark.slow
 def test_evaluate_with_the_papers_metrics_curves_and_protocol(tmp_path, cli, polyp, segmenter):
     pytest.importorskip("py_sod_metrics")
     from polypengine.media.field_of_view import find_field_of_view
@@ -107,6 +108,7 @@ def test_evaluate_with_the_papers_metrics_curves_and_protocol(tmp_path, cli, pol
     assert "SUN-SEG max dice" in cli(*words)[1]
 
 
+@pytest.mark.slow
 def test_doctor_reports_a_gpu_that_torch_cannot_use(cli, monkeypatch):
     monkeypatch.setattr("polypengine.devices.nvidia_gpus", list)
     code, out, _ = cli("doctor", "--json")

@@ -133,6 +133,7 @@ def test_the_overlay_video_shows_each_lesion_in_its_colour(reviewed, tmp_path):
 
 @pytest.mark.parametrize("kind", ["png", "coco", "hdf5", "sunseg", "yolo"])
 @pytest.mark.parametrize("deidentify", [False, True])
+@pytest.mark.slow
 def test_an_export_imports_into_a_new_project(reviewed, tmp_path, cli, kind, deidentify):
     out = exported(
         reviewed, tmp_path / "out", format=kind, lesion_values=True, deidentify=deidentify
@@ -180,6 +181,7 @@ def test_stills_of_several_sizes(context, tmp_path, cli, kind):
 
 
 @pytest.mark.parametrize("kind", ["png", "sunseg"])
+@pytest.mark.slow
 def test_evaluate_and_train_read_an_export_and_nothing_learns_from_test(
     reviewed, tmp_path, cli, kind
 ):
@@ -203,6 +205,7 @@ def test_evaluate_and_train_read_an_export_and_nothing_learns_from_test(
         assert code == 2 and "validation or test split" in error
 
 
+@pytest.mark.slow
 def test_options_add_propagated_and_predicted_frames_marked_as_such(tmp_path, cli):
     with Project.create(tmp_path / "a.polyp") as project:
         paint(add_recording(project, resource(DEMO)), 0, disc(300, 200, 30, (720, 480)))
@@ -252,6 +255,7 @@ def found_in(folder, texts):
 
 
 @pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.slow
 def test_a_deidentified_export_holds_no_name_note_or_path(reviewed, tmp_path, kind):
     video = write_video(tmp_path / "v.mp4", 5).read_bytes()
     others = (

@@ -106,6 +106,7 @@ def test_the_report_is_one_page_that_says_what_was_not_reviewed(reviewed, tmp_pa
     ] * 2
 
 
+@pytest.mark.slow
 def test_evaluate_scores_clicks_propagation_the_review_and_findings(
     tmp_path, cli, segmenter, sam_folder
 ):
@@ -134,7 +135,7 @@ def test_evaluate_scores_clicks_propagation_the_review_and_findings(
     clicks = figures("clicks", "--sam", sam_folder, "--frames", 1)
     assert len(clicks["dice_by_click"]) == len(clicks["sam_alone_dice_by_click"]) == 5
     assert clicks["dice_by_click"][-1] > clicks["model_alone_dice"] + 0.05
-    carried = figures("propagate")
+    carried = figures("propagate", "--checked", 1)
     assert (carried["polyp_frames"], carried["false_alarm_rate"]) == (2, 0)
     assert carried["dice"] > carried["model_alone_dice"] + 0.05
     curve = figures("review")["curve"]

@@ -279,6 +279,7 @@ def test_names_are_unique_and_safe_as_folders():
     assert unique_name("Case", ["case", "CASE-2"]) == "Case-3"
 
 
+@pytest.mark.slow
 def test_300_recordings_keep_few_files_open(tmp_path):
     data, counts = write_video(tmp_path / "a.mp4", 2, size=(32, 32)).read_bytes(), []
     with Project.create(tmp_path / "a.polyp") as project:

@@ -2,8 +2,8 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 import torch
 
+from polypengine.adaptation.comparison import settle
 from polypengine.adaptation.gallery import gallery_folder, write_gallery
-from polypengine.adaptation.gate import compare
 from polypengine.adaptation.gather import gather
+from polypengine.adaptation.held_out import Judged
 from polypengine.adaptation.objective import AdaptationObjective
 from polypengine.adaptation.patches import Patches, match_patches
 from polypengine.adaptation.plan import Plan, Stage
 from polypengine.adaptation.pool import POOL, Pool
 from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.errors import InputError, UserError
-from polypengine.inference.segmenter import Segmenter
 from polypengine.manifest import read_json
-from polypengine.mast.network import Mast
+from polypengine.mast.split import SplitModel
 from polypengine.models.header import ModelHeader, fingerprint, read_header
 from polypengine.models.model_file import load_model, require_new_model_path, save_model
+from polypengine.models.reference_set import ReferenceSet
 from polypengine.progress import OnProgress, ignore_progress
+from polypengine.shipped import MODEL, resource
 from polypengine.training.checkpoints import RUN, checkpoint_dir, claim
 from polypengine.training.loop import Schedule, fit
 from polypengine.uniam.familiarity import Familiarity
@@ -92,7 +94,14 @@ def _finish(
     parent, start = Path(run["parent"][0]), Path(run["start"][0])
     torch.manual_seed(plan.seed)
     network, started = load_model(start)
-    patches = _train(network.to(device), pool, plan, start, checkpoint, on_progress)
+    model = SplitModel(network.to(device), plan.blocks)
+    reference = _reference_set(model, start, started)
+    first = {name: one.detach().clone() for name, one in network.named_parameters()}
+    patches = _train(model, first, reference, pool, plan, start, checkpoint, on_progress)
+
+    old, old_header = load_model(parent)
+    old_model = Judged(SplitModel(old.to(device), plan.blocks), old_header.cutoff)
+    compared = settle(Judged(model, started.cutoff), first, old_model, reference, pool, on_progress)
 
     record = {
         "method": "adapted" if plan.frames else "fine-tuned",
@@ -101,6 +110,9 @@ def _finish(
         "plan": run["plan"],
         "recordings": len({one.recording_key for one in pool.examples}),
         "frames": dict(Counter(one.basis for one in pool.examples)),
+        "kept": compared.kept,
+        "presence_shift": compared.presence_shift,
+        **compared.verdict.to_record(),
     }
     header = ModelHeader(
         started.settings,
@@ -109,32 +121,39 @@ def _finish(
         record,
         started.source or run["start"][1],
     )
-    # The saved file is what is compared, because saving rounds the weights to float16.
-    candidate = checkpoint / "candidate.safetensors"
-    candidate.unlink(missing_ok=True)
-    save_model(candidate, network.cpu(), header)
-    verdict, compared = compare(
-        pool, Segmenter(parent, device), Segmenter(candidate, device), on_progress
-    )
-    write_gallery(checkpoint / "gallery", compared, pool.examples, patches)
-    save_model(out, network, replace(header, record={**record, "verdict": asdict(verdict)}))
+    write_gallery(checkpoint / "gallery", compared.frames, pool.examples, patches)
+    save_model(out, network.cpu(), header)
     if not gallery_folder(out).exists():
         (checkpoint / "gallery").rename(gallery_folder(out))
     return read_header(out)
 
 
+def _reference_set(model: SplitModel, start: Path, header: ModelHeader) -> ReferenceSet | None:
+    """An adapted model uses that of the trained one behind it, which has the same frozen blocks."""
+    others = sorted(start.parent.glob(f"*{start.suffix}")) if header.source else []
+    return ReferenceSet.find(model.frozen_hash, [start, resource(MODEL), *others])
+
+
 def _train(
-    network: Mast, pool: Pool, plan: Plan, start: Path, checkpoint: Path, on_progress: OnProgress
+    model: SplitModel,
+    first: Mapping[str, torch.Tensor],
+    reference: ReferenceSet | None,
+    pool: Pool,
+    plan: Plan,
+    start: Path,
+    checkpoint: Path,
+    on_progress: OnProgress,
 ) -> Patches | None:
-    uniam = None
+    network, uniam = model.network, None
     if plan.frames:
         familiarity = Familiarity(start, network.encoder.mean.device)
-        uniam = (
-            familiarity.dictionary,
-            match_patches(familiarity, pool.examples, plan.without, on_progress),
-        )
+        squares, learnt = zip(*((e.picture, e.role == "learn") for e in pool.examples), strict=True)
+        patches = match_patches(familiarity, squares, learnt, plan.without, on_progress)
+        uniam = familiarity.dictionary, patches
         del familiarity
-    objective = AdaptationObjective(network, pool.examples, uniam, plan, checkpoint / "views")
+    objective = AdaptationObjective(
+        model, pool.examples, uniam, reference, plan, checkpoint / "views"
+    )
     objective.fill(on_progress)
     share = objective.checked_share
     encoder_rate, head_rate = np.multiply(plan.rates, 1 - share) + np.multiply(
@@ -149,7 +168,6 @@ def _train(
         objective.learners,
         cpu_bfloat=True,
     )
-    before = {name: one.detach().clone() for name, one in network.named_parameters()}
     fit(
         network,
         objective,
@@ -160,7 +178,7 @@ def _train(
     )
     with torch.no_grad():
         for name, parameter in network.named_parameters():
-            parameter.lerp_(before[name], (1 - plan.kept) * (1 - share))
+            parameter.lerp_(first[name], (1 - plan.kept) * (1 - share))
     return uniam[1] if uniam else None
 
 

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from polypengine.adaptation.pool import Example
+from polypengine.adaptation.recordings import FrameKey
 from polypengine.arrays import Mask, Picture
 from polypengine.manifest import read_json
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR, draw_mask
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from polypengine.adaptation.patches import Patches
 
 _MAX_CHANGED_FRAMES = 6
+_MAX_FRAMES_TO_CHECK = 12
 _MAX_CLUSTERS = 6
 _TILES_PER_CLUSTER = 4
 _TILE_PIXELS = 168
@@ -29,6 +31,7 @@ _REJECTED_UNKNOWN_SHARE = 0.5
 """A cluster is rejected if more than this share of its patches is unknown."""
 _CHECKED_COLOUR = (240, 228, 66)
 _INDEX = "index.json"
+_TO_CHECK = "to-check.json"
 
 PictureKind: TypeAlias = Literal["changed", "unfamiliar"]
 """The index stores these keys."""
@@ -51,14 +54,21 @@ def read_gallery(model: Path) -> list[GalleryPicture]:
     return [GalleryPicture(*entry) for entry in read_json(index)] if index.is_file() else []
 
 
+def frames_to_check(model: Path) -> list[FrameKey]:
+    """The unchecked held-out frames that changed most, which say most about the two models."""
+    path = gallery_folder(model) / _TO_CHECK
+    return [FrameKey(*entry) for entry in read_json(path)] if path.is_file() else []
+
+
 def write_gallery(
     folder: Path,
     compared: Sequence[tuple[Example, Mask, Mask]],
     examples: Sequence[Example],
     patches: "Patches | None",
 ) -> None:
+    ranked = _by_change(compared)
     pictures: dict[PictureKind, list[tuple[Picture, str]]] = {
-        "changed": _changed(compared),
+        "changed": _changed(ranked[:_MAX_CHANGED_FRAMES]),
         "unfamiliar": _unfamiliar(examples, patches) if patches else [],
     }
     folder.mkdir(exist_ok=True)
@@ -68,9 +78,11 @@ def write_gallery(
             entries.append(GalleryPicture(kind, f"{kind}-{number}.png", caption))
             write_png(folder / entries[-1].file, picture)
     (folder / _INDEX).write_text(json.dumps(entries, indent=1), encoding="utf-8")
+    unchecked = [FrameKey(one.recording_key, one.frame) for one, *_ in ranked if not one.is_checked]
+    (folder / _TO_CHECK).write_text(json.dumps(unchecked[:_MAX_FRAMES_TO_CHECK]), encoding="utf-8")
 
 
-def _changed(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Picture, str]]:
+def _by_change(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Example, Mask, Mask]]:
     def change(entry: tuple[Example, Mask, Mask]) -> float:
         _, old, new = entry
         return float((old ^ new).sum() / ((old | new).sum() + 0.01 * old.size))
@@ -78,10 +90,12 @@ def _changed(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Pictu
     # Each run's most changed frame comes first, since one run's frames look alike.
     ranked = sorted(filter(change, compared), key=change, reverse=True)
     best_of_run = {id(e) for e in {entry[0].run: entry for entry in reversed(ranked)}.values()}
+    return sorted(ranked, key=lambda entry: id(entry) not in best_of_run)
+
+
+def _changed(compared: Sequence[tuple[Example, Mask, Mask]]) -> list[tuple[Picture, str]]:
     found = []
-    for example, *masks in sorted(ranked, key=lambda entry: id(entry) not in best_of_run)[
-        :_MAX_CHANGED_FRAMES
-    ]:
+    for example, *masks in compared:
         halves = [example.picture.copy() for _ in masks]
         for half, mask in zip(halves, masks, strict=True):
             if example.is_checked:

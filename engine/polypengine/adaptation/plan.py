@@ -48,6 +48,8 @@ class Plan:
     without: tuple[str, ...] = ()
     """Names from `uniam.parts.PARTS`."""
     seed: int = 0
+    rehearsal: int = 0
+    """How many views of the model's reference set are added to each batch."""
 
     def sized(self, frames: int | None, steps: int | None) -> "Plan":
         """With other numbers of frames or steps. The views follow the steps."""
@@ -65,32 +67,34 @@ class Plan:
             Stage.LABELLING: self.frames * (3 * pass_seconds + 0.05),
             Stage.MATCHING: self.frames * pass_seconds / 2,
             Stage.ENCODING: self.views * (pass_seconds + 0.02),
-            Stage.TRAINING: self.steps * self.batch_size * view_seconds,
-            Stage.COMPARING: 10 + max(self.frames, 60) * 1.2 * pass_seconds,
+            Stage.TRAINING: self.steps * (self.batch_size + self.rehearsal) * view_seconds,
+            Stage.COMPARING: 20 + max(self.frames, 60) * 1.2 * pass_seconds,
         }
+
+
+SUGGESTED_FRAMES = 20
+
+
+def suggestion_seconds(on_gpu: bool) -> dict[Stage, float]:
+    """Like `Plan.seconds`, for choosing the frames to check."""
+    model_seconds = 6 if on_gpu else 24
+    return {Stage.SAMPLING: 25, Stage.LABELLING: model_seconds, Stage.MATCHING: model_seconds}
 
 
 ON_CPU = Plan(
     frames=224,
     checked=200,
-    views=448,
-    steps=64,
-    batch_size=8,
+    views=200,
+    steps=50,
+    batch_size=4,
     blocks=2,
     rates=(2e-4, 0.0),
     checked_rates=(3e-4, 1e-3),
     kept=0.5,
+    rehearsal=1,
 )
-ON_GPU = Plan(
-    frames=1200,
-    checked=1200,
-    views=4000,
-    steps=250,
-    batch_size=16,
-    blocks=None,
-    rates=(2e-5, 0.0),
-    checked_rates=(5e-5, 5e-4),
-    kept=0.5,
+ON_GPU = replace(
+    ON_CPU, frames=1200, checked=1200, views=2400, steps=150, batch_size=16, rehearsal=4
 )
 
 

@@ -19,7 +19,10 @@ pseudo-label, or a pseudo-label too doubtful to learn from. Checkpoints store th
 
 POOL = "pool.npz"
 """The pool's file name in a run's checkpoint folder."""
-_HOLD_OUT_ONE_IN = 5
+_HELD_OUT_SHARE = 0.2
+_FEW_CHECKED_FRAMES = 40
+_FEW_CHECKED_SHARE = 0.3
+"""Of so few checked frames this larger share is held out, so that the verdict can rest on them."""
 _FEWEST_GROUPS = 4
 """With fewer patients or recordings than this, the ends of recordings are held out."""
 _MARGIN_SECONDS = 0.2
@@ -42,10 +45,21 @@ class Example:
     """Frames that are close in time share this number."""
     role: Literal["learn", "judge", "margin"] = "learn"
     """Trained on, held out for the comparison, or unused because it is next to a held-out frame."""
+    in_lesion: bool = False
+    """Whether it is unchecked, but in or next to a lesion that a person has confirmed."""
 
     @property
     def is_checked(self) -> bool:
         return self.basis in ("checked", "approved")
+
+    @property
+    def shows_polyp(self) -> bool:
+        return self.basis != "unsure" and bool(self.mask.any())
+
+    @property
+    def is_outside_lesions(self) -> bool:
+        """Whether neither a person nor the teacher found a lesion in it."""
+        return not (self.shows_polyp or self.in_lesion)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,40 +109,44 @@ def hold_out(examples: Sequence[Example], recordings: Sequence[TrainingRecording
     groups: dict[str, list[Example]] = {}
     for one in examples:
         groups.setdefault(by_key[one.recording_key].patient or one.recording_key, []).append(one)
-    ways = set()
+    ways, few = set(), sum(one.is_checked for one in examples) <= _FEW_CHECKED_FRAMES
+    shares = {True: _FEW_CHECKED_SHARE if few else _HELD_OUT_SHARE, False: _HELD_OUT_SHARE}
     # Groups with checked frames are split separately, so that both sides get checked frames.
     for checked in (True, False):
         names = [
             n for n, group in groups.items() if any(one.is_checked for one in group) == checked
         ]
         if len(names) >= _FEWEST_GROUPS:
-            size, taken = sum(len(groups[name]) for name in names), 0
-            for name in sorted(names, key=lambda n: (2 * len(groups[n]) > size, digest(n))):
-                if taken * (_HOLD_OUT_ONE_IN + 1) < size:
-                    taken += len(groups[name])
+            sizes = {n: sum(one.is_checked == checked for one in groups[n]) for n in names}
+            size, taken = sum(sizes.values()), 0
+            for name in sorted(names, key=lambda n: (2 * sizes[n] > size, digest(n))):
+                # Whole groups overshoot, so the aim is set a little lower.
+                if taken < 5 / 6 * shares[checked] * size:
+                    taken += sizes[name]
                     for one in groups[name]:
                         one.role = "judge"
                     ways.add("recordings" if name in by_key else "patients")
         else:
             for key in {one.recording_key for name in names for one in groups[name]}:
-                _hold_out_the_end(
-                    [one for one in examples if one.recording_key == key], by_key[key]
-                )
+                own = [one for one in examples if one.recording_key == key]
+                _hold_out_the_end(own, by_key[key], shares)
                 ways.add("blocks")
     words = {
         "patients": "whole patients",
         "recordings": "whole recordings",
-        "blocks": "the last fifth of each recording's frames",
+        "blocks": "the end of each recording",
     }
     return " and ".join(text for way, text in words.items() if way in ways)
 
 
-def _hold_out_the_end(examples: Sequence[Example], recording: TrainingRecording) -> None:
+def _hold_out_the_end(
+    examples: Sequence[Example], recording: TrainingRecording, shares: dict[bool, float]
+) -> None:
     strata: dict[object, list[Example]] = {}
     for one in sorted(examples, key=lambda one: one.frame):
         strata.setdefault((one.basis, bool(one.mask.any())), []).append(one)
     for stratum in strata.values():
-        for one in stratum[len(stratum) - round(len(stratum) / _HOLD_OUT_ONE_IN) :]:
+        for one in stratum[len(stratum) - round(len(stratum) * shares[stratum[0].is_checked]) :]:
             one.role = "judge"
     times = recording.media.times
     held_out_times = times[[one.frame for one in examples if one.role == "judge"]]

@@ -1,108 +1,139 @@
-"""Pseudo-labels: the source model's masks in careful mode, made consistent over time."""
+"""Pseudo-labels: the careful mode's masks, completed through time by the lesion's memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from polypengine.adaptation.pool import Basis
-from polypengine.arrays import Floats, Mask, Picture
-from polypengine.assist.grid import GRID, FrameFeatures, iou, to_grid
-from polypengine.assist.tracking import Tracker
+from polypengine.arrays import Mask, Picture
+from polypengine.assist.outlining.outliner import Outliner
+from polypengine.assist.outlining.request import OutlineRequest
 from polypengine.inference.careful import augmented
-from polypengine.inference.prediction import ALARM_SHARE
+from polypengine.inference.prediction import Prediction
 from polypengine.inference.segmenter import FrameInput, Segmenter
 from polypengine.inference.temporal import Evidence, corrected, neighbours_of
-from polypengine.inference.tokens import unit_length
+from polypengine.masks.packing import pack, unpack
 from polypengine.media.field_of_view import Box
-from polypengine.media.images import resize
 
 _CONFIDENT_LOGIT = 2.0
-"""A frame that scores above this can start a track."""
-_EMPTY_LOGIT = -4.0
+"""A frame that scores above this can teach the lesion's memory."""
+EMPTY_LOGIT = -4.0
 """A frame that scores between this and zero is too doubtful to learn from."""
-_MAX_UNCONFIRMED_FRAMES = 2
-"""A track is used for this many frames beyond the last one where it overlaps the prediction."""
-_CONFIRMING_IOU = 0.2
+_FRAMES_PER_SEED = 4
+"""At most one frame in this many teaches the memory."""
 
 
-def pseudo_labels(
-    segmenter: Segmenter, crops: Sequence[Picture], *, tracking: bool
-) -> list[tuple[Mask, Basis]]:
-    """Masks at the model's input size. Without ``tracking`` the crops are unrelated."""
-    side, size = segmenter.header.settings.input_size, 2 * segmenter.batch_size
-    results = []
+class PseudoLabel(NamedTuple):
+    """What the teacher makes of one frame."""
+
+    mask: Mask
+    basis: Basis
+    detected: bool
+    """Whether anything was seen in it, however doubtful."""
+
+
+def careful_predictions(segmenter: Segmenter, crops: Sequence[Picture]) -> list[Prediction]:
+    """For each crop alone."""
+    found: list[Prediction] = []
+    size = 2 * segmenter.batch_size
     for first in range(0, len(crops), size):
         batch = crops[first : first + size]
         inputs = [FrameInput(crop, Box(0, 0, *crop.shape[1::-1])) for crop in batch]
         analyses = segmenter.analyse_many(inputs, range(len(inputs)), tokens=True)
-        results += augmented(segmenter, analyses, batch)
-    evidence = {place: Evidence.of(result.prediction) for place, result in enumerate(results)}
-    frames = []
-    for place, result in enumerate(results):
-        prediction = corrected(evidence[place], neighbours_of(place, evidence) if tracking else [])
-        assert result.tokens is not None
-        frames.append(
-            FrameFeatures(
-                Box(0, 0, side, side),
-                (side, side),
-                resize(crops[place], GRID, GRID),
-                to_grid(prediction.capped_logits()),
-                unit_length(result.tokens - result.tokens.mean(axis=(0, 1))),
-            )
-        )
-    if tracking and len(frames) > 2:
-        return smooth_over_time(frames)
-    return [_single_frame_label(frame) for frame in frames]
+        found += [one.prediction for one in augmented(segmenter, analyses, batch)]
+    return found
 
 
-def smooth_over_time(frames: Sequence[FrameFeatures]) -> list[tuple[Mask, Basis]]:
-    """Drop detections that do not persist, and propagate confident ones to frames without any."""
-    labels = [_single_frame_label(frame) for frame in frames]
-    predicted = [mask for mask, _ in labels]
-    scores = [_score(frame.logits) for frame in frames]
-    for place, mask in enumerate(predicted):
-        either_side = predicted[max(0, place - 1) : place] + predicted[place + 1 : place + 2]
-        if mask.any() and not any(other.any() for other in either_side):
-            # At a run's end, or where the model is confident, it may be a real polyp seen briefly.
-            may_be_real = scores[place] > _CONFIDENT_LOGIT or len(either_side) < 2
-            labels[place] = (mask, "unsure") if may_be_real else (np.zeros_like(mask), "pseudo")
+def predictions(
+    segmenter: Segmenter, crops: Sequence[Picture], *, in_time: bool
+) -> list[Prediction]:
+    """The careful mode's results. Unless they are ``in_time``, the crops are unrelated."""
+    found = careful_predictions(segmenter, crops)
+    if not in_time:
+        return found
+    evidence = dict(enumerate(map(Evidence.of, found)))
+    return [corrected(own, neighbours_of(place, evidence)) for place, own in evidence.items()]
 
-    for seed, score in enumerate(scores):
-        if score <= _CONFIDENT_LOGIT or labels[seed][1] == "unsure":
+
+def still_label(prediction: Prediction) -> PseudoLabel:
+    score = prediction.score_logit
+    basis: Basis = "unsure" if EMPTY_LOGIT < score <= 0 else "pseudo"
+    return PseudoLabel(prediction.mask() & (score > 0), basis, score > 0)
+
+
+class RunSource:
+    """A run's frames, as the outliner reads them."""
+
+    def __init__(
+        self, segmenter: Segmenter, crops: Sequence[Picture], predicted: Sequence[Prediction]
+    ) -> None:
+        self._segmenter, self._crops, self.predicted = segmenter, crops, predicted
+
+    def __len__(self) -> int:
+        return len(self._crops)
+
+    def read(self, index: int) -> Picture:
+        return self._crops[index]
+
+    def predict(self, index: int) -> Prediction:
+        return self.predicted[index]
+
+    def predict_crop(self, index: int, crop: Box) -> Prediction:
+        return self._segmenter.analyse(self._crops[index], crop, None, tokens=True).prediction
+
+
+def run_labels(run: RunSource, checked: Mapping[int, Mask]) -> list[PseudoLabel]:
+    """Labels for frames in time order, some of which a person may have ``checked``.
+
+    The lesion is outlined from the checked masks, or else from the model's surest ones. A
+    detection that no neighbour shares is left unsure.
+    """
+    labels = [still_label(one) for one in run.predicted]
+    detected = [one.detected for one in labels]
+    for place, label in enumerate(labels):
+        either_side = detected[max(0, place - 1) : place] + detected[place + 1 : place + 2]
+        if label.detected and not any(either_side):
+            labels[place] = label._replace(basis="unsure")
+
+    masks = {place: mask for place, mask in checked.items() if mask.any()}
+    by_person = bool(masks)
+    masks = masks or _surest_masks(run.predicted, labels, checked)
+    if not masks:
+        return labels
+    closed, absent = np.zeros((2, len(run)), np.bool_)
+    closed[[*masks, *checked]], absent[list(checked.keys() - masks.keys())] = True, True
+    packed = {place: pack(mask) for place, mask in masks.items()}
+    request = OutlineRequest(packed, absent, closed, passage=np.zeros_like(closed))
+    for outline in Outliner(run).outline(request):
+        place, own = outline.index, labels[outline.index]
+        is_confident = run.predicted[place].score_logit > _CONFIDENT_LOGIT
+        if outline.mask is None or (is_confident and own.basis == "pseudo" and not by_person):
             continue
-        for step in (1, -1):
-            if 0 <= seed + step < len(frames) and scores[seed + step] <= _CONFIDENT_LOGIT:
-                _propagate(frames, seed, step, scores, predicted, labels)
+        mask = unpack(outline.mask, run.predicted[place].size)
+        if outline.reason is None:
+            labels[place] = PseudoLabel(mask, "pseudo", True)
+        elif not own.detected:
+            labels[place] = PseudoLabel(mask, "unsure", True)
     return labels
 
 
-def _propagate(
-    frames: Sequence[FrameFeatures],
-    seed: int,
-    step: int,
-    scores: Sequence[float],
-    predicted: Sequence[Mask],
-    labels: list[tuple[Mask, Basis]],
-) -> None:
-    """Track from a confident frame until the lesion has gone, or to the next confident frame."""
-    tracker, unconfirmed = Tracker(frames[seed], predicted[seed]), 0
-    for place in range(seed + step, len(frames) if step > 0 else -1, step):
-        logits = None if scores[place] > _CONFIDENT_LOGIT else tracker.step(frames[place])
-        if logits is None:
-            return
-        mask = frames[place].mask(logits)
-        unconfirmed = 0 if iou(mask, predicted[place]) > _CONFIRMING_IOU else unconfirmed + 1
-        if unconfirmed <= _MAX_UNCONFIRMED_FRAMES:
-            labels[place] = mask, "pseudo"
-        elif not labels[place][0].any():
-            labels[place] = mask, "unsure"
+def resized_mask(mask: Mask, width: int, height: int) -> Mask:
+    shares = cv2.resize(mask.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
+    return np.asarray(shares > 0.5)
 
 
-def _single_frame_label(frame: FrameFeatures) -> tuple[Mask, Basis]:
-    score, mask = _score(frame.logits), frame.mask(frame.logits)
-    return mask & (score > 0), "unsure" if _EMPTY_LOGIT < score < 0 else "pseudo"
-
-
-def _score(logits: Floats) -> float:
-    return float(np.quantile(cv2.resize(logits, (96, 96)), 1 - ALARM_SHARE))
+def _surest_masks(
+    predicted: Sequence[Prediction], labels: Sequence[PseudoLabel], checked: Mapping[int, Mask]
+) -> dict[int, Mask]:
+    masks = {}
+    for first in range(0, len(labels), _FRAMES_PER_SEED):
+        scores = {
+            place: predicted[place].score_logit
+            for place in range(first, min(first + _FRAMES_PER_SEED, len(labels)))
+            if labels[place].basis == "pseudo" and labels[place].mask.any() and place not in checked
+        }
+        if scores and scores[best := max(scores, key=scores.__getitem__)] > _CONFIDENT_LOGIT:
+            masks[best] = labels[best].mask
+    return masks

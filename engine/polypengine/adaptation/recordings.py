@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
+
+import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.datasets import LabelledSet, Sample
@@ -13,6 +15,14 @@ from polypengine.media.field_of_view import Box
 from polypengine.media.fingerprint import content_fingerprint
 from polypengine.media.folder import ImageFiles
 from polypengine.media.recording import Recording
+
+
+class FrameKey(NamedTuple):
+    """Names a frame by its recording's content, so that it holds in any project."""
+
+    recording: str
+    """A `TrainingRecording.key`."""
+    frame: int
 
 
 class CheckedFrame(NamedTuple):
@@ -40,6 +50,14 @@ class TrainingRecording:
     patient: str = ""
     validation: bool = False
     """Whether a person has set it aside for validation."""
+    passages: Mask | None = None
+    """The frames in which a person has said that a lesion is, whether or not they are checked."""
+
+    @cached_property
+    def lesion_frames(self) -> list[int]:
+        """Those in a passage, and those with a checked mask."""
+        masked = [index for index, label in self.labels.items() if label.load]
+        return masked + ([] if self.passages is None else np.flatnonzero(self.passages).tolist())
 
 
 def digest(*parts: object) -> str:

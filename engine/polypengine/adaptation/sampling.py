@@ -1,6 +1,6 @@
 """Chooses varied frames at a cost that does not grow with the hours of video."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polypengine.adaptation.plan import Stage
 from polypengine.adaptation.recordings import TrainingRecording, digest
-from polypengine.arrays import Picture
+from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.media.changes import RecordingChangedError
 from polypengine.media.field_of_view import Box, find_field_of_view
@@ -23,6 +23,9 @@ _RUN_FRAMES = 8
 _RUN_FRAMES_PER_SECOND = 10
 _POLYP_SHARE = 2 / 3
 """The share of the chosen frames that come from runs in which the model finds a polyp."""
+_TAUGHT_SHARE = 1 / 3
+"""At most this share of them is taken from round checked masks."""
+_MOST_TEACHERS = 4
 _MAX_POOR_SHARE = 0.7
 """A rule that flags more of the frames than this is taken not to suit the scope."""
 
@@ -38,8 +41,9 @@ class Candidate(NamedTuple):
     """A run that may be chosen for labelling, with a picture to judge it by."""
 
     run: Run
+    frame: int
     square: Picture
-    """One of the run's frames, at the model's input size."""
+    """That frame, at the model's input size."""
 
 
 def read_crop(recording: TrainingRecording, index: int) -> tuple[Picture, Box]:
@@ -79,7 +83,7 @@ def candidates(
     for done, (recording, (index, run)) in enumerate(samples):
         if (crop := readable_crop(recording, index)) is not None:
             square = resize(crop, side, side)
-            found.append(Candidate(Run(recording, run), square))
+            found.append(Candidate(Run(recording, run), index, square))
             stats.append(frame_stats(square))
         if done + 1 == len(samples) or samples[done + 1][0] is not recording:
             recording.media.close()
@@ -102,29 +106,17 @@ def _poor(stats: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 
 def choose_runs(
-    found: Sequence[Candidate],
-    frames: int,
-    flags: Callable[[list[Picture]], list[bool]],
-    on_progress: OnProgress,
+    found: Sequence[Candidate], flagged: Sequence[bool], frames: int, first: Sequence[Run] = ()
 ) -> list[Run]:
-    """Runs of ``frames`` in all. Polyps are rare, so runs that the model ``flags`` come first."""
-    order = list(found)
-    if sum(len(one.run.frames) for one in found) > frames:
-        flagged: list[bool] = []
-        for first in range(0, len(found), 16):
-            flagged += flags([one.square for one in found[first : first + 16]])
-            on_progress(Stage.SAMPLING.progress(len(found) + 2 * len(flagged), 3 * len(found)))
-            polyp = _taken(
-                [one for one, f in zip(found, flagged, strict=False) if f], frames * _POLYP_SHARE
-            )
-            if sum(len(one.run.frames) for one in polyp) >= frames * _POLYP_SHARE:
-                break
-        rest = sorted(range(len(found)), key=lambda place: flagged[place : place + 1] == [True])
-        chosen = {id(one) for one in polyp}
-        order = polyp + [found[place] for place in rest if id(found[place]) not in chosen]
-    runs = sorted(
-        (one.run for one in _taken(order, frames)), key=lambda r: (r.recording.key, r.frames)
-    )
+    """Runs of ``frames`` in all. Polyps are rare, so ``flagged`` ones come next after ``first``."""
+    taken = {(run.recording, index) for run in first for index in _between(run)}
+    with_polyp, without = [*first], list[Run]()
+    for (run, _, _), flag in zip(found, flagged, strict=True):
+        if taken.isdisjoint((run.recording, index) for index in run.frames):
+            (with_polyp if flag else without).append(run)
+    share = len(_taken(with_polyp, frames * _POLYP_SHARE))
+    order = with_polyp[:share] + without + with_polyp[share:]
+    runs = sorted(_taken(order, frames), key=lambda run: (run.recording.key, run.frames))
     merged: list[Run] = []
     for run in runs:
         last = merged[-1] if merged else None
@@ -145,6 +137,29 @@ def choose_runs(
     return merged
 
 
+def runs_round_checked(recordings: Sequence[TrainingRecording], frames: int) -> list[Run]:
+    """Unchecked frames next to checked masks, which the lesion's memory can label well."""
+    runs: list[Run] = []
+    for recording in recordings:
+        if recording.media.stills:
+            continue
+        free, step, end = _free(recording), _step(recording), -1
+        for index in sorted(index for index, label in recording.labels.items() if label.load):
+            reach = step * _RUN_FRAMES // 2
+            around = range(index - reach, min(index + reach + 1, len(free)), step)
+            if len(run := tuple(i for i in around if i > end and free[i])) >= _RUN_FRAMES // 2:
+                runs.append(Run(recording, run))
+                end = run[-1]
+    return [runs[place] for place in _spread(len(runs), int(frames * _TAUGHT_SHARE) // _RUN_FRAMES)]
+
+
+def checked_within(run: Run) -> list[int]:
+    """A few of the checked frames that lie among a run's frames, or right next to them."""
+    step, span = _step(run.recording), _between(run)
+    near = [i for i in range(span.start - step, span.stop + step) if i in run.recording.labels]
+    return [near[place] for place in _spread(len(near), _MOST_TEACHERS)]
+
+
 def checked_frames(recordings: Sequence[TrainingRecording], most: int) -> list[Run]:
     """Spread over time and recordings. Corrections, approvals and empty frames each get a share."""
     strata: dict[tuple[bool, bool], list[tuple[int, int]]] = {}
@@ -159,9 +174,20 @@ def checked_frames(recordings: Sequence[TrainingRecording], most: int) -> list[R
     return [Run(recordings[number], (index,)) for number, index in sorted(chosen)]
 
 
-def _taken(order: Sequence[Candidate], frames: float) -> list[Candidate]:
-    before = np.cumsum([0, *(len(one.run.frames) for one in order)])[:-1]
+def _taken(order: Sequence[Run], frames: float) -> list[Run]:
+    before = np.cumsum([0, *(len(run.frames) for run in order)])[:-1]
     return list(order[: int(np.count_nonzero(before < frames))])
+
+
+def _between(run: Run) -> range:
+    return range(run.frames[0], run.frames[-1] + 1)
+
+
+def _free(recording: TrainingRecording) -> Mask:
+    """The frames that may get a pseudo-label."""
+    free = np.ones(len(recording.media), np.bool_) if recording.skip is None else ~recording.skip
+    free[list(recording.labels)] = False
+    return free
 
 
 def _step(recording: TrainingRecording) -> int:
@@ -177,8 +203,7 @@ def _span(recording: TrainingRecording) -> int:
 def _samples(recording: TrainingRecording, most: int) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Frames that are quick to read, each with the run that it represents."""
     media, step, span = recording.media, _step(recording), _span(recording)
-    free = np.ones(len(media), np.bool_) if recording.skip is None else ~recording.skip
-    free[list(recording.labels)] = False
+    free = _free(recording)
     starts, keyframes = np.unique(np.flatnonzero(free) // span) * span, media.quick_frames()
     for start in starts[_spread(len(starts), most)].tolist():
         run = tuple(i for i in range(start, min(start + span, len(free)), step) if free[i])

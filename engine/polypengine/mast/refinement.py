@@ -76,6 +76,11 @@ class PresenceHead(nn.Module):
         presence: Tensor = ranked[:, 0] + 4 * self.score(F.gelu(hidden))[:, 0]
         return presence
 
+    @torch.no_grad()
+    def shift(self, logits: float) -> None:
+        """Add this to every presence logit."""
+        self.score.bias.add_(logits / 4)
+
 
 class RefinementHead(nn.Module):
     """The edge head and the presence head, which follow MAST's decoder."""

@@ -26,6 +26,9 @@ class ImageFiles(Recording):
         self.times = np.arange(len(files)) / DEFAULT_RATE
         self.size = self.frame_size(0)
 
+    def file(self, index: int) -> Path:
+        return self._images[index].path
+
     def frame_size(self, index: int) -> tuple[int, int]:
         try:
             return image_size(self._images[index].path)

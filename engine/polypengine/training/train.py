@@ -14,6 +14,7 @@ from polypengine.datasets import LabelledSet
 from polypengine.errors import InputError, UserError, describe
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import MastSettings
+from polypengine.mast.split import SplitModel
 from polypengine.models.header import ModelHeader, fingerprint, read_header, read_metadata
 from polypengine.models.model_file import (
     load_encoder_weights,
@@ -21,8 +22,9 @@ from polypengine.models.model_file import (
     require_new_model_path,
     save_model,
 )
+from polypengine.models.reference_set import reference_path
 from polypengine.progress import OnProgress, Progress, ignore_progress
-from polypengine.training import ranks
+from polypengine.training import ranks, reference_set
 from polypengine.training.checkpoints import checkpoint_dir, claim
 from polypengine.training.dictionary import build_dictionary
 from polypengine.training.loop import Objective, Schedule, fit
@@ -120,6 +122,12 @@ def train(
         if network.encoder.is_plain:
             frames = min(_DICTIONARY_FRAMES, drawn, sum(map(len, sets)))
             dictionary = build_dictionary(network.encoder, pairs, frames, on_progress).tensors()
+            views = min(reference_set.VIEWS, frames)
+            built = reference_set.build_reference_set(
+                SplitModel(network), pairs, views, on_progress
+            )
+            if built is not None:
+                built.save(reference_path(out))
         save_model(out, network, header, dictionary)
         shutil.rmtree(work)
     return header

@@ -24,7 +24,7 @@ class Familiarity:
         """``model`` must have a dictionary."""
         network, header = load_model(model)
         self.dictionary = Dictionary.load(model, network.encoder)
-        self._view, self._side = viewer(network.encoder.to(device)), header.settings.input_size
+        self._view, self.side = viewer(network.encoder.to(device)), header.settings.input_size
 
     def views(self, squares: Sequence[Picture]) -> Iterator[Views]:
         size = max(2, torch.get_num_threads())
@@ -34,7 +34,7 @@ class Familiarity:
 
     def commonness(self, crop: Picture) -> Floats:
         """(n, n) over a field of view. Below 1 a patch is unknown; black borders never are."""
-        square = resize(crop, self._side, self._side)
+        square = resize(crop, self.side, self.side)
         scores = self.dictionary.match(next(self.views([square]))).commonness
         scores = torch.where(lit_patches(square, len(scores)), scores, 1)
         return scores.view(round(len(scores) ** 0.5), -1).numpy()

@@ -14,7 +14,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.formatting import minutes
+from polypengine.adaptation.gallery import frames_to_check
+from polypengine.adaptation.plan import SUGGESTED_FRAMES
+from polypstudio.formatting import counted, minutes
 from polypstudio.jobs.adaptation import AdaptationJob, interrupted
 from polypstudio.ui.dialogs.verdict_view import VerdictView
 from polypstudio.ui.theme import ACCENT, BASE, MUTED, WARNING, label, named
@@ -27,7 +29,9 @@ _CURVES = {
     "adversarial": WARNING,
     "contrastive": "#cc79a7",
     "separation": MUTED,
+    "rehearsal": "#00b884",
 }
+_CHECK_FIRST = f"Check {SUGGESTED_FRAMES} frames first (about two minutes)"
 
 
 class AdaptDialog(QDialog):
@@ -55,6 +59,9 @@ class AdaptDialog(QDialog):
         row = QHBoxLayout()
         row.addStretch()
         commands: dict[str, tuple[str, Command]] = {
+            "suggest": (_CHECK_FIRST, adaptation.suggest),
+            "check": ("", self.check_frames),
+            "settle": ("Check the frames that changed most", self._check_changed),
             "start": ("Adapt", adaptation.start),
             "resume": ("Resume", adaptation.resume),
             "restart": ("Start again", lambda: adaptation.start(replacing=self._unfinished)),
@@ -85,6 +92,10 @@ class AdaptDialog(QDialog):
         self._follow()
         self.raise_()
 
+    async def check_frames(self) -> None:
+        self.hide()
+        await self._adaptation.checks.go_on()
+
     def _follow_device(self) -> None:
         if self._device != self._space.playback.status.device:
             self._device = self._space.playback.status.device
@@ -104,9 +115,13 @@ class AdaptDialog(QDialog):
         self.problem.setVisible(bool(problems))
         self.text.setVisible(phase != Phase.DONE)
         self.verdict.setVisible(phase == Phase.DONE)
-        for widget in (self._bar, self._plot):
-            widget.setVisible(phase == Phase.RUNNING)
-        shown = ["resume", "restart", "close"] if self._unfinished else ["start", "close"]
+        trains = job is not None and not job.request.suggest
+        self._bar.setVisible(phase == Phase.RUNNING)
+        self._plot.setVisible(phase == Phase.RUNNING and trains)
+        left = self._adaptation.checks.frames_left
+        self.buttons["check"].setText(f"Check the {counted(left, 'chosen frame')} first")
+        shown = ["start", "check" if left else "suggest", "close"]
+        shown = ["resume", "restart", "close"] if self._unfinished else shown
         if job is None:
             self.text.setText(self._offer())
         elif phase == Phase.RUNNING:
@@ -116,15 +131,17 @@ class AdaptDialog(QDialog):
             self.text.setText("No model was made, and the one in use is unchanged.")
         elif entered:
             shown = ["switch", "keep"]
-            shown = shown if self.verdict.show_model(job.request.out) else shown[::-1]
-        for name in ("start", "restart"):
+            if not self.verdict.show_model(job.request.out):
+                shown = ["keep", "switch", *["settle"] * bool(frames_to_check(job.request.out))]
+        for name in ("suggest", "start", "restart"):
             self.buttons[name].setEnabled(self._space.opened is not None)
         if entered:
             for name, button in self.buttons.items():
                 button.setVisible(name in shown)
             self.buttons[shown[0]].setDefault(True)
             self.buttons[shown[0]].setFocus()
-            width, height = {Phase.RUNNING: (640, 380), Phase.DONE: (900, 720)}.get(phase, (560, 0))
+            sizes = {Phase.RUNNING: (640, 380 * trains), Phase.DONE: (900, 780)}
+            width, height = sizes.get(phase, (560, 0))
             layout = self.layout()
             assert layout is not None
             layout.activate()
@@ -153,6 +170,7 @@ class AdaptDialog(QDialog):
                 + f"\n•  Frames that a person checked: {min(checked, plan.checked):,}"
                 + (f" of {checked:,}" if checked > plan.checked else "")
                 + f"\n•  Other frames, chosen to be sharp and varied: up to {unchecked:,}",
+                "It learns most from frames that you check. It can choose those for you.",
                 f"It runs on {where}, for about {minutes(seconds)}. You can go on reviewing.",
                 "You then see whether the new model is better, and decide whether to use it. "
                 "Your masks are not changed, and nothing leaves this computer.",
@@ -161,6 +179,7 @@ class AdaptDialog(QDialog):
 
     def _show_progress(self, job: AdaptationJob) -> None:
         stage = job.progress.stage if job.progress else "Starting"
+        stage = "Choosing the frames that teach most" if job.request.suggest else stage
         self.text.setText(f"{stage}. About {minutes(job.seconds_left)} left.")
         self._bar.setValue(round(1000 * job.share))
         for name, curve in self.curves.items():
@@ -170,6 +189,10 @@ class AdaptDialog(QDialog):
         if (job := self._adaptation.job) is not None:
             self._dismiss()
             await self._space.models.use(job.request.out)
+
+    async def _check_changed(self) -> None:
+        self.hide()
+        await self._adaptation.check_changed_frames()
 
     def _dismiss(self) -> None:
         self.hide()

@@ -28,6 +28,8 @@ class Dialogs:
         self.adapt_dialog: AdaptDialog | None = None
         self._table: LesionTable | None = None
         space.adaptation.ended.connect(self._announce_adaptation)
+        space.adaptation.suggested.connect(self._offer_checks)
+        space.adaptation.checks.finished.connect(self.adapt)
         space.project_changed.connect(self._hide_in_blind_mode)
         space.look_alikes.opened.connect(self._compare)
 
@@ -139,6 +141,12 @@ class Dialogs:
         """No dialog comes up unasked, since it would take the keys from someone who is drawing."""
         if self.adapt_dialog is None or not self.adapt_dialog.isVisible():
             self._space.notice.emit("Adapting has ended. Press Adapt to see the result.")
+
+    def _offer_checks(self) -> None:
+        if self.adapt_dialog is not None and self.adapt_dialog.isVisible():
+            self._space.act(self.adapt_dialog.check_frames)
+        else:
+            self._space.notice.emit("The frames to check are ready. Press Adapt to see them.")
 
     def _hide_in_blind_mode(self) -> None:
         for dialog in (self.adapt_dialog, self._table):

@@ -17,12 +17,13 @@ from PySide6.QtWidgets import (
 from polypengine.adaptation.gallery import gallery_folder, read_gallery
 from polypengine.adaptation.verdict import Verdict
 from polypengine.models.header import read_header
+from polypstudio.ui.dialogs.verdict_bars import VerdictBars
 from polypstudio.ui.theme import label, named
 
 _GALLERIES = {
     "changed": (
         "Frames that changed most",
-        "The parent is on the left and the new model on the right. A checked outline is yellow.",
+        "Before is on the left, and the new model on the right. A checked outline is yellow.",
         QSize(396, 196),
     ),
     "unfamiliar": (
@@ -34,14 +35,15 @@ _GALLERIES = {
 
 
 class VerdictView(QWidget):
-    """An adapted model's advice, over tabs of pictures and figures."""
+    """An adapted model's advice and bars, then tabs of pictures and details, then the next step."""
 
     def __init__(self) -> None:
         super().__init__()
         self.headline, self.basis = label(role="verdict", wrap=True), label(wrap=True)
+        self.bars, self.next_step = VerdictBars(), label(wrap=True)
         self.figures = named(QTreeWidget(), "Figures")
         self.figures.setRootIsDecorated(False)
-        self.figures.setHeaderLabels(["On the held-out frames", "Parent", "New model", "Counted"])
+        self.figures.setHeaderLabels(["On the held-out frames", "Before", "New model", "Counted"])
         self.galleries: dict[str, QListWidget] = {}
         self._tabs = named(QTabWidget(), "Evidence")
         named(self._tabs.tabBar(), "Evidence")
@@ -58,10 +60,14 @@ class VerdictView(QWidget):
             column.addWidget(label(note, "muted", wrap=True))
             column.addWidget(gallery)
             self._tabs.addTab(page, title)
-        self._tabs.addTab(self.figures, "Figures")
+        details = QWidget()
+        column = QVBoxLayout(details)
+        column.addWidget(self.basis)
+        column.addWidget(self.figures)
+        self._tabs.addTab(details, "Details")
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.headline, self.basis, self._tabs):
+        for widget in (self.headline, self.bars, self._tabs, self.next_step):
             layout.addWidget(widget, int(widget is self._tabs))
 
     def show_model(self, model: Path) -> bool:
@@ -75,6 +81,9 @@ class VerdictView(QWidget):
             verdict.headline if verdict else "A trained model, not an adapted one."
         )
         self.basis.setText(verdict.basis if verdict else "")
+        self.bars.show_bars(verdict.bars if verdict else ())
+        self.next_step.setText(f"Next: {verdict.next_step}" if verdict else "")
+        self.next_step.setVisible(bool(verdict and verdict.next_step))
         for row in verdict.rows if verdict else ():
             cells = [row.name, f"{row.before:.3f}", f"{row.after:.3f}", str(row.frames)]
             QTreeWidgetItem(self.figures, cells)

@@ -23,10 +23,6 @@ from polypstudio.workspace.workspace import Workspace
 
 _HINT_MILLISECONDS = 3500
 _CORRECTING = "Correct the outline. Enter keeps it and goes back to the sheet. Esc only goes back."
-_ADVICE = {
-    True: "Click a frame to correct it. Right-click or N strikes out one that shows no lesion.",
-    False: "Click a frame that shows a polyp to outline it. Right-click or N leaves one unchecked.",
-}
 
 
 def _rate_name(rate: float | None) -> str:
@@ -110,9 +106,10 @@ class SheetPanel(QWidget):
         self.title.setText(sheet.contents.title)
         self.summary.setText(sheet.summary())
         self.rate.setCurrentIndex(RATES.index(sheet.contents.rate))
-        self.rate.setVisible(not self._space.require_recording().row.stills)
+        stills = self._space.require_recording().row.stills
+        self.rate.setVisible(sheet.contents.has_rate and not stills)
         self.forecast.setText(sheet.forecast() if sheet.is_complete else "Drawing the page…")
-        self.advice.setText(self._hint or _ADVICE[sheet.contents.approves_masks])
+        self.advice.setText(self._hint or sheet.contents.advice)
         role = "warning" if self._hint else "muted"
         if self.advice.property("role") != role:
             self.advice.setProperty("role", role)

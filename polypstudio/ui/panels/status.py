@@ -71,7 +71,8 @@ class StatusBar(QStatusBar):
             left = f", about {minutes(queue.frames_left / status.rate)} left" if status.rate else ""
             text = f"Analysing all: {queue.stage}{left}"
         if job := space.adaptation.job:
-            left = f"Adapting, about {minutes(job.seconds_left)} left"
+            doing = "Choosing frames" if job.request.suggest else "Adapting"
+            left = f"{doing}, about {minutes(job.seconds_left)} left"
             self.adapting.setText("Adapting has ended" if job.ended else left)
         self.outlining.setText(space.outlining.progress())
         for part in (self.outlining, self.stop_outlining):

@@ -1,6 +1,6 @@
 """Opening and leaving the sheet, and going from one lesion to the next."""
 
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 
 import numpy as np
 from psygnal import Signal
@@ -11,6 +11,7 @@ from polypstudio.jobs.predictor import Predictor
 from polypstudio.workspace.commands import Command
 from polypstudio.workspace.outlining.background import Outlining
 from polypstudio.workspace.outlining.contents import (
+    ChosenContents,
     Contents,
     LesionContents,
     SampleContents,
@@ -26,6 +27,8 @@ class SheetCommands:
 
     changed = Signal()
     """A sheet has opened, changed or closed."""
+    finished = Signal(Contents)
+    """A sheet with these contents has closed, because no page was left."""
 
     def __init__(
         self, state: WorkspaceState, selection: Selection, outlining: Outlining, go_on: Command
@@ -68,20 +71,16 @@ class SheetCommands:
         if current.summary is None:
             state.hint.emit("Blind mode has nothing to approve")
             return
-        policy = current.policy
-        unfinished = policy.shows_prediction & policy.on_sheet_of_stretch
-        unfinished &= current.summary.quality != EXACT
-        missing = frames.start + np.flatnonzero(unfinished[frames.start : frames.stop])
-
-        def analyse(on_progress: OnProgress) -> None:
-            with Predictor(state.service).predicting(current.analysed) as predict:
-                for done, index in enumerate(missing.tolist()):
-                    on_progress(Progress("Analysing", done, len(missing)))
-                    predict(index)
-
-        if len(missing):
-            await state.run(f"Finding the masks of frames {frames[0]:,}–{frames[-1]:,}", analyse)
+        title = f"Finding the masks of frames {frames[0]:,}–{frames[-1]:,}"
+        await self._analyse(frames, title)
         self._open_selection(StretchContents(current, state.settings.overlay.cutoff, frames))
+
+    async def open_chosen(self, frames: Sequence[int], title: str) -> bool:
+        """False if none of them is left to check."""
+        self.close()
+        await self._analyse(frames, "Finding the masks")
+        current, cutoff = self._state.require_recording(), self._state.settings.overlay.cutoff
+        return self._open(ChosenContents(current, cutoff, frames, title))
 
     def open_samples(self, frames: range) -> None:
         current, cutoff = self._state.require_recording(), self._state.settings.overlay.cutoff
@@ -137,6 +136,25 @@ class SheetCommands:
         self._state.hint.emit(f"{lesion.name}: {reason.lower() if reason else 'not checked yet'}")
         return True
 
+    async def _analyse(self, frames: Sequence[int], title: str) -> None:
+        """Only a final prediction may be approved."""
+        state, current = self._state, self._state.require_recording()
+        if current.summary is None:
+            return
+        policy = current.policy
+        unfinished = policy.shows_prediction & policy.on_sheet_of_stretch
+        unfinished &= current.summary.quality != EXACT
+        missing = [index for index in frames if unfinished[index]]
+
+        def analyse(on_progress: OnProgress) -> None:
+            with Predictor(state.service).predicting(current.analysed) as predict:
+                for done, index in enumerate(missing):
+                    on_progress(Progress("Analysing", done, len(missing)))
+                    predict(index)
+
+        if missing:
+            await state.run(title, analyse)
+
     def _lesion_contents(self, lesion: str) -> LesionContents:
         current, cutoff = self._state.require_recording(), self._state.settings.overlay.cutoff
         return LesionContents(current, cutoff, lesion, self._outlining.outlines[lesion])
@@ -167,6 +185,7 @@ class SheetCommands:
                 self._selection.select(None)
                 self._state.act(self._go_on)
             self._state.act(lambda: self._state.hint.emit(outcome))
+            self.finished.emit(sheet.contents)
 
     def _follow_reader(self) -> None:
         before, self._reader = self._reader, self._state.reader

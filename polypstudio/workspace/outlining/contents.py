@@ -1,7 +1,7 @@
-"""The three things that a sheet can hold: a lesion's frames, a stretch, or samples of a stretch."""
+"""What a sheet can hold: a lesion's frames, a stretch, samples of one, or chosen frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -27,6 +27,11 @@ class Contents(ABC):
     proposes = False
     """Whether an unreviewed frame offers the model's mask for approval."""
     approves_masks = True
+    starts_whole = False
+    """Whether it opens with whole frames in place of close crops."""
+    has_rate = True
+    """Whether the user may check only so many frames a second."""
+    advice = "Click a frame to correct it. Right-click or N strikes out one that shows no lesion."
 
     def __init__(self, current: OpenRecording, cutoff: float) -> None:
         self._current, self._cutoff = current, cutoff
@@ -102,8 +107,8 @@ class StretchContents(Contents):
 
     proposes = True
 
-    def __init__(self, current: OpenRecording, cutoff: float, frames: range) -> None:
-        self._frames = frames
+    def __init__(self, current: OpenRecording, cutoff: float, frames: Sequence[int]) -> None:
+        self._frames, self._places = frames, np.asarray(frames)
         super().__init__(current, cutoff)
         self._has_mask = self._masked()
 
@@ -113,7 +118,7 @@ class StretchContents(Contents):
 
     def covered(self) -> Mask:
         covered = np.zeros(self._current.row.frame_count, np.bool_)
-        covered[self._frames.start : self._frames.stop] = True
+        covered[self._places] = True
         return covered & self._current.policy.on_sheet_of_stretch
 
     def outline(self, index: int) -> Outline:
@@ -133,6 +138,23 @@ class StretchContents(Contents):
         return policy.in_states(State.PROPAGATED) | (policy.shows_prediction & self._detected())
 
 
+class ChosenContents(StretchContents):
+    """Frames from all over a recording, which Adapt wants checked."""
+
+    starts_whole, has_rate = True, False
+    advice = "Click a frame to correct it, or to outline a missed polyp. N says that it has none."
+
+    def __init__(
+        self, current: OpenRecording, cutoff: float, frames: Sequence[int], title: str
+    ) -> None:
+        super().__init__(current, cutoff, frames)
+        self._title = title
+
+    @property
+    def title(self) -> str:
+        return self._title
+
+
 class SampleContents(StretchContents):
     """Whole frames from a stretch that seems polyp-free. Each is "no polyp" unless it is kept.
 
@@ -140,6 +162,10 @@ class SampleContents(StretchContents):
     """
 
     proposes = approves_masks = False
+    starts_whole = True
+    advice = (
+        "Click a frame that shows a polyp to outline it. Right-click or N leaves one unchecked."
+    )
 
     def __init__(self, current: OpenRecording, cutoff: float, frames: range) -> None:
         super().__init__(current, cutoff, frames)

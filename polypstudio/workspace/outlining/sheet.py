@@ -39,7 +39,7 @@ class Sheet:
         self.page, self.pages_left = Page(contents, []), 0
         self.place = 0
         """Which of the page's cells the keys act on."""
-        self.whole, self._side = not contents.approves_masks, 192
+        self.whole, self._side = contents.starts_whole, 192
         self.correcting: int | None = None
         """The frame that the user left the sheet for."""
         self._skipped: list[Page] = []

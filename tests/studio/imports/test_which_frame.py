@@ -173,6 +173,7 @@ def test_frames_that_were_sampled_and_numbered_anew_are_noticed(importer, tmp_pa
 
 @pytest.mark.parametrize("kind", ["png", "coco", "hdf5", "yolo", "sunseg"])
 @pytest.mark.parametrize("options", [[], ["--deidentify"]])
+@pytest.mark.slow
 def test_an_export_fits_a_copy_of_its_video_and_no_other(importer, tmp_path, cli, kind, options):
     importer.stores(write_masks(tmp_path / "m", {"2.png": square(2)}))
     out = tmp_path / "out"

@@ -19,6 +19,8 @@ from tests.support.clips import write_demo, write_images
 from tests.support.projects import dump
 from tests.support.window import POLYP
 
+pytestmark = pytest.mark.slow
+
 
 def press_adapt(user, steps=3):
     user.space.settings.update(adapt_frames=16, adapt_steps=steps)
@@ -60,6 +62,9 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     assert dialog.buttons["switch" if verdict.recommended else "keep"].isDefault()
     assert "Indirect" in dialog.verdict.basis.text()
     assert dialog.verdict.figures.topLevelItemCount() >= 3
+    shown = [row for row in dialog.verdict.bars.rows.values() if row.outcome.isVisible()]
+    assert [row.outcome.text() for row in shown] == [bar.outcome.caption for bar in verdict.bars]
+    assert shown and verdict.next_step in dialog.verdict.next_step.text()
     dialog.buttons["switch"].click()
     user.idle()
     user.until(lambda: user.playback.shown and user.playback.shown.prediction)
@@ -86,6 +91,27 @@ def test_that_day_opens_no_network_connection(offline):
     log = Path(offline["OFFLINE_LOG"]).read_text("utf-8").splitlines()
     assert len(log) >= 3 and set(log) == {"watching"}, "the window and both jobs"
     assert not list(Path(offline["HOME"]).rglob("*Microsoft*")), "ONNX Runtime's telemetry began"
+
+
+def test_checking_frames_first_leads_through_the_sheet_and_back_to_adapt(user, tmp_path):
+    user.open(write_demo(tmp_path / "case.mp4", range(POLYP - 12, POLYP + 12)))
+    dialog = press_adapt(user)
+    assert dialog.buttons["start"].isDefault()
+    dialog.buttons["suggest"].click()
+    user.until(lambda: user.space.sheets.showing or dialog.problem.isVisible(), 200)
+    sheet = user.space.sheets.showing
+    assert sheet.contents.title == "Frames to check" and not dialog.isVisible()
+    frames = sheet.page.frames
+    user.activate()
+    user.press("Esc")
+    press_adapt(user)
+    assert f"the {len(frames)} chosen frames" in dialog.buttons["check"].text()
+    dialog.buttons["check"].click()
+    user.activate()
+    user.approve_page()
+    user.until(dialog.isVisible)
+    assert f"a person checked: {len(frames)}" in dialog.text.text()
+    assert not list(models_folder().glob("[!.]*"))
 
 
 def test_cancel_leaves_nothing_behind(demo):

@@ -16,6 +16,8 @@ from tests.support.projects import RING, dump
 from tests.support.window import POLYP, RIGHT
 from tests.support.workspace import prediction_of
 
+pytestmark = pytest.mark.slow
+
 
 def answered(user):
     user.until(lambda: not user.space.clicks.waiting)

@@ -54,6 +54,7 @@ def test_what_nobody_has_seen_cannot_be_approved(demo):
         assert demo.frame(index) is None and demo.playback.index == index
 
 
+@pytest.mark.slow
 def test_a_stretch_is_approved_in_one_step_with_missing_frames_computed(demo):
     demo.press("G", "I", *["D"] * 6, "O", "Return")
     demo.approve_page()

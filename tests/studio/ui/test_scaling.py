@@ -3,6 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_every_tool_at_150_percent():
     """Qt fixes its scaling when it starts, so this takes a process of its own."""

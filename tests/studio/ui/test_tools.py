@@ -32,6 +32,7 @@ def test_the_scaling_is_what_this_run_asked_for(user):
 
 
 @pytest.mark.parametrize("notches", [0, 3, 8])
+@pytest.mark.slow
 def test_a_click_paints_the_pixel_that_is_on_screen_under_the_cursor(user, tmp_path, notches):
     y, x = np.mgrid[:40, :50]
     picture = np.dstack([x * 5, y * 5, np.full_like(x, 77)]).astype(np.uint8)  # colour is position
@@ -83,6 +84,7 @@ def test_the_brushs_size_is_visible_and_has_keys(demo):
 @pytest.mark.parametrize(
     ("key", "how"), [("E", {}), ("B", {"button": RIGHT}), ("B", {"modifier": SHIFT})]
 )
+@pytest.mark.slow
 def test_erasing(demo, key, how):
     demo.press(key)
     demo.drag(demo.centre, **how)

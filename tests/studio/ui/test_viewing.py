@@ -28,6 +28,7 @@ def thickened(mask, by):
     return cv2.dilate(mask.astype(np.uint8), np.ones((2 * by + 1,) * 2, np.uint8)) > 0
 
 
+@pytest.mark.slow
 def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, tmp_path, segmenter):
     """The polyp jumps from side to side, so that a mask from another frame would miss it."""
     with open_recording(resource(DEMO)) as demo:
@@ -241,8 +242,15 @@ def test_a_damaged_image_or_end_is_said_and_the_rest_still_shows(user, tmp_path)
 
 
 def test_no_key_has_two_meanings_and_the_window_fits_a_small_screen(demo):
-    keys = [key for spec in demo.window.commands.entries for key in spec.keys.split()]
-    assert len(keys) == len(set(keys))
+    def is_unambiguous():
+        entries = [one for one in demo.window.commands.entries if not one.enabled or one.enabled()]
+        keys = [key for one in entries for key in one.keys.split()]
+        return len(keys) == len(set(keys)) > 40
+
+    demo.act(demo.space.selection.set_stretch, POLYP, POLYP + 2)
+    assert is_unambiguous()
+    demo.act(demo.space.sheets.open_stretch, range(POLYP, POLYP + 3))
+    assert demo.space.sheets.showing and is_unambiguous()
     assert (
         demo.window.minimumSizeHint().width() <= 910
         and demo.window.minimumSizeHint().height() <= 480
