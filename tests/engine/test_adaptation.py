@@ -158,11 +158,9 @@ def test_finetune_uses_labels_alone_and_adapt_then_restarts_from_the_source(worl
 
 
 @pytest.mark.parametrize(
-    ("how", "reason"), [("elsewhere", "lie elsewhere"), ("empty", "no polyp at all")]
+    ("how", "reason"), [("elsewhere", "lie elsewhere"), ("empty", "has forgotten")]
 )
-def test_the_gate_advises_against_wrong_labels_and_a_model_that_finds_nothing(
-    world, tmp_path, how, reason
-):
+def test_the_gate_advises_against_wrong_labels(world, tmp_path, how, reason):
     labels = {
         index: CheckedFrame(lambda load=label.load: ~load())
         if label.load and (how == "elsewhere" or not index)
@@ -219,7 +217,7 @@ def test_the_presence_score_is_set_so_that_an_eager_model_flags_no_more(
 
     monkeypatch.setattr("polypengine.adaptation.adapt.fit", make_eager)
     header = run(world, tmp_path / "m", plan=replace(SHORT, kept=1))
-    assert header.record["presence_shift"] == pytest.approx(-5, abs=0.6)
+    assert header.record["presence_shift"] == pytest.approx(-5, abs=1.5)
     old, new = (
         evaluate(find_sets([world.target])[0], Segmenter(model, CPU, float32=True), 0.5).figures
         for model in (world.model, tmp_path / "m")

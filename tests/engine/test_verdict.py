@@ -105,6 +105,7 @@ def test_the_headline_is_one_sentence_that_follows_from_the_bars():
 
     blind = verdict_on((8, "pseudo", MASK, MASK, MASK), (4, "pseudo", MASK, MASK, NOTHING), QUIET)
     assert blind.evidence == "indirect" and "misses more polyps" in blind.headline
+    assert "no polyp at all" in verdict_on((5, "pseudo", MASK, MASK, NOTHING), QUIET).headline
     assert "too few held-out frames show a polyp" in verdict_on(QUIET).headline
 
 

@@ -133,7 +133,9 @@ def has_forgotten(masks: Sequence[Mask], before: Detections, after: Detections) 
     polyps = [n for n, mask in enumerate(masks) if mask.any()]
     if not polyps:
         return False
-    old_dice, new_dice = _means(_on_reference(masks, before, after)[0])
+    old_dice, new_dice = (
+        float(np.mean([dice(one.outlines[n], masks[n]) for n in polyps])) for one in (before, after)
+    )
     old, new = (float(one.scores[polyps].clip(max=_SURE_LOGIT).mean()) for one in (before, after))
     return old_dice - new_dice > _MAX_REFERENCE_DICE_LOSS or old - new > _MAX_REFERENCE_LOGIT_LOSS
 

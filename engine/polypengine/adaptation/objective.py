@@ -35,8 +35,6 @@ _FEW_CHECKED_VIEWS = 12
 """When few frames are checked, each gets up to this many views, and together up to half of all."""
 _EMPTY_CROP_SHARE = 1 / 3
 """The share of a checked frame's views that are cropped to hold no polyp, against false alarms."""
-_MISS_COST = 1.0
-"""In false alarms. A higher cost only raises the presence score, which is then shifted back."""
 _ANCHOR_LOGIT_LIMIT = 6.0
 """Beyond this a presence logit may drift, because no decision depends on it."""
 _SEPARATE_ONE_PATCH_IN = 7
@@ -163,7 +161,7 @@ class AdaptationObjective:
         if network.finish is not None:
             maps = network.refinement_tokens(taps), levels[0], outputs[-1]
             terms["segmentation"] += refinement_loss(
-                network.finish, *maps, pictures, masks, label_weights, _MISS_COST
+                network.finish, *maps, pictures, masks, label_weights
             )
         if self._uniam is not None:
             flat = (part.flatten() for part in (common, polyp, classes, confidence))

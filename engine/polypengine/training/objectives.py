@@ -116,7 +116,6 @@ def refinement_loss(
     pictures: Tensor,
     masks: Tensor,
     trust: Tensor | None = None,
-    miss_cost: float = _MISS_COST,
 ) -> Tensor:
     """The presence loss plus the edge loss, for `RefinementHead`'s inputs and masks (B, 1, S, S).
 
@@ -124,7 +123,7 @@ def refinement_loss(
     """
     present = masks.amax((1, 2, 3)) > 127
     presence = finish.presence(tokens, fine, logits)
-    costs = torch.where(present, miss_cost, 1.0) * 2 / (1 + miss_cost)
+    costs = torch.where(present, _MISS_COST, 1.0) * 2 / (1 + _MISS_COST)
     loss = F.binary_cross_entropy_with_logits(presence.float(), present.float(), costs)
     if not present.any():
         return loss

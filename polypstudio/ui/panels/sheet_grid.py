@@ -37,7 +37,7 @@ class SheetGrid(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.setAccessibleName("Sheet of frames")
-        self.setMinimumSize(280, 160)
+        self.setMinimumSize(280, 120)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)

@@ -11,7 +11,7 @@ from polypengine.models.header import ModelHeader
 from polypengine.models.model_file import save_model
 from polypengine.shipped import MODEL, resource
 from tests.support.clips import write_video
-from tests.support.projects import RING
+from tests.support.projects import RING, SPOT
 
 NOTHING = RING & False
 
@@ -48,7 +48,7 @@ def test_each_recording_gets_a_sheet_and_an_empty_frame_needs_a_verdict(user):
 
 def test_leaving_the_sheet_keeps_the_rest_for_later_but_not_for_another_project(user, tmp_path):
     user.do(user.sheet.close)
-    user.draw(3, RING)
+    user.draw(3, SPOT)
     assert user.checks.frames_left == 4 and not user.finishes
     user.do(user.checks.go_on)
     assert [tile.frame for tile in user.look()] == [40, 77]
@@ -64,4 +64,4 @@ def test_a_switch_names_the_recordings_that_will_be_analysed_again(user, tmp_pat
     settings = MastSettings("vit_tiny_patch16_224", 64)
     save_model(tmp_path / "other.safetensors", Mast(settings), ModelHeader(settings))
     user.do(user.space.models.use, tmp_path / "other.safetensors")
-    assert user.notices[-1].startswith("This model analyses bars.mp4, other.mp4")
+    assert user.notices[-1].startswith("This model analyses bars, other again")
