@@ -29,7 +29,7 @@ from polypstudio.workspace.workspace import Workspace
 def _list(name: str) -> QListWidget:
     made = aside(named(QListWidget(), name))
     made.setUniformItemSizes(True)
-    made.setMinimumHeight(40)
+    made.setMinimumHeight(32)
     made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return made
 

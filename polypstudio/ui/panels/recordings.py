@@ -32,7 +32,7 @@ class RecordingsPanel(QWidget):
         self.list = aside(named(QListWidget(), "Recordings"))
         self.list.setItemDelegate(_Progress(self))
         self.list.setUniformItemSizes(True)
-        self.list.setMinimumHeight(40)
+        self.list.setMinimumHeight(32)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.list.addActions([actions[name] for name in ("details", "import", "locate", "remove")])
