@@ -1,7 +1,8 @@
 """The figures of docs/adaptation.md: python -m tests.benchmarks.adaptation DATA WORK RUN...
 
 DATA holds `train/` and `test/`. A RUN is SITE:METHOD:SEED, such as colondb:suggested:0, or
-`table`, which sums up the runs so far. Results are kept in WORK, and are not made twice.
+`table`, which sums up the runs so far. A SITE is a test set or one of `SCOPES`.
+Results are kept in WORK, and are not made twice.
 Models that learn from the masks of `test/` are thrown away with WORK.
 """
 
@@ -30,7 +31,6 @@ from polypengine.uniam.parts import UNIAM
 from tests.benchmarks import frozen_cache, shifts
 
 SHIPPED, CPU = resource(MODEL), torch.device("cpu")
-SITES = ("colondb", "bkai", "video-c6", "narrow-band", "analogue")
 METHODS = ("unlabelled", "self-training", "suggested", "random", "one-clip")
 SCOPES = {"narrow-band": shifts.narrow_band, "analogue": shifts.analogue}
 CHECKED_FRAMES = 20
@@ -112,7 +112,7 @@ class Bench:
             found.append([FrameScore(*row) for row in json.loads(kept.read_text("utf-8"))])
         return found
 
-    def run(self, name, method, seed, elsewhere=True):
+    def run(self, name, method, seed):
         site, out = self.site(name), self.work / f"{name} {method} {seed}.safetensors"
         plan = replace(self.plan, seed=seed)
         if method == "self-training":
@@ -121,12 +121,14 @@ class Bench:
             plan = plan.sized(0, None) if method == "one-clip" else plan
             adapt(self.recordings(site, method, seed), SHIPPED, SHIPPED, out, plan, CPU)
         sets = [site.polyps, site.polyp_free]
-        if elsewhere:
+        header = read_header(out)
+        if not name.startswith("train-") and (
+            method == "one-clip" or Verdict.of(header).recommended
+        ):
             sets += [LabelledSet("kvasir", self.clips("test/kvasir"))]
             sets += [LabelledSet("no-polyp", self.polyp_free()[1])]
         old, new = self.scores(SHIPPED, sets), self.scores(out, sets)
         rate = breakdown.pooled(old[0] + old[1], 0)["false_alarm_rate"]
-        header = read_header(out)
         result = {
             "site": name,
             "method": method,
@@ -147,7 +149,7 @@ class Bench:
             for one in runs:
                 change = {k: round(one["after"][k] - v, 3) for k, v in one["before"].items()}
                 print(method, one["site"], one["seed"], change, one["headline"])
-            for key in runs[0]["before"] if runs else ():
+            for key in ("dice", "false_alarms", "dice_at_parents_rate") if runs else ():
                 before, after = (
                     np.mean([r[when][key] for r in runs]) for when in ("before", "after")
                 )
@@ -179,4 +181,4 @@ if __name__ == "__main__":
             bench.table()
         else:
             name, method, seed = wanted.split(":")
-            bench.run(name, method, int(seed), elsewhere=not name.startswith("train-"))
+            bench.run(name, method, int(seed))

@@ -9,6 +9,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from polypengine.adaptation.recordings import TrainingRecording, digest
+from polypengine.adaptation.verdict import FEWEST_EVIDENCE_FRAMES
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.files import written_aside
@@ -118,10 +119,12 @@ def hold_out(examples: Sequence[Example], recordings: Sequence[TrainingRecording
         ]
         if len(names) >= _FEWEST_GROUPS:
             sizes = {n: sum(one.is_checked == checked for one in groups[n]) for n in names}
-            size, taken = sum(sizes.values()), 0
+            size, taken, polyps = sum(sizes.values()), 0, 0
             for name in sorted(names, key=lambda n: (2 * sizes[n] > size, digest(n))):
                 # Whole groups overshoot, so the aim is set a little lower.
-                if taken < 5 / 6 * shares[checked] * size:
+                lacks_polyps = checked and polyps < FEWEST_EVIDENCE_FRAMES and 5 * taken < 2 * size
+                if lacks_polyps or taken < 5 / 6 * shares[checked] * size:
+                    polyps += sum(one.is_checked and one.shows_polyp for one in groups[name])
                     taken += sizes[name]
                     for one in groups[name]:
                         one.role = "judge"
@@ -146,7 +149,14 @@ def _hold_out_the_end(
     for one in sorted(examples, key=lambda one: one.frame):
         strata.setdefault((one.basis, bool(one.mask.any())), []).append(one)
     for stratum in strata.values():
-        for one in stratum[len(stratum) - round(len(stratum) * shares[stratum[0].is_checked]) :]:
+        size = round(len(stratum) * shares[stratum[0].is_checked])
+        if (
+            stratum[0].is_checked
+            and stratum[0].shows_polyp
+            and len(stratum) >= 2 * FEWEST_EVIDENCE_FRAMES
+        ):
+            size = max(size, FEWEST_EVIDENCE_FRAMES)
+        for one in stratum[len(stratum) - size :]:
             one.role = "judge"
     times = recording.media.times
     held_out_times = times[[one.frame for one in examples if one.role == "judge"]]
