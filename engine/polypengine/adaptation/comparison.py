@@ -47,11 +47,14 @@ def settle(
     frames = [one for one in pool.examples if one.role == "judge"]
     masks = [reference.masks[view] for view in reference.held_out] if reference else []
     network, side = new.model.network, new.model.network.settings.input_size
-    upright = HeldOutFrames([one.picture for one in frames], side)
+    # No unsure frame was learnt from, and they are the ones whose scores are near the cut-off.
+    spare = [one for one in pool.examples if one.role != "judge" and one.basis == "unsure"]
+    unlearnt = frames + [one for one in spare if one.is_outside_lesions]
+    upright = HeldOutFrames([one.picture for one in unlearnt], side)
     flipped = [one.picture[:, ::-1].copy() for one in frames if one.shows_polyp]
-    outside = [n for n, one in enumerate(frames) if one.is_outside_lesions]
+    outside = [n for n, one in enumerate(unlearnt) if one.is_outside_lesions]
     polyp_free = [n for n, mask in enumerate(masks) if not mask.any()]
-    done, total = 0, 2 * (len(frames) + len(flipped) + len(masks))
+    done, total = 0, 2 * (len(unlearnt) + len(flipped) + len(masks))
 
     def tick(views: int) -> None:
         nonlocal done
@@ -81,6 +84,7 @@ def settle(
 
     mirrored = HeldOutFrames(flipped, side)
     old_mirrored, new_mirrored = (mirrored.run(one, tick).unmirrored() for one in (parent, new))
+    old_frames, new_frames = (one.only(range(len(frames))) for one in (old_frames, new_frames))
     before = HeldOutResults(old_frames, old_mirrored, old_views)
     after = HeldOutResults(new_frames.shifted(shift), new_mirrored, new_views.shifted(shift))
     verdict = gate.judge(frames, masks, before, after, pool.held_out_by)

@@ -26,6 +26,8 @@ _LARGEST_CROP_PIXELS = 720
 """Enough for the close-up pass of careful mode."""
 _NEAR_SECONDS = 2.0
 """A frame this near to a detection or a known lesion is never taught as "no polyp"."""
+_MOST_SPARE_FRAMES = 100
+"""Of the candidates that were not chosen, this many help to set the presence score."""
 _BLOCK_SECONDS = 1.0
 """Checked frames within one such block are not independent evidence."""
 
@@ -126,8 +128,9 @@ class _PoolBuilder:
         for one, frames in self._taught_by.items():
             if one.role == "learn" and any((one.recording_key, n) in held_out for n in frames):
                 one.role = "margin"
-        kept = [e for e in self.examples if e.role == "judge" or e not in self._surveyed_only]
-        return Pool(kept, held_out_by)
+        spare = [e for e in self.examples if e in self._surveyed_only and e.role != "judge"]
+        dropped = set(spare) - set(spare[:: 1 + len(spare) // _MOST_SPARE_FRAMES])
+        return Pool([one for one in self.examples if one not in dropped], held_out_by)
 
     def _flags(self, found: Sequence[Candidate], segmenter: Segmenter) -> list[bool]:
         flagged: list[bool] = []

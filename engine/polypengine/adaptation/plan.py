@@ -68,7 +68,7 @@ class Plan:
             Stage.MATCHING: self.frames * pass_seconds / 2,
             Stage.ENCODING: self.views * (pass_seconds + 0.02),
             Stage.TRAINING: self.steps * (self.batch_size + self.rehearsal) * view_seconds,
-            Stage.COMPARING: 20 + max(self.frames, 60) * 1.2 * pass_seconds,
+            Stage.COMPARING: 20 + max(self.frames, 60) * 2 * pass_seconds,
         }
 
 

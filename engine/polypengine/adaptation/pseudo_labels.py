@@ -18,9 +18,9 @@ from polypengine.masks.packing import pack, unpack
 from polypengine.media.field_of_view import Box
 
 _CONFIDENT_LOGIT = 2.0
-"""A frame that scores above this can teach the lesion's memory."""
-EMPTY_LOGIT = -4.0
-"""A frame that scores between this and zero is too doubtful to learn from."""
+"""A fainter detection may be false, so it is learnt only if a lesion's memory confirms it."""
+_EMPTY_LOGIT = -4.0
+"""A frame that scores above this is not taught as polyp-free."""
 _FRAMES_PER_SEED = 4
 """At most one frame in this many teaches the memory."""
 
@@ -59,7 +59,7 @@ def predictions(
 
 def still_label(prediction: Prediction) -> PseudoLabel:
     score = prediction.score_logit
-    basis: Basis = "unsure" if EMPTY_LOGIT < score <= 0 else "pseudo"
+    basis: Basis = "unsure" if _EMPTY_LOGIT < score <= _CONFIDENT_LOGIT else "pseudo"
     return PseudoLabel(prediction.mask() & (score > 0), basis, score > 0)
 
 
@@ -108,8 +108,8 @@ def run_labels(run: RunSource, checked: Mapping[int, Mask]) -> list[PseudoLabel]
     request = OutlineRequest(packed, absent, closed, passage=np.zeros_like(closed))
     for outline in Outliner(run).outline(request):
         place, own = outline.index, labels[outline.index]
-        is_confident = run.predicted[place].score_logit > _CONFIDENT_LOGIT
-        if outline.mask is None or (is_confident and own.basis == "pseudo" and not by_person):
+        is_confident = own.detected and own.basis == "pseudo"
+        if outline.mask is None or (is_confident and not by_person):
             continue
         mask = unpack(outline.mask, run.predicted[place].size)
         if outline.reason is None:
@@ -134,6 +134,7 @@ def _surest_masks(
             for place in range(first, min(first + _FRAMES_PER_SEED, len(labels)))
             if labels[place].basis == "pseudo" and labels[place].mask.any() and place not in checked
         }
-        if scores and scores[best := max(scores, key=scores.__getitem__)] > _CONFIDENT_LOGIT:
+        if scores:
+            best = max(scores, key=scores.__getitem__)
             masks[best] = labels[best].mask
     return masks
