@@ -119,6 +119,13 @@ def test_checked_frames_outrank_any_number_of_steady_ones():
     assert outcomes(leaning)[Topic.OUTLINES] == Outcome.TOO_CLOSE and not leaning.recommended
 
 
+def test_a_slight_departure_from_the_parents_own_masks_is_not_called_worse():
+    slight = MASK & (np.arange(40) != 11)[:, None]
+    for basis, expected in (("pseudo", Outcome.TOO_CLOSE), ("checked", Outcome.WORSE)):
+        verdict = verdict_on((20, basis, MASK, MASK, slight), QUIET)
+        assert outcomes(verdict)[Topic.OUTLINES] == expected
+
+
 def test_unedited_approvals_do_not_count_as_direct_evidence_on_outlines():
     verdict = verdict_on(IMPROVED, (30, "approved", ROUGH, ROUGH, MASK), QUIET)
     assert verdict.recommended and (verdict.bars[0].checked, verdict.bars[2].frames) == (35, 5)

@@ -22,8 +22,8 @@ from polypengine.adaptation.verdict import (
 from polypengine.arrays import Mask
 from polypengine.evaluation.overlap import dice
 
-_MAX_REFERENCE_DICE_LOSS = 0.02
-"""The reference masks are the trained model's own, so even a harmless change loses a little."""
+_HARMLESS_DICE_LOSS = 0.02
+"""Against masks that the trained model drew, even a harmless change loses a little."""
 _MAX_REFERENCE_LOGIT_LOSS = 0.6
 """Scores that are one logit lower miss enough faint polyps to cost about .01 Dice."""
 _SURE_LOGIT = 6.0
@@ -137,7 +137,7 @@ def has_forgotten(masks: Sequence[Mask], before: Detections, after: Detections) 
         float(np.mean([dice(one.outlines[n], masks[n]) for n in polyps])) for one in (before, after)
     )
     old, new = (float(one.scores[polyps].clip(max=_SURE_LOGIT).mean()) for one in (before, after))
-    return old_dice - new_dice > _MAX_REFERENCE_DICE_LOSS or old - new > _MAX_REFERENCE_LOGIT_LOSS
+    return old_dice - new_dice > _HARMLESS_DICE_LOSS or old - new > _MAX_REFERENCE_LOGIT_LOSS
 
 
 def _on_reference(
@@ -159,8 +159,11 @@ def _bar(
     """Checked frames decide where they can, and other frames never overrule them."""
 
     def bar(frames: Sequence[Paired], checked: int) -> Bar:
-        result = outcome(frames, _LEAST_CHANGE[topic], more_is_better=topic != Topic.FALSE_ALARMS)
-        return Bar(topic, *_means(frames), result, len(frames), checked)
+        (before, after), least = _means(frames), _LEAST_CHANGE[topic]
+        if topic == Topic.OUTLINES and not checked and after < before:
+            least = _HARMLESS_DICE_LOSS
+        result = outcome(frames, least, more_is_better=topic != Topic.FALSE_ALARMS)
+        return Bar(topic, before, after, result, len(frames), checked)
 
     if len(direct) >= FEWEST_EVIDENCE_FRAMES:
         alone = bar(direct, len(direct))
