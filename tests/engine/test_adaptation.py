@@ -228,12 +228,12 @@ def test_the_presence_score_is_set_so_that_an_eager_model_flags_no_more(
 
 def test_a_change_that_forgets_the_reference_set_is_mostly_taken_back(world, tmp_path, monkeypatch):
     def shrink_masks(network, *_):
-        network.finish.edges.score.bias.data -= 8
+        network.finish.edges.score.bias.data -= 32
 
     monkeypatch.setattr("polypengine.adaptation.adapt.fit", shrink_masks)
     header = run(world, tmp_path / "m", world.labelled, SHORT.sized(0, None))
     old, new = (load_model(p)[0].finish.edges.score.bias for p in (world.model, tmp_path / "m"))
-    assert header.record["kept"] == 0.25 and (new - old).item() == pytest.approx(-2, abs=0.01)
+    assert header.record["kept"] == 0.0625 and (new - old).item() == pytest.approx(-2, abs=0.01)
     assert "forgotten" in Verdict.of(header).headline
 
 

@@ -21,7 +21,7 @@ from polypengine.arrays import Mask
 from polypengine.models.reference_set import ReferenceSet
 from polypengine.progress import OnProgress
 
-_KEPT_SHARES = (1.0, 0.5, 0.25)
+_KEPT_SHARES = (1.0, 0.5, 0.25, 0.125, 0.0625)
 """How much of the change in weights is kept: the first share at which little is forgotten."""
 
 
