@@ -8,23 +8,6 @@ from polypengine.masks.files import write_mask
 from polypengine.media.images import write_png
 
 _NARROW_BAND = np.array([[0, 1.1, 0.1], [0, 0.3, 0.8], [0, 0.1, 0.8]])
-_GREEN_BROWN = np.array([[0.42, 0.38, 0.0], [0.5, 0.22, 0.18], [0.05, 0.2, 0.3]])
-
-
-def recoloured(picture):
-    """A green-brown rendering, sharpened and interlaced."""
-    mixed = cv2.transform(picture, _GREEN_BROWN)
-    sharp = cv2.addWeighted(mixed, 2.2, cv2.GaussianBlur(mixed, (0, 0), 2), -1.2, 0)
-    sharp[::2] = np.roll(sharp[::2], 2, axis=1)
-    return sharp
-
-
-def old_scope(picture):
-    """Pale, soft and compressed."""
-    height, width = picture.shape[:2]
-    small = cv2.resize(picture, (width // 3, height // 3), interpolation=cv2.INTER_AREA)
-    pale = cv2.transform(small, np.array([[0.6, 0.3, 0.1], [0.25, 0.6, 0.1], [0.3, 0.2, 0.6]]))
-    return cv2.resize(_compressed(pale, 35), (width, height))
 
 
 def narrow_band(picture):
