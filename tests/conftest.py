@@ -12,7 +12,7 @@ os.environ["QT_QPA_PLATFORM"] = os.environ.get("POLYPSTUDIO_TEST_PLATFORM", "off
 if hasattr(os, "nice"):
     # Adapt's process lowers its priority, and would otherwise wait for the other tests.
     os.nice(19)
-pytest_plugins = ["tests.support.window", "tests.support.outliner", "tests.support.workspace"]
+pytest_plugins = [f"tests.support.{name}" for name in ("shared", "window", "outliner", "workspace")]
 
 
 @pytest.fixture(autouse=True)

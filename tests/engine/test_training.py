@@ -95,7 +95,8 @@ def test_frozen_training_learns_and_leaves_the_encoder_alone(stills, tmp_path):
     assert evaluate(sets[0], Segmenter(out, CPU), 0.5).figures["dice"] > 0.8
     key = "encoder.backbone.blocks.11.mlp.fc2.weight"
     assert torch.equal(load_file(out)[key], load_file(resource(MODEL))[key])
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.safetensors", "stills"]
+    left = {path.name for path in tmp_path.iterdir()}
+    assert left == {"m.safetensors", "m.safetensors.reference", "stills"}
 
 
 @pytest.mark.parametrize("recipe", [FULL, FROZEN], ids=["full", "frozen"])

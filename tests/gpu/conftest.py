@@ -13,6 +13,7 @@ from polypengine.training.recipe import Recipe
 from polypengine.training.train import train
 from tests.support import pretend_gpu
 from tests.support.clips import disc, write_images, write_set
+from tests.support.shared import made_once
 
 
 @timm.models.register_model
@@ -47,12 +48,15 @@ def discs(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_model(discs, tmp_path_factory):
-    path = tmp_path_factory.mktemp("tiny") / "m.safetensors"
+def tiny_model(discs):
     settings = MastSettings("vit_for_tests", 64, finish=True)
     recipe = Recipe(steps=50, batch_size=4, head_rate=4e-3, encoder_rate=0, cached_pairs=100)
-    train(discs, path, settings, recipe, start="random", device=torch.device("cpu"))
-    return path
+
+    def fill(folder):
+        cpu = torch.device("cpu")
+        train(discs, folder / "m.safetensors", settings, recipe, start="random", device=cpu)
+
+    return made_once("tiny-model", fill) / "m.safetensors"
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from tests.support.projects import add_recording, review_a_little
 
 
 @pytest.fixture
-def context(tmp_path):
+def context(tmp_path, remembered_lettering):
     """An empty project with one recording of 30 frames."""
     (tmp_path / "study/videos").mkdir(parents=True)
     video = write_video(tmp_path / "study/videos/Müller 1.mp4", 30)

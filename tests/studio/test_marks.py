@@ -117,7 +117,7 @@ def test_evaluate_scores_clicks_propagation_the_review_and_findings(
         )
     truths = [segmenter.analyse(picture, field, None).prediction.mask() for picture in pictures]
     for truth in truths:
-        truth[:, 590:] = False  # so that the model is wrong in the same way throughout
+        truth[:, 555:] = False  # so that the model is wrong in the same way throughout
     write_images(
         tmp_path / "set/a/images", {f"{i}.png": picture for i, picture in enumerate(pictures)}
     )

@@ -32,7 +32,7 @@ def few_samples(monkeypatch):
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, remembered_lettering):
     with Project.create(tmp_path / "study.polyp") as made:
         yield made
 

@@ -25,6 +25,7 @@ from polypstudio.workspace.outlining import cells
 from polypstudio.workspace.workspace import Workspace
 from tests.support.clips import write_video
 from tests.support.projects import patch
+from tests.support.shared import made_once
 
 POLYP = DEMO_POLYP_FRAME
 CACHED = range(POLYP - 1, POLYP + 5)
@@ -215,15 +216,18 @@ def bars(script, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def demo_cache(tmp_path_factory):
+def demo_cache():
     """The real model's predictions for a few frames of the demo."""
+    return made_once("demo-cache", _analyse_demo) / "cache"
+
+
+def _analyse_demo(folder):
     from polypengine.media.fingerprint import content_fingerprint
     from polypengine.media.opening import open_recording
     from polypstudio.jobs.model_service import ModelService
     from polypstudio.jobs.predictor import Predictor
     from polypstudio.predictions.analysed import open_analysed
 
-    folder = tmp_path_factory.mktemp("cached")
     model = ModelChoice(resource(MODEL), "cpu")
     with pytest.MonkeyPatch.context() as patched, open_recording(resource(DEMO)) as demo:
         patched.setenv("POLYPSTUDIO_HOME", str(folder))
@@ -231,4 +235,3 @@ def demo_cache(tmp_path_factory):
         with Predictor(ModelService(model, print)).predicting(analysed) as predict:
             for index in (0, *CACHED):
                 predict(index)
-    return folder / "cache"

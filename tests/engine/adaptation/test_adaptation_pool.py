@@ -92,7 +92,9 @@ def test_a_detection_that_no_neighbour_shares_is_not_learnt_either_way(demo_run)
 
 
 @pytest.mark.slow
-def test_no_polyp_is_taught_only_far_from_detections_and_known_lesions(tmp_path):
+def test_no_polyp_is_taught_only_far_from_detections_and_known_lesions(tmp_path, monkeypatch):
+    # The teacher's extra passes are most of the cost, and do not bear on this rule.
+    monkeypatch.setattr(pseudo_labels, "augmented", lambda _, analyses, crops: analyses)
     polyp = range(DEMO_POLYP_FRAME, DEMO_POLYP_FRAME + 20)
     video = write_demo(tmp_path / "case.mp4", [*polyp, *[*range(8), *range(8, 0, -1)] * 14])
     recording = training_recording(open_recording(video), "case")

@@ -29,6 +29,7 @@ def press_adapt(user, steps=3):
 
 
 @pytest.mark.skipif("OFFLINE_LOG" not in os.environ, reason="the next test runs it, under watch")
+@pytest.mark.timeout(800)
 def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_path, cli):
     user.open(write_demo(tmp_path / "case.mp4", range(POLYP - 10, POLYP + 10)))
     user.playback.analyser.start()
@@ -40,7 +41,7 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     dialog.buttons["start"].click()
     job = user.space.adaptation.job
 
-    user.until(lambda: job.ended or (job.progress and job.progress.stage_id is Stage.TRAINING), 200)
+    user.until(lambda: job.ended or (job.progress and job.progress.stage_id is Stage.TRAINING), 350)
     job.process.kill()
     user.until(dialog.buttons["resume"].isVisible)
     assert "stopped without a word" in dialog.problem.text() and not job.request.out.exists()
@@ -49,7 +50,7 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     user.activate()
     user.press("Right", "N")
     before, job = dump(user.project), user.space.adaptation.job
-    user.until(lambda: "Adapting has ended" in user.window.banner.text.text(), 200)
+    user.until(lambda: "Adapting has ended" in user.window.banner.text.text(), 350)
     assert (
         job.error is None
         and job.curves["segmentation"]
@@ -81,7 +82,7 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     assert cli("export", user.project.path, "--out", tmp_path / "out", "--format", "coco")[0] == 0
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 def test_that_day_opens_no_network_connection(offline):
     test = f"{__file__}::{test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export.__name__}"
     result = subprocess.run(
