@@ -53,8 +53,10 @@ class Overview:
     def span(self, lesion: str) -> tuple[int, int] | None:
         """The lesion's first and last frame, by its masks and its marks."""
         marks = [mark for mark in self.policy.marks if mark.lesion == lesion]
-        frames = [*(end for m in marks for end in (m.first, m.last)), *self.frames_of(lesion)]
-        return (min(frames), max(frames)) if frames else None
+        ends = [end for mark in marks for end in (mark.first, mark.last)]
+        if frames := self.frames_of(lesion):
+            ends += [min(frames), max(frames)]
+        return (min(ends), max(ends)) if ends else None
 
     def _list_lesions(self) -> None:
         self._any_hidden = bool(self.policy.hidden.any())

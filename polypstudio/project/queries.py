@@ -205,8 +205,9 @@ class ProjectReader:
     def propagated_boxes(self, row: RecordingRow) -> Floats:
         """(frames, 4): left, top, right and bottom of the propagated masks; NaN where none is."""
         boxes = np.full((row.frame_count, 4), np.nan, np.float32)
+        # CROSS JOIN makes SQLite filter the frames first, so that it reads no other masks.
         sql = """SELECT frame, MIN(x), MIN(y), MAX(x + masks.width), MAX(y + masks.height)
-            FROM frames JOIN masks USING (recording, frame)
+            FROM frames CROSS JOIN masks USING (recording, frame)
             WHERE recording = ? AND state = ? GROUP BY frame"""
         for frame, *box in self.query(sql, row.uuid, State.PROPAGATED):
             boxes[frame] = box

@@ -8,6 +8,7 @@ import random
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -24,7 +25,7 @@ from tests.benchmarks.recordings import long_recording
 
 
 def fill_cache(path):
-    """One real prediction stands for all, so that every frame has an overlay to draw."""
+    """One real prediction stands for all, so that every frame has its final overlay to draw."""
     model = ModelChoice(resource(MODEL))
     with open_recording(path) as recording:
         field = recording.field_of_view()
@@ -35,7 +36,7 @@ def fill_cache(path):
         )
         cache = open_analysed(recording, content_fingerprint(path), field, model).cache
         for index in range(len(recording)):
-            cache.put(index, analysis.prediction)
+            cache.put(index, replace(analysis.prediction, mode="standard"))
         cache.flush()
 
 
