@@ -171,9 +171,10 @@ def _bar(
             return alone
         together = bar(direct + indirect, len(direct))
         return together if alone.gain * together.gain >= 0 else alone
-    for frames in (direct + indirect, [*direct, *indirect, *last_resort]):
-        if len(frames) >= FEWEST_EVIDENCE_FRAMES:
-            return bar(frames, len(direct))
+    if len(own := direct + indirect) >= FEWEST_EVIDENCE_FRAMES:
+        return bar(own, len(direct))
+    if len(own) + len(last_resort) >= FEWEST_EVIDENCE_FRAMES:
+        return bar([*own, *last_resort], len(direct))._replace(from_reference=len(last_resort))
     return None
 
 

@@ -105,6 +105,8 @@ class Bar(NamedTuple):
     frames: int
     checked: int
     """How many of the frames a person checked."""
+    from_reference: int = 0
+    """How many are the reference set's views, which are harder than a user's frames."""
 
     @property
     def title(self) -> str:
@@ -123,6 +125,9 @@ class Bar(NamedTuple):
 
     @property
     def source(self) -> str:
+        if self.from_reference:
+            own = self.frames - self.from_reference
+            return f"on {self.from_reference} hard test frames and {own or 'none'} of yours"
         if self.checked == self.frames:
             return f"on {self.frames} checked frames"
         return f"on {self.frames} frames, {self.checked or 'none'} of them checked"

@@ -141,6 +141,12 @@ def test_a_model_whose_false_alarms_were_not_measured_is_never_recommended():
     assert not forgetful.recommended and "forgotten" in forgetful.headline
 
 
+def test_a_bar_says_when_it_rests_on_the_reference_set():
+    own, reference = (1, "checked", NOTHING, NOTHING, NOTHING), [(NOTHING, MASK, MASK)] * 8
+    (bar,) = verdict_on(own, reference=reference).bars
+    assert bar.source == "on 8 hard test frames and 1 of yours"
+
+
 def test_percentages_never_hide_a_difference_that_counts():
     bar = Bar(Topic.OUTLINES, 0.847, 0.853, Outcome.BETTER, 9, 0)
     assert bar.percentages == ("84.7 %", "85.3 %")
