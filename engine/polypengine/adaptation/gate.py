@@ -165,13 +165,14 @@ def _bar(
         result = outcome(frames, least, more_is_better=topic != Topic.FALSE_ALARMS)
         return Bar(topic, before, after, result, len(frames), checked)
 
+    own = direct + indirect
     if len(direct) >= FEWEST_EVIDENCE_FRAMES:
         alone = bar(direct, len(direct))
         if alone.outcome != Outcome.TOO_CLOSE or len(direct) >= _PLENTY_CHECKED_FRAMES:
             return alone
-        together = bar(direct + indirect, len(direct))
+        together = bar(own, len(direct))
         return together if alone.gain * together.gain >= 0 else alone
-    if len(own := direct + indirect) >= FEWEST_EVIDENCE_FRAMES:
+    if len(own) >= FEWEST_EVIDENCE_FRAMES:
         return bar(own, len(direct))
     if len(own) + len(last_resort) >= FEWEST_EVIDENCE_FRAMES:
         return bar([*own, *last_resort], len(direct))._replace(from_reference=len(last_resort))
