@@ -14,7 +14,6 @@ from polypstudio.exchange.blanking_summary import (
     typed_values,
     typed_values_warning,
 )
-from polypstudio.exchange.formats import coco, hdf5, overlay_video, pictures, yolo
 from polypstudio.exchange.items import (
     Item,
     Predictions,
@@ -26,6 +25,7 @@ from polypstudio.exchange.items import (
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.exchange.staging import staged
 from polypstudio.exchange.tables import tables
+from polypstudio.exchange.writers import coco, hdf5, overlay_video, pictures, yolo
 from polypstudio.formatting import counted
 from polypstudio.project import links
 from polypstudio.project.opening import open_project_recording

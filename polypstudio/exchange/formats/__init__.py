@@ -1,1 +1,1 @@
-"""One module for each file format that is imported or exported."""
+"""One module for each file format that is imported."""

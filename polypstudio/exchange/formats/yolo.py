@@ -1,17 +1,13 @@
 """YOLO segmentation: a text file of outlines for each image."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from polypengine.masks.packing import pack
-from polypengine.masks.shapes import outlines, polygon
-from polypengine.media.images import write_png
+from polypengine.masks.shapes import polygon
 from polypstudio.exchange.entries import (
     NO_PIXELS,
     POLYP,
@@ -21,36 +17,9 @@ from polypstudio.exchange.entries import (
     OutlineBudget,
     require_few_objects,
 )
-from polypstudio.exchange.formats.pictures import new_file
-from polypstudio.exchange.items import Item, Writer
 
 SPLIT_FOLDERS = {"": "train", "train": "train", "validation": "val", "test": "test"}
 MAX_BYTES = 2 * 2**20
-
-
-@contextmanager
-def yolo_writer(root: Path) -> Iterator[Writer]:
-    def write(item: Item) -> dict[str, Any]:
-        place = f"{SPLIT_FOLDERS[item.part.split]}/{item.part.name}/{item.name}"
-        image, labels = f"images/{place}.png", f"labels/{place}.txt"
-        write_png(new_file(root, image), item.picture)
-        lines = [
-            "0 " + " ".join(f"{share:.6f}" for share in (corners / mask.shape[::-1]).flat) + "\n"
-            for mask in item.masks.values()
-            for corners in outlines(mask)
-        ]
-        new_file(root, labels).write_text("".join(lines), encoding="utf-8", newline="\n")
-        return {"image": image, "mask": labels}
-
-    yield write
-    # YOLO's trainers insist on both keys, whether or not the project has such a split.
-    splits = ["train", "val", *(["test"] if (root / "images" / "test").exists() else [])]
-    for split in splits:
-        (root / "images" / split).mkdir(parents=True, exist_ok=True)
-    lines = [f"{split}: images/{split}" for split in splits]
-    (root / "data.yaml").write_text(
-        "\n".join([*lines, "names:", "  0: polyp", ""]), encoding="utf-8"
-    )
 
 
 def yolo_entries(folder: Path) -> list[Entry]:

@@ -10,8 +10,8 @@ import cv2
 from polypengine.arrays import Picture
 from polypengine.masks.drawing import draw_mask
 from polypengine.media.writer import video_writer
-from polypstudio.exchange.formats.pictures import new_file
 from polypstudio.exchange.items import PREDICTED, Item, Part, Writer
+from polypstudio.exchange.writers.pictures import new_file
 from polypstudio.project.rows import State
 
 
