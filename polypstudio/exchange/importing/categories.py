@@ -7,10 +7,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from polypengine.errors import UserError
+from polypengine.masks.names import folded
 from polypengine.masks.regions import DARK, WHITE
 from polypstudio.exchange.entries import Content, MaskSource
 from polypstudio.exchange.importing.choices import Answer, Question, some
-from polypstudio.exchange.importing.mask_names import folded
 from polypstudio.formatting import counted
 
 _POLYP = (

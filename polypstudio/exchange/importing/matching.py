@@ -2,19 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from polypengine.media.folder import ImageFolder
-from polypengine.media.recording import Recording
-from polypstudio.exchange.entries import Entry
-from polypstudio.exchange.importing.choices import Answer, ImportChoices, Question, some
-from polypstudio.exchange.importing.mask_names import (
+from polypengine.masks.names import (
     Numbered,
     Words,
-    bare,
     before_number,
-    folded,
+    images_named,
     is_ordinary,
     number_by_pattern,
     numbered,
@@ -24,6 +19,10 @@ from polypstudio.exchange.importing.mask_names import (
     without_hashes,
     words,
 )
+from polypengine.media.folder import ImageFolder
+from polypengine.media.recording import Recording
+from polypstudio.exchange.entries import Entry
+from polypstudio.exchange.importing.choices import Answer, ImportChoices, Question, some
 
 _BY_NUMBER = "the number in each name"
 _OUR_NUMBER = re.compile(r"[0-9]{6}")
@@ -75,7 +74,7 @@ def match(
         by_position = Matching(_position_rule(choices.first_frame or 0), frames)
         if not isinstance(recording, ImageFolder):
             return by_position
-        by_name = _by_name(entries, names, recording)
+        by_name = _by_name(entries, recording)
         counted = all(e.name == f"{e.frame:06d}" for e in entries)
         if source_length == count and counted and by_name.frames != frames:
             return by_position
@@ -201,32 +200,9 @@ def _pattern_question(names: Sequence[str]) -> Question | None:
     return Question("names", text, tuple(Answer(p, f"the names are {p}") for p in likely))
 
 
-def _lookup(
-    images: Sequence[str], names: Sequence[str], key: Callable[[str], Hashable]
-) -> list[int | None]:
-    """For each name, the one image that has its key."""
-    keys = [key(image) for image in images]
-    repeats = Counter(keys)
-    index = {value: place for place, value in enumerate(keys) if value and repeats[value] == 1}
-    return [index.get(key(name)) for name in names]
-
-
-def _by_name(entries: Sequence[Entry], names: Sequence[str], recording: Recording) -> Matching:
+def _by_name(entries: Sequence[Entry], recording: Recording) -> Matching:
     images = [recording.frame_name(index) for index in range(len(recording))]
-    given, unhashed = [entry.name for entry in entries], without_hashes(images)
-    attempts = [_lookup(images, given, folded), _lookup(images, given, bare)]
-    if given != names:
-
-        def as_uploaded(name: str) -> str:
-            return re.sub(r"[\W_]+", "-", bare(name))
-
-        # Two hashes of one name are two pictures, as Roboflow turns and crops its copies.
-        if unhashed == images:
-            attempts += [_lookup(images, names, bare), _lookup(images, names, as_uploaded)]
-    elif unhashed != images:
-        attempts.append(_lookup(unhashed, names, bare))
-    found = [next((i for i in one if i is not None), None) for one in zip(*attempts, strict=True)]
-    return Matching("name", found)
+    return Matching("name", images_named(images, [entry.name for entry in entries]))
 
 
 def _in_folder(
@@ -258,7 +234,7 @@ def _in_folder(
     by_number = Matching(_BY_NUMBER, [None if k.number is None else places.get(k) for k in keys])
     numbers = [key.number if key[1:] == only else None for key in keys]
     by_position = _by_position(numbers, count, choices)
-    by_name = _by_name(entries, names, recording)
+    by_name = _by_name(entries, recording)
     rules = {"name": by_name, "number": by_number, "position": by_position}
     for rule in rules.values():
         rule.left_out = left_out

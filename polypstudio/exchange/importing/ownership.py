@@ -11,11 +11,7 @@ import numpy as np
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
-from polypengine.media.images import resize
-from polypengine.media.recording import Recording
-from polypstudio.exchange.entries import Entry, MaskSource
-from polypstudio.exchange.importing.choices import Answer, Question, some
-from polypstudio.exchange.importing.mask_names import (
+from polypengine.masks.names import (
     Words,
     is_number,
     numbered,
@@ -24,6 +20,10 @@ from polypstudio.exchange.importing.mask_names import (
     without,
     words,
 )
+from polypengine.media.images import resize
+from polypengine.media.recording import Recording
+from polypstudio.exchange.entries import Entry, MaskSource
+from polypstudio.exchange.importing.choices import Answer, Question, some
 from polypstudio.formatting import counted
 from polypstudio.project.names import pseudonym
 from polypstudio.project.rows import RecordingRow

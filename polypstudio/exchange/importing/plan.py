@@ -10,6 +10,7 @@ import numpy as np
 
 from polypengine.errors import InputError, UserError
 from polypengine.masks.files import PictureError
+from polypengine.masks.names import parts_of, telling, words
 from polypengine.masks.packing import PackedMask, pack, unpack
 from polypengine.media.folder import ImageFolder
 from polypengine.media.recording import Recording
@@ -18,7 +19,6 @@ from polypstudio.exchange.entries import Content, Entry, Label, MaskObject, Mask
 from polypstudio.exchange.importing.categories import Categories, choose_categories, is_blank
 from polypstudio.exchange.importing.choices import Answer, ImportChoices, Question, some
 from polypstudio.exchange.importing.lesions import FrameMasks, LesionAssigner
-from polypstudio.exchange.importing.mask_names import parts_of, telling, words
 from polypstudio.exchange.importing.matching import match
 from polypstudio.exchange.importing.ownership import Identity, differing_picture, own_entries
 from polypstudio.exchange.importing.sources import open_source

@@ -7,11 +7,11 @@ from polypengine.errors import InputError
 from polypengine.files import require_file
 from polypengine.manifest import NAME, find_manifest
 from polypengine.masks.files import PictureError, read_regions
+from polypengine.masks.names import is_brush_name
 from polypengine.media.images import IMAGE_SUFFIXES, list_images, natural_order, opened_image
 from polypstudio.exchange.entries import MaskSource, require_few_entries
 from polypstudio.exchange.formats import coco, hdf5, pictures, recognition
 from polypstudio.exchange.importing.choices import some
-from polypstudio.exchange.importing.mask_names import is_brush_name
 from polypstudio.exchange.importing.own_outputs import from_export, is_part_of_export, note_origin
 from polypstudio.exchange.importing.ownership import Identity
 

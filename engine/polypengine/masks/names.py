@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from itertools import filterfalse, takewhile
 from typing import NamedTuple, TypeAlias
@@ -126,6 +127,36 @@ def numbered(name: Words) -> Numbered:
     if not places:
         return Numbered(None, rest, ())
     return Numbered(int(rest[places[-1]]), rest[: places[-1]], rest[places[-1] + 1 :])
+
+
+def images_named(images: Sequence[str], masks: Sequence[str]) -> list[int | None]:
+    """For each mask, the place of the one image that has its name.
+
+    Letter case, endings such as ``_mask``, and the hashes that tools add do not count.
+    """
+    plain_masks, plain_images = without_hashes(masks), without_hashes(images)
+    attempts = [look_up(images, masks, folded), look_up(images, masks, bare)]
+    if plain_masks != list(masks):
+        # Two hashes of one name are two pictures, as Roboflow turns and crops its copies.
+        if plain_images == list(images):
+            attempts += [look_up(images, plain_masks, key) for key in (bare, _as_uploaded)]
+    elif plain_images != list(images):
+        attempts.append(look_up(plain_images, masks, bare))
+    return [next((i for i in one if i is not None), None) for one in zip(*attempts, strict=True)]
+
+
+def look_up(
+    images: Sequence[str], masks: Sequence[str], key: Callable[[str], Hashable]
+) -> list[int | None]:
+    """For each mask, the place of the one image that has its key."""
+    keys = [key(image) for image in images]
+    repeats = Counter(keys)
+    index = {value: place for place, value in enumerate(keys) if value and repeats[value] == 1}
+    return [index.get(key(mask)) for mask in masks]
+
+
+def _as_uploaded(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", bare(name))
 
 
 def patterns_of(name: str) -> list[str]:
