@@ -1,6 +1,7 @@
 """File names as text."""
 
 import os
+import re
 import sys
 
 
@@ -10,3 +11,9 @@ def readable_name(name: str) -> str:
     On Linux, a name from a disk with another encoding, such as Latin-1, holds such bytes.
     """
     return os.fsencode(name).decode(sys.getfilesystemencoding(), "replace")
+
+
+def natural_key(name: str) -> list[int | str]:
+    """A key that sorts ``999`` before ``1004``, whatever the letter case."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)]

@@ -84,7 +84,7 @@ def _outline_lesions(
     project, row, results = context.project, context.row, []
     analysed = open_analysed(context.recording, row.fingerprint, row.field, service.model)
     with closing(LesionOutliner(service, analysed)) as outliner:
-        for lesion in project.lesions(row.uuid):
+        for lesion in project.lesions_in(row.uuid):
             request = outline_request(context, lesion.uuid, sam_tracker=sam_tracker)
             expected, outlines = int((request.passage & ~request.closed).sum()), []
             for outline in outliner.outline(request, lambda: None):
@@ -93,7 +93,7 @@ def _outline_lesions(
             change = store_outlines(context, lesion.uuid, outlines, service.model.fingerprint)
             if change.row_changes:
                 project.apply(change, context.reviewer)
-            masked = {mask.frame for mask in project.lesion_masks(lesion.uuid)}
+            masked = {mask.frame for mask in project.lesion_masks(lesion.uuid, row.uuid)}
             outlined = sum(one.index in masked for one in outlines)
             results.append(
                 {

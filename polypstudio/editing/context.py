@@ -9,7 +9,7 @@ from functools import cache
 from polypengine.masks.packing import PackedMask
 from polypengine.media.recording import Recording
 from polypstudio.project.policy import FramePolicy, Reader
-from polypstudio.project.record import COLOURS
+from polypstudio.project.record import colour_of
 from polypstudio.project.rows import (
     FrameRow,
     Lesion,
@@ -92,6 +92,6 @@ class EditContext:
 
 
 def new_lesion(project: Project, recording: str, unsaved: int = 0) -> Lesion:
-    """The recording's next lesion, after ``unsaved`` others that the same change adds."""
+    """The procedure's next lesion, after ``unsaved`` others that the same change adds."""
     number = project.highest_lesion_number(recording) + unsaved + 1
-    return Lesion(str(uuid.uuid4()), recording, number, COLOURS[(number - 1) % len(COLOURS)])
+    return Lesion(str(uuid.uuid4()), recording, number, colour_of(number))

@@ -1,15 +1,14 @@
 """Commands on lesions: their records, and which masks are theirs."""
 
-import re
 import uuid
 from dataclasses import replace
-from typing import Any
 
 from polypengine.errors import UserError
 from polypengine.masks.packing import pack
 from polypstudio.editing.context import new_lesion
-from polypstudio.project.record import CHOICES, LABELS, MAX_SIZE_MM
-from polypstudio.project.rows import Change, Lesion, Mark, MaskRow, RowChange, Term
+from polypstudio.editing.records import RecordParser, merged
+from polypstudio.project.record import LESION
+from polypstudio.project.rows import Change, Lesion, MaskRow, RowChange
 from polypstudio.project.store import Project
 
 
@@ -18,76 +17,67 @@ def add(project: Project, recording: str) -> tuple[Lesion, Change]:
     return lesion, Change("add a lesion", (RowChange(None, lesion),), recording)
 
 
-def parse_size(text: str) -> float | None:
-    """Millimetres as people type them: ``4``, ``4.5``, ``4,5`` or ``4 mm``."""
-    if not text.strip():
-        return None
-    number = re.fullmatch(r"\s*(\d+(?:[.,]\d{1,2})?|[.,]\d{1,2})\s*(?:mm)?\s*", text, re.IGNORECASE)
-    size = float(number[1].replace(",", ".")) if number else 0
-    if not 0 < size <= MAX_SIZE_MM:
-        raise UserError(
-            f"{text!r} is not a size: give millimetres, above 0 and up to {MAX_SIZE_MM}"
-        )
-    return size
-
-
 def edit(project: Project, lesion: Lesion, field: str, text: str) -> Change:
     """Set one field from what was typed. A value that is not in its list is added to the list."""
-    value: Any = (
-        parse_size(text) if field == "size_mm" else text if field == "note" else text.strip()
-    )
-    row_changes = []
-    if field in CHOICES and value:
-        listed = {choice.casefold(): choice for choice in project.choices(field)}
-        if field == "paris" and f"0-{value}".casefold() in listed:
-            value = f"0-{value}"  # people leave this out, as in "Is"
-        if value.casefold() not in listed:
-            row_changes.append(RowChange(None, Term(field, value)))
-        value = listed.get(value.casefold(), value)
-    if value != getattr(lesion, field):
-        row_changes.append(RowChange(lesion, replace(lesion, **{field: value})))
+    parser = RecordParser(project)
+    after = lesion.with_value(field, parser.parse(LESION, field, text))
+    row_changes = parser.term_changes() + [RowChange(lesion, after)] * (after != lesion)
     return Change("edit the lesion's record", tuple(row_changes), lesion.recording)
+
+
+def _all_masks(project: Project, lesion: Lesion) -> list[MaskRow]:
+    recordings = sorted(project.shows_in(lesion.uuid))
+    return [row for one in recordings for row in project.lesion_masks(lesion.uuid, one)]
 
 
 def _moved(project: Project, rows: list[MaskRow], target: Lesion) -> list[RowChange]:
     """Give these masks to ``target``, joining them to any that it has in the same frames."""
-    own = {row.frame: row for row in project.lesion_masks(target.uuid)}
+    own = {(row.recording, row.frame): row for row in _all_masks(project, target)}
     row_changes = []
     for row in rows:
-        moved = replace(row, lesion=target.uuid)
-        if row.frame in own and (frame := project.frame(row.recording, row.frame)):
-            masks, kept = project.masks(frame), own[row.frame]
+        moved, kept = replace(row, lesion=target.uuid), own.get((row.recording, row.frame))
+        if kept and (frame := project.frame(row.recording, row.frame)):
+            masks = project.masks(frame)
             moved = replace(kept, **pack(masks[row.lesion] | masks[target.uuid])._asdict())
-        row_changes += [RowChange(row, None), RowChange(own.get(row.frame), moved)]
+        row_changes += [RowChange(row, None), RowChange(kept, moved)]
     return row_changes
 
 
-def _marks(project: Project, lesion: Lesion) -> list[Mark]:
-    return [mark for mark in project.marks(lesion.recording) if mark.lesion == lesion.uuid]
-
-
-def reassign(project: Project, lesion: Lesion, target: Lesion, frames: range) -> Change:
-    rows = project.lesion_masks(lesion.uuid, frames)
+def reassign(
+    project: Project, lesion: Lesion, target: Lesion, frames: range, recording: str | None = None
+) -> Change:
+    """The frames are those of ``recording``, or else of the one that the lesion was made in."""
+    rows = project.lesion_masks(lesion.uuid, recording or lesion.recording, frames)
     if not rows:
         raise UserError(f"{lesion.name} has no stored mask there")
-    return Change("reassign", tuple(_moved(project, rows, target)), lesion.recording, rows[0].frame)
+    row_changes = tuple(_moved(project, rows, target))
+    return Change("reassign", row_changes, rows[0].recording, rows[0].frame)
 
 
-def split(project: Project, lesion: Lesion, index: int) -> Change:
-    """From frame ``index`` on, it is another lesion, with an empty record."""
-    rows = project.lesion_masks(lesion.uuid)
-    later = [row for row in rows if row.frame >= index]
-    first, last, _ = project.spans(lesion.recording).get(lesion.uuid, (0, 0, 0))
-    if not first < index <= last:
+def split(project: Project, lesion: Lesion, index: int, recording: str | None = None) -> Change:
+    """From this frame on, in later files too, it is another lesion with an empty record."""
+    recording = recording or lesion.recording
+    home = project.recording(recording)
+    assert home is not None
+    place = {row.uuid: n for n, row in enumerate(project.procedure_recordings(home.procedure))}
+
+    def is_later(file: str, frame: int) -> bool:
+        return (place[file], frame) >= (place[recording], index)
+
+    rows, marks = _all_masks(project, lesion), project.lesion_marks(lesion.uuid)
+    seen = [(row.recording, row.frame) for row in rows]
+    seen += [(mark.recording, end) for mark in marks for end in (mark.first, mark.last)]
+    if len({is_later(*one) for one in seen}) < 2:
         raise UserError(
             f"{lesion.name} must be seen both before this frame and from it on to be split here"
         )
-    other = new_lesion(project, lesion.recording)
+    other = new_lesion(project, recording)
+    later = [row for row in rows if is_later(row.recording, row.frame)]
     row_changes = [RowChange(None, other), *_moved(project, later, other)]
-    for mark in _marks(project, lesion):
-        if mark.first >= index:
+    for mark in marks:
+        if is_later(mark.recording, mark.first):
             row_changes.append(RowChange(mark, replace(mark, lesion=other.uuid)))
-        elif mark.last >= index:
+        elif is_later(mark.recording, mark.last):
             rest = replace(
                 mark,
                 uuid=str(uuid.uuid4()),
@@ -99,26 +89,21 @@ def split(project: Project, lesion: Lesion, index: int) -> Change:
                 RowChange(mark, replace(mark, last=index - 1, best=min(mark.best, index - 1))),
                 RowChange(None, rest),
             ]
-    return Change("split a lesion", tuple(row_changes), lesion.recording, index)
+    return Change("split a lesion", tuple(row_changes), recording, index)
 
 
 def merge(project: Project, lesion: Lesion, target: Lesion) -> Change:
     """``target`` takes the masks and fills its record's gaps. What disagrees goes into its note."""
-    if lesion.recording != target.recording or lesion.uuid == target.uuid:
-        raise UserError("only two different lesions of one recording can be merged")
-    values: dict[str, Any] = {}
-    notes = [target.note, lesion.note]
-    for field, label in LABELS.items():
-        ours, theirs = getattr(target, field), getattr(lesion, field)
-        values[field] = ours or theirs
-        if field != "note" and ours and theirs and ours != theirs:
-            notes.append(f"{lesion.name} had {label}: {theirs}")
-    values["note"] = "\n".join(filter(None, notes))
-    row_changes = _moved(project, project.lesion_masks(lesion.uuid), target)
+    together = {one.uuid for one in project.lesions(lesion.recording)}
+    if target.uuid not in together or lesion.uuid == target.uuid:
+        raise UserError("only two different lesions of one procedure can be merged")
+    row_changes = _moved(project, _all_masks(project, lesion), target)
     row_changes += [
-        RowChange(mark, replace(mark, lesion=target.uuid)) for mark in _marks(project, lesion)
+        RowChange(mark, replace(mark, lesion=target.uuid))
+        for mark in project.lesion_marks(lesion.uuid)
     ]
-    row_changes += [RowChange(lesion, None), RowChange(target, replace(target, **values))]
+    record = merged(project, target, lesion, lesion.name)
+    row_changes += [RowChange(lesion, None), RowChange(target, record)]
     return Change("merge lesions", tuple(row_changes), lesion.recording)
 
 
@@ -126,9 +111,9 @@ def delete(project: Project, lesion: Lesion) -> Change:
     """A frame that had only this lesion becomes unreviewed: nobody has said that it is empty."""
     row_changes = [
         RowChange(lesion, None),
-        *(RowChange(mark, None) for mark in _marks(project, lesion)),
+        *(RowChange(mark, None) for mark in project.lesion_marks(lesion.uuid)),
     ]
-    for row in project.lesion_masks(lesion.uuid):
+    for row in _all_masks(project, lesion):
         row_changes.append(RowChange(row, None))
         if len(project.mask_rows(row.recording, row.frame)) == 1:
             row_changes.append(RowChange(project.frame(row.recording, row.frame), None))

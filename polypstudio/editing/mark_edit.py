@@ -139,17 +139,19 @@ class MarkEdit:
         gained, dropped = np.zeros(len(propagated), np.bool_), []
         for key in lesions:
             before = self._covered([m for m in self._earlier if m.uuid != UNMARKED], key)
-            after, masks = self._covered(self._marks.values(), key), project.lesion_masks(key)
+            after = self._covered(self._marks.values(), key)
+            masks = project.lesion_masks(key, recording)
             gained |= after & ~before
             lost = self._lost(self._covered(self._earlier, key), after, [m.frame for m in masks])
             unchecked = [row for row in masks if lost[row.frame] and propagated[row.frame]]
             dropped += unchecked
             lesion = project.lesion(key)
-            is_left = after.any() or len(unchecked) < len(masks)
+            elsewhere = project.shows_in(key) - {recording}
+            is_left = after.any() or len(unchecked) < len(masks) or elsewhere
             if (
                 lesion
                 and not is_left
-                and lesion == Lesion(key, recording, lesion.number, lesion.colour)
+                and lesion == Lesion(key, lesion.recording, lesion.number, lesion.colour)
             ):
                 row_changes.append(RowChange(lesion, None))  # it has no record either
         row_changes += [RowChange(row, None) for row in dropped]

@@ -7,6 +7,7 @@ from polypengine.errors import UserError
 from polypengine.review.poor_frames import Stretch
 from polypstudio.editing.context import EditContext, new_lesion
 from polypstudio.editing.mark_edit import NO_DETECTIONS, Detections, MarkEdit, Span, new_mark
+from polypstudio.project.procedure_clock import landmarks
 from polypstudio.project.rows import (
     ACCEPTED,
     LANDMARKS,
@@ -18,6 +19,7 @@ from polypstudio.project.rows import (
 )
 
 _PASSAGE = ACCEPTED, SIGHTED
+_LIGHTS = "white_light", "narrow_band"
 
 
 def _to_judge(edit: MarkEdit, items: Sequence[Span], part: range | None) -> list[Mark]:
@@ -44,7 +46,7 @@ def accept(
         edit.new_lesions.append(new_lesion(context.project, context.row.uuid))
         lesion = edit.new_lesions[0].uuid
     for mark in judged:
-        edit.put(replace(mark, kind=ACCEPTED, lesion=lesion, reviewer=context.reviewer))
+        edit.put(replace(mark, kind=ACCEPTED, lesion=lesion, reviewer=context.reviewer, reason=""))
     return edit.change("accept a finding", judged[0].best)
 
 
@@ -119,20 +121,46 @@ def _passage_marks(context: EditContext, index: int, is_first: bool) -> list[Mar
 
 
 def set_landmark(context: EditContext, kind: str, index: int) -> Change:
-    """Setting it again on its own frame clears it."""
-    marks = {mark.kind: mark for mark in context.project.marks(context.row.uuid, *LANDMARKS)}
-    old = marks.get(kind)
-    if old and old.first == index:
-        return Change(f"clear the {kind} mark", (RowChange(old, None),), context.row.uuid, index)
-    frames = {**{name: mark.first for name, mark in marks.items()}, kind: index}
-    if len(frames) == 2 and frames["exit"] <= frames["caecum"]:
+    """A procedure has one of each, in any of its files. Setting it on its own frame clears it."""
+    project, here = context.project, context.row.uuid
+    place = {r.uuid: n for n, r in enumerate(project.procedure_recordings(context.row.procedure))}
+    marks = [mark for file in place for mark in project.marks(file, *LANDMARKS)]
+    old = [RowChange(mark, None) for mark in marks if mark.kind == kind]
+    if any((mark.kind, mark.recording, mark.first) == (kind, here, index) for mark in marks):
+        return Change(f"clear the {kind} mark", tuple(old), here, index)
+    new = new_mark(context, kind, index, index, index)
+    ends = landmarks([*(mark for mark in marks if mark.kind != kind), new])
+    order = {name: (place[mark.recording], mark.first) for name, mark in ends.items()}
+    if len(order) == 2 and order["exit"] <= order["caecum"]:
         raise UserError("The exit must come after the caecum.")
-    new = (
-        replace(old, first=index, last=index, best=index)
-        if old
-        else new_mark(context, kind, index, index, index)
-    )
-    return Change(f"mark the {kind}", (RowChange(old, new),), context.row.uuid, index)
+    return Change(f"mark the {kind}", (*old, RowChange(None, new)), here, index)
+
+
+def tag(context: EditContext, kind: str, frames: range) -> Change:
+    """Say how a stretch was filmed, or take that back if all of it has this tag already.
+
+    White light and narrow-band exclude each other.
+    """
+    taking_back = context.policy().marked(kind)[frames.start : frames.stop].all()
+    replaced = _LIGHTS if kind in _LIGHTS and not taking_back else (kind,)
+    row_changes = []
+    for mark in context.project.marks(context.row.uuid, *replaced):
+        if mark.first < frames.stop and mark.last >= frames.start:
+            row_changes.append(RowChange(mark, None))
+            for first, last in ((mark.first, frames.start - 1), (frames.stop, mark.last)):
+                if first <= last:
+                    rest = new_mark(context, mark.kind, first, last, first)
+                    row_changes.append(RowChange(None, replace(rest, reviewer=mark.reviewer)))
+    if not taking_back:
+        new = new_mark(context, kind, frames[0], frames[-1], frames[0])
+        row_changes.append(RowChange(None, new))
+    tool = "remove a tag" if taking_back else "tag a stretch"
+    return Change(tool, tuple(row_changes), context.row.uuid, frames[0])
+
+
+def give_reason(rejected: Sequence[Mark], reason: str) -> Change:
+    changes = (RowChange(m, replace(m, reason=reason)) for m in rejected if m.reason != reason)
+    return Change("give a rejection's reason", tuple(changes), rejected[0].recording)
 
 
 def mark_poor(context: EditContext, stretches: Iterable[Stretch]) -> Change:

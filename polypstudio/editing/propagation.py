@@ -19,7 +19,7 @@ def store_outlines(
     """
     project, recording = context.project, context.row.uuid
     row_changes: list[RowChange] = []
-    is_taught = cache(lambda: bool(project.checked_frames_by_area(lesion)))
+    is_taught = cache(lambda: bool(project.checked_frames_by_area(lesion, context.row.uuid)))
     for outline in outlines if project.lesion(lesion) else ():
         frame = project.frame(recording, outline.index)
         if frame and (frame.state.checked or not context.reader.sees_frame(frame)):

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from polypengine.errors import UserError
 from polypengine.media.field_of_view import MIN_SIDE, Box
+from polypstudio.editing.procedures import PATIENT, SPLIT, ProcedureEdits
 from polypstudio.project.names import unique_name
+from polypstudio.project.procedures import procedure_of
 from polypstudio.project.rows import (
     Change,
     RecordingRow,
@@ -19,10 +21,28 @@ def _edit(tool: str, row: RecordingRow, after: RecordingRow) -> Change:
     return Change(tool, (RowChange(row, after),) if after != row else (), row.uuid)
 
 
-def describe(project: Project, row: RecordingRow, name: str, patient: str, split: str) -> Change:
+def describe(
+    project: Project,
+    row: RecordingRow,
+    name: str,
+    patient: str,
+    split: str,
+    place: int | None = None,
+) -> Change:
+    """The patient and the split are those of its whole procedure, and ``place`` is within that."""
+    edits = ProcedureEdits(project)
+    edits.set(row.procedure, PATIENT, patient)
+    edits.set(row.procedure, SPLIT, split)
+    rows = [*edits[row.procedure].recordings]
+    now = next(n for n, one in enumerate(rows) if one.uuid == row.uuid)
     others = (other.name for other in project.recordings() if other.uuid != row.uuid)
-    after = replace(row, name=unique_name(name, others), patient=patient.strip(), split=split)
-    return _edit("edit the recording's details", row, after)
+    renamed = replace(rows.pop(now), name=unique_name(name, others))
+    rows.insert(now if place is None else place, renamed)
+    changes = (
+        RowChange(project.recording(one.uuid), replace(one, place=n)) for n, one in enumerate(rows)
+    )
+    changed = tuple(change for change in changes if change.before != change.after)
+    return Change("edit the recording's details", changed, row.uuid)
 
 
 def set_field_of_view(row: RecordingRow, field: Box) -> Change:
@@ -50,5 +70,15 @@ def set_blanked_areas(areas: Mapping[RecordingRow, tuple[Sequence[Box], Sequence
 
 
 def remove(project: Project, row: RecordingRow) -> Change:
-    rows = [row, *project.rows_of(row.uuid)]
-    return Change("remove a recording", tuple(RowChange(one, None) for one in rows), row.uuid)
+    """A lesion that also shows in another file of the procedure stays, with its record."""
+    changes = [RowChange(one, None) for one in (row, *project.rows_of(row.uuid))]
+    for lesion in project.lesions(row.uuid):
+        shown = project.shows_in(lesion.uuid) or {lesion.recording}
+        if shown == {row.uuid}:
+            changes.append(RowChange(lesion, None))
+        elif lesion.recording == row.uuid:
+            changes.append(RowChange(lesion, replace(lesion, recording=min(shown - {row.uuid}))))
+    procedure = procedure_of(project, row)
+    if len(procedure.recordings) == 1 and procedure.stored:
+        changes.append(RowChange(procedure.stored, None))
+    return Change("remove a recording", tuple(changes), row.uuid)

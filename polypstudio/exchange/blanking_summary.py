@@ -7,12 +7,10 @@ from polypengine.arrays import Mask
 from polypengine.lettering import boxes
 from polypengine.media.field_of_view import Box
 from polypstudio.exchange.blanking import Blanking
-from polypstudio.formatting import counted
+from polypstudio.formatting import counted, listed
 from polypstudio.project.record import CHOICES
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
-
-_LONGEST_LIST = 12
 
 
 @dataclass
@@ -40,7 +38,7 @@ class BlankedRecording:
         parts = ["everything outside the endoscope's outline"]
         for areas, noun in ((self.lettering, "lettering area"), (self.marked, "marked area")):
             if areas:
-                places = _listed([",".join(map(str, area)) for area in areas], "; ")
+                places = listed([",".join(map(str, area)) for area in areas], "; ")
                 parts.append(f"{counted(len(areas), noun)} (x,y,w,h: {places})")
         none = "" if self.lettering else " No lettering was blanked inside it."
         return f"{self.recording} is {self.pseudonym}. Blanked {' and '.join(parts)}.{none}"
@@ -52,7 +50,7 @@ class BlankedRecording:
         }
         return [
             f"{self.recording}: {problem} {counted(len(frames), 'frame')} "
-            f"({_listed(list(map(str, frames)))})."
+            f"({listed(list(map(str, frames)))})."
             for problem, frames in problems.items()
             if frames
         ]
@@ -75,8 +73,3 @@ def typed_values_warning(values: Iterable[str]) -> str:
     """Empty if there are none."""
     quoted = ", ".join(f'"{value}"' for value in values)
     return quoted and f"These values in lesion records stay as typed; check for names: {quoted}."
-
-
-def _listed(texts: list[str], separator: str = ", ") -> str:
-    more = len(texts) - _LONGEST_LIST
-    return separator.join(texts[:_LONGEST_LIST]) + (f" and {more:,} more" if more > 0 else "")

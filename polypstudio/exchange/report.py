@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Callable, Mapping
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +26,10 @@ from polypstudio.exchange.blanking_summary import (
 from polypstudio.formatting import RESEARCH_NOTICE, clock
 from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy
-from polypstudio.project.progress import waiting_findings, withdrawal_seconds
-from polypstudio.project.record import LABELS
+from polypstudio.project.procedure_clock import withdrawal_seconds
+from polypstudio.project.procedures import procedure_of
+from polypstudio.project.progress import waiting_findings
+from polypstudio.project.record import LESION, PROCEDURE, TEXT, Record
 from polypstudio.project.rows import ACCEPTED, REJECTED, SAMPLED, Lesion, RecordingRow, State
 from polypstudio.project.store import Project
 
@@ -70,13 +71,23 @@ def render_report(
     def named(kind: str, text: str) -> str:
         return pseudonym(project, kind, text) if deidentify else text
 
+    def record(scope: str, values: Record) -> dict[str, str]:
+        shown = (one for one in project.fields(scope) if one.kind != TEXT or not deidentify)
+        return {field.label: values.text(field.key) for field in shown}
+
+    procedure = procedure_of(project, row)
+    files = [one.uuid for one in procedure.recordings]
+    title = procedure.uuid if deidentify else procedure.name
+    place = f"file {files.index(row.uuid) + 1} of {len(files)}"
     times, count, policy = recording.times, row.frame_count, FramePolicy.of(project, row)
     model = (model_fingerprint or "not named") if deidentify else model
-    withdrawal = withdrawal_seconds(policy.marks, times)
+    withdrawal = withdrawal_seconds(project, row)
     reviewers = sorted(named("reviewer", name) for name in project.reviewers(row.uuid))
     earlier = [used for used in project.models_used(row.uuid) if used not in model]
     about = {
         "Patient code": named("patient", row.patient),
+        "Procedure": f"{named('procedure', title)}, {place}" if len(files) > 1 else "",
+        **record(PROCEDURE, procedure.row),
         "Length": f"{clock(times[-1])} ({count:,} frames)",
         "Withdrawal time": "not marked" if withdrawal is None else clock(withdrawal),
         "Reviewers": ", ".join(reviewers),
@@ -85,8 +96,10 @@ def render_report(
         "De-identified": "names are pseudonyms, and notes are left out" if deidentify else "",
         "Made by": f"PolypStudio {__version__}",
     }
-    lesions, spans = project.lesions(row.uuid), project.spans(row.uuid)
-    checked = {lesion.uuid: project.checked_frames_by_area(lesion.uuid) for lesion in lesions}
+    lesions, spans = project.lesions_in(row.uuid), project.spans(row.uuid)
+    checked = {
+        lesion.uuid: project.checked_frames_by_area(lesion.uuid, row.uuid) for lesion in lesions
+    }
     allowed = ~policy.marked("out_of_body") if deidentify else np.ones(count, np.bool_)
     views = _views(lesions, spans, checked, policy, allowed)
     name = report_name(project, row, deidentify)
@@ -98,10 +111,8 @@ def render_report(
         facts = {
             "Seen": f"{clock(times[span[0]], 1)} to {clock(times[span[1]], 1)}" if span else "",
             "Checked masks": f"{len(checked[lesion.uuid]):,}",
-            **{label: lesion.text(field) for field, label in LABELS.items()},
+            **record(LESION, lesion),
         }
-        if deidentify:
-            del facts[LABELS["note"]]
         sections.append({"name": lesion.name, "facts": facts, **figures.get(lesion.uuid, {})})
     if blanked:
         lines = [blanked.summary(), *blanked.warnings()] if views else []

@@ -31,13 +31,16 @@ def open_analysed(
 ) -> AnalysedRecording:
     """Read the recording's cached predictions from disk."""
     folder = cache_path(fingerprint, model.fingerprint, field)
-    with _opening:  # one object for each folder, so that every job sees the others' results at once
-        cache = _caches.get(folder) or _caches.setdefault(
-            folder, PredictionCache(folder, len(recording))
-        )
     with suppress(OSError):
         os.utime(folder)  # for the size limit, which removes what was used longest ago
-    return AnalysedRecording(recording, field, cache)
+    return AnalysedRecording(recording, field, open_cache(folder, len(recording)))
+
+
+def open_cache(folder: Path, frame_count: int) -> PredictionCache:
+    with _opening:  # one object for each folder, so that every job sees the others' results at once
+        return _caches.get(folder) or _caches.setdefault(
+            folder, PredictionCache(folder, frame_count)
+        )
 
 
 def open_caches() -> dict[Path, PredictionCache]:

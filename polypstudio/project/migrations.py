@@ -5,9 +5,16 @@ the new format to the tests' fixtures. A released step is never edited.
 """
 
 import sqlite3
+from importlib.resources import files
+
+
+def _statements(name: str) -> tuple[str, ...]:
+    return tuple(files(__package__).joinpath(name).read_text(encoding="utf-8").split(";")[:-1])
+
 
 STEPS: dict[int, tuple[str, ...]] = {
     2: ("ALTER TABLE recordings ADD COLUMN kept_areas TEXT NOT NULL DEFAULT '[]'",),
+    3: _statements("format-3.sql"),
 }
 """For each format after the first, the SQL statements that make it from the one before."""
 

@@ -19,6 +19,7 @@ from polypengine.progress import OnProgress, ignore_progress
 from polypengine.shipped import DEMO, resource
 from polypstudio.paths import cache_folder
 from polypstudio.project import links
+from polypstudio.project.clocks import keep_clock
 from polypstudio.project.names import unique_name
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
@@ -70,6 +71,7 @@ def open_project_recording(
         raise InputError(
             recording.path, f"this no longer decodes as when its masks were made: {cause}"
         )
+    keep_clock(project, row, recording)
     return ProjectRecording(row, recording)
 
 

@@ -1,6 +1,6 @@
 """How far the review of a recording has got, in the forms that the queue and the report need."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from polypengine.review.appearance import Appearance
 from polypengine.review.findings import Finding, finding_within, group_findings
 from polypengine.review.queue import ReviewState
 from polypstudio.project.policy import FramePolicy
-from polypstudio.project.rows import LANDMARKS, PENDING, SIGHTED, Mark, State
+from polypstudio.project.rows import PENDING, SIGHTED, State
 
 
 def review_state(
@@ -46,9 +46,3 @@ def waiting_findings(
         if mark.kind == PENDING and not spoken[mark.frames].all()
     ]
     return sorted(found)
-
-
-def withdrawal_seconds(marks: Iterable[Mark], times: NDArray[np.float64]) -> float | None:
-    """From the caecum mark to the exit mark, if there are both."""
-    frames = {mark.kind: mark.first for mark in marks if mark.kind in LANDMARKS}
-    return float(times[frames["exit"]] - times[frames["caecum"]]) if len(frames) == 2 else None

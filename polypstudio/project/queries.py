@@ -1,11 +1,12 @@
 """Every question that the program asks of a project. The SQL for them is here."""
 
+import json
 import os
 import sqlite3
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -16,13 +17,16 @@ from numpy.typing import NDArray
 from polypengine.arrays import Floats, Mask
 from polypengine.masks.packing import unpack
 from polypstudio.project import database
-from polypstudio.project.record import CHOICES
+from polypstudio.project.reading_rows import ReadingRow
+from polypstudio.project.record import BUILT_IN, CHOICES, CUSTOM, Field
 from polypstudio.project.rows import (
     STATE_CODES,
+    CustomField,
     FrameRow,
     Lesion,
     Mark,
     MaskRow,
+    ProcedureRow,
     RecordingRow,
     Row,
     RowChange,
@@ -32,6 +36,9 @@ from polypstudio.project.rows import (
 
 _Row = TypeVar("_Row", bound=Row)
 _ALL_FRAMES = range(1 << 62)
+_IN_PROCEDURE = """recording IN (SELECT uuid FROM recordings
+    WHERE procedure = (SELECT procedure FROM recordings WHERE uuid = ?))"""
+"""A condition on rows: they belong to the given recording or to another of its procedure."""
 
 
 class Table:
@@ -70,6 +77,13 @@ class ProjectReader:
     def _select(self, kind: type[_Row], where: str, *values: object) -> list[_Row]:
         return [kind(*row) for row in self.query(TABLES[kind.TABLE].select + where, *values)]
 
+    def every(self, kind: type[_Row], recording: str | None = None) -> list[_Row]:
+        """All rows of one kind, or those of one recording, in the order of their keys."""
+        order = f" ORDER BY {', '.join(kind.KEY)}"
+        if recording is None:
+            return self._select(kind, "1" + order)
+        return self._select(kind, "recording = ?" + order, recording)
+
     def setting(self, key: str) -> str | None:
         rows = self.query("SELECT value FROM settings WHERE key = ?", key)
         return os.fsdecode(rows[0][0]) if rows else None
@@ -82,12 +96,17 @@ class ProjectReader:
     def recording(self, uuid: str) -> RecordingRow | None:
         return next(iter(self._select(RecordingRow, "uuid = ?", uuid)), None)
 
+    def procedure_recordings(self, procedure: str) -> list[RecordingRow]:
+        """In the order in which they play."""
+        return self._select(RecordingRow, "procedure = ? ORDER BY place, name", procedure)
+
+    def procedure_row(self, procedure: str) -> ProcedureRow | None:
+        return next(iter(self._select(ProcedureRow, "uuid = ?", procedure)), None)
+
     def rows_of(self, recording: str) -> list[Row]:
-        """The lesions, frames, masks and marks that belong to a recording."""
-        rows: list[Row] = []
-        for kind in (Lesion, FrameRow, MaskRow, Mark):
-            rows += self._select(kind, "recording = ?", recording)
-        return rows
+        """Every row that belongs to a recording, except for its lesions."""
+        kinds = FrameRow, MaskRow, Mark, *get_args(ReadingRow)
+        return [row for kind in kinds for row in self.every(kind, recording)]
 
     def checked_counts(self) -> Counter[str]:
         """How many frames of each recording are checked."""
@@ -107,18 +126,50 @@ class ProjectReader:
     # Lesions and marks
 
     def lesions(self, recording: str) -> list[Lesion]:
-        return self._select(Lesion, "recording = ? ORDER BY number", recording)
+        """The lesions of the recording's whole procedure."""
+        return self._select(Lesion, f"{_IN_PROCEDURE} ORDER BY number", recording)
+
+    def lesions_in(self, recording: str) -> list[Lesion]:
+        """Those that show in this recording, and those that were made in it and show nowhere."""
+        here = self.spans(recording)
+        return [
+            one
+            for one in self.lesions(recording)
+            if one.uuid in here or (one.recording == recording and not self.shows_in(one.uuid))
+        ]
+
+    def shows_in(self, lesion: str) -> set[str]:
+        """The recordings in which a lesion has a mask or a mark."""
+        sql = """SELECT recording FROM masks WHERE lesion = ?1
+            UNION SELECT recording FROM marks WHERE lesion = ?1"""
+        return {recording for (recording,) in self.query(sql, lesion)}
 
     def lesion(self, uuid: str | None) -> Lesion | None:
         return next(iter(self._select(Lesion, "uuid = ?", uuid)), None)
 
     def highest_lesion_number(self, recording: str) -> int:
-        sql = "SELECT MAX(number) FROM lesions WHERE recording = ?"
+        sql = f"SELECT MAX(number) FROM lesions WHERE {_IN_PROCEDURE}"
         return int(self.query(sql, recording)[0][0] or 0)
 
     def choices(self, field: str) -> list[str]:
         """The list for a field of the lesion record, with this project's additions."""
         return [*CHOICES[field], *(term.value for term in self._select(Term, "field = ?", field))]
+
+    def fields(self, scope: str) -> list[Field]:
+        """The fields of a lesion's or a procedure's record: the built-in ones, then its own."""
+        custom = [
+            Field(CUSTOM + row.name, row.name, row.kind, tuple(json.loads(row.choices)))
+            for row in self._select(CustomField, "scope = ? ORDER BY place", scope)
+        ]
+        terms = self._select(Term, "1 ORDER BY rowid")
+        return [
+            replace(one, typed=tuple(t.value for t in terms if t.field == one.key))
+            for one in (*BUILT_IN[scope], *custom)
+        ]
+
+    def lesion_marks(self, lesion: str) -> list[Mark]:
+        """In every recording of its procedure."""
+        return self._select(Mark, "lesion = ? ORDER BY first, last", lesion)
 
     def marks(self, recording: str, *kinds: str) -> list[Mark]:
         """The marks of these kinds, or all of them, in time order."""
@@ -142,15 +193,18 @@ class ProjectReader:
             frames[lesion].add(frame)
         return frames
 
-    def lesion_masks(self, lesion: str, within: range = _ALL_FRAMES) -> list[MaskRow]:
-        where = "lesion = ? AND frame >= ? AND frame < ? ORDER BY frame"
-        return self._select(MaskRow, where, lesion, within.start, within.stop)
+    def lesion_masks(
+        self, lesion: str, recording: str, within: range = _ALL_FRAMES
+    ) -> list[MaskRow]:
+        # The plus sign makes SQLite use the lesion's index rather than the recording's.
+        where = "lesion = ? AND +recording = ? AND frame >= ? AND frame < ? ORDER BY frame"
+        return self._select(MaskRow, where, lesion, recording, within.start, within.stop)
 
-    def checked_frames_by_area(self, lesion: str) -> list[int]:
+    def checked_frames_by_area(self, lesion: str, recording: str) -> list[int]:
         """The frames in which the lesion has a checked mask, from the smallest mask up."""
         sql = """SELECT frame FROM masks JOIN frames USING (recording, frame)
-            WHERE lesion = ? AND state != ? ORDER BY area"""
-        return [frame for (frame,) in self.query(sql, lesion, State.PROPAGATED)]
+            WHERE lesion = ? AND +masks.recording = ? AND state != ? ORDER BY area"""
+        return [frame for (frame,) in self.query(sql, lesion, recording, State.PROPAGATED)]
 
     def largest_lesion(self, recording: str, first: int, last: int) -> str | None:
         """The lesion that has the largest mask in these frames."""

@@ -1,4 +1,16 @@
-"""The lesion record's fields, and the lists that a project starts with."""
+"""The fields of a lesion's and a procedure's record, and the lists that a project starts with."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+Value: TypeAlias = str | float | None
+
+LESION, PROCEDURE = "lesion", "procedure"
+"""What a field can belong to."""
+TEXT, NUMBER, LIST = "text", "number", "list"
+CUSTOM = "custom_"
+"""The key of a project's own field is this and its name. Exports use keys as column names."""
 
 LABELS = {
     "segment": "Segment",
@@ -28,6 +40,19 @@ CHOICES = {
     }.items()
 }
 
+REJECTION_REASONS = (
+    "fold",
+    "stool",
+    "bubble",
+    "reflection",
+    "instrument",
+    "ileocaecal valve",
+    "suction mark",
+    "resection site",
+    "normal mucosa",
+    "other",
+)
+
 MAX_SIZE_MM = 300
 
 SAME_LESION_SECONDS = 20.0
@@ -35,3 +60,68 @@ SAME_LESION_SECONDS = 20.0
 
 COLOURS = ("#76ff03", "#2962ff", "#ffffff", "#d500f9", "#00a152", "#ffea00", "#b388ff", "#1de9b6")
 """Away from mucosa's reds and from the model's cyan. The first four also differ in lightness."""
+
+
+def colour_of(number: int) -> str:
+    return COLOURS[(number - 1) % len(COLOURS)]
+
+
+@dataclass(frozen=True)
+class Field:
+    """One field of a record, built in or the project's own."""
+
+    key: str
+    label: str
+    kind: str
+    choices: tuple[str, ...] = ()
+    """The values that the program or the protocol lists."""
+    typed: tuple[str, ...] = ()
+    """The values that users have added since, by typing them."""
+
+    @property
+    def values(self) -> list[str]:
+        return [*self.choices, *self.typed]
+
+
+def _lesion_field(key: str) -> Field:
+    kind = LIST if key in CHOICES else NUMBER if key == "size_mm" else TEXT
+    return Field(key, LABELS[key], kind, CHOICES.get(key, ()))
+
+
+BUILT_IN = {
+    LESION: (*map(_lesion_field, LABELS), Field("jar", "Specimen jar", TEXT)),
+    PROCEDURE: (Field("boston", "Boston score", NUMBER), Field("note", "Note", TEXT)),
+}
+
+
+def value_text(value: Value) -> str:
+    """A field's value as a form or a table shows it."""
+    return "" if value is None else value if isinstance(value, str) else f"{value:.12g}"
+
+
+class Record:
+    """Reads and replaces a row's fields by key, whether they are built in or custom."""
+
+    __slots__ = ()
+    custom: str
+    """JSON: the values of the project's own fields, by name."""
+
+    def value(self, key: str) -> Value:
+        """None where a custom field is empty."""
+        found: Value
+        if key.startswith(CUSTOM):
+            found = json.loads(self.custom).get(key.removeprefix(CUSTOM))
+        else:
+            found = getattr(self, key)
+        return found
+
+    def text(self, key: str) -> str:
+        return value_text(self.value(key))
+
+    def with_value(self, key: str, value: Value) -> Self:
+        changes: dict[str, Any] = {key: value}
+        if key.startswith(CUSTOM):
+            values = json.loads(self.custom) | {key.removeprefix(CUSTOM): value}
+            kept = {name: one for name, one in values.items() if one not in (None, "")}
+            changes = {"custom": json.dumps(kept, sort_keys=True, ensure_ascii=False)}
+        return replace(self, **changes)  # type: ignore[type-var]

@@ -8,6 +8,8 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 from polypengine.masks.packing import PackedMask
 from polypengine.media.field_of_view import Box
+from polypstudio.project.reading_rows import ReadingRow
+from polypstudio.project.record import Record
 
 _LARGE_CHANGE_ROWS = 2000
 
@@ -48,6 +50,7 @@ class Origin(StrEnum):
     APPROVED_ON_SHEET = "approved_on_sheet"
     IMPORTED = "imported"
     PROPAGATED = "propagated"
+    ADJUDICATED = "adjudicated"
 
 
 SPLITS = ("train", "validation", "test")
@@ -61,6 +64,13 @@ SIGHTED = "sighted"
 SAMPLED = "sampled"
 """A stretch in which a person saw samples, and no polyp in any of them."""
 LANDMARKS = ("caecum", "exit")
+TAGS = {
+    "white_light": "White light",
+    "narrow_band": "Narrow-band",
+    "dye": "Dye",
+    "instrument": "Instrument",
+}
+"""The kinds of mark that say how a stretch was filmed, each with its label."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +96,15 @@ class RecordingRow:
     split: str = ""
     kept_areas: str = "[]"
     """JSON: a list of boxes in which the user said that what looks like lettering may stay."""
+    procedure: str = ""
+    """The key that a procedure's recordings share, as they do their patient and split."""
+    place: int = 0
+    """Its order among them."""
+    decoding: int = 1
+    """The version of the rules by which its file becomes frames."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "procedure", self.procedure or self.uuid)
 
     @property
     def field(self) -> Box | None:
@@ -101,14 +120,33 @@ class RecordingRow:
 
 
 @dataclass(frozen=True, slots=True)
-class Lesion:
-    """One polyp in one recording, with its clinical record."""
+class ProcedureRow(Record):
+    """What has been said of one procedure. Until then it has no row."""
+
+    TABLE: ClassVar = "procedures"
+    KEY: ClassVar = ("uuid",)
+
+    uuid: str
+    name: str = ""
+    """Empty while it goes by its first recording's name."""
+    reader: str = ""
+    """Who is to review it."""
+    done: bool = False
+    boston: float | None = None
+    note: str = ""
+    custom: str = "{}"
+
+
+@dataclass(frozen=True, slots=True)
+class Lesion(Record):
+    """One polyp in one procedure, with its clinical record."""
 
     TABLE: ClassVar = "lesions"
     KEY: ClassVar = ("uuid",)
 
     uuid: str
     recording: str
+    """One recording of its procedure. It may have masks and marks in the others too."""
     number: int
     colour: str
     segment: str = ""
@@ -120,6 +158,8 @@ class Lesion:
     dysplasia: str = ""
     removal: str = ""
     note: str = ""
+    jar: str = ""
+    custom: str = "{}"
 
     @property
     def name(self) -> str:
@@ -129,11 +169,6 @@ class Lesion:
     def rgb(self) -> tuple[int, int, int]:
         red, green, blue = bytes.fromhex(self.colour[1:])
         return red, green, blue
-
-    def text(self, field: str) -> str:
-        """One field of the record, as a form or a table shows it."""
-        value = getattr(self, field)
-        return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,6 +235,21 @@ class Term:
 
 
 @dataclass(frozen=True, slots=True)
+class CustomField:
+    """A field that this project's protocol adds to the record of lesions or of procedures."""
+
+    TABLE: ClassVar = "custom_fields"
+    KEY: ClassVar = ("scope", "name")
+
+    scope: str
+    name: str
+    kind: str
+    choices: str = "[]"
+    """JSON: the values of a list."""
+    place: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Mark:
     """What a person said of a stretch of time. It checks no frame and holds no mask."""
 
@@ -209,20 +259,32 @@ class Mark:
     uuid: str
     recording: str
     kind: str
-    """`ACCEPTED`, `REJECTED`, `SIGHTED`, `SAMPLED`, one of `LANDMARKS`, or a kind of poor frame."""
+    """A verdict, `SIGHTED`, `SAMPLED`, one of `LANDMARKS` or `TAGS`, or a kind of poor frame."""
     first: int
     last: int
     best: int
     """The frame that stands for it."""
     lesion: str | None
     reviewer: str
+    reason: str = ""
+    """Why a finding was rejected, if the reviewer said."""
 
     @property
     def frames(self) -> slice:
         return slice(self.first, self.last + 1)
 
 
-Row: TypeAlias = RecordingRow | Lesion | FrameRow | MaskRow | Term | Mark
+Row: TypeAlias = (
+    RecordingRow
+    | ProcedureRow
+    | Lesion
+    | FrameRow
+    | MaskRow
+    | Term
+    | CustomField
+    | Mark
+    | ReadingRow
+)
 
 
 class RowChange(NamedTuple):

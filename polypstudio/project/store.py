@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import Self
 
@@ -19,9 +20,10 @@ from polypengine.names import readable_name
 from polypstudio.project import database, migrations
 from polypstudio.project.database import NotSavedError
 from polypstudio.project.queries import TABLES, ProjectReader
-from polypstudio.project.rows import Change
+from polypstudio.project.rows import Change, Lesion, Row
 
 _BACKUP_SECONDS = 600
+_NUMBER = attrgetter("recording", "number")
 
 
 class Project(ProjectReader):
@@ -70,7 +72,8 @@ class Project(ProjectReader):
     def close(self) -> None:
         """This makes a backup if there were edits, so it can take a moment."""
         # Undo needed these; now they would only keep a removed recording's path in the file.
-        self.note("DELETE FROM locations WHERE recording NOT IN (SELECT uuid FROM recordings)")
+        for table in ("locations", "clocks"):
+            self.note(f"DELETE FROM {table} WHERE recording NOT IN (SELECT uuid FROM recordings)")
         if self._backup is not None:
             self._backup.join()
         if self._needs_backup:
@@ -101,7 +104,7 @@ class Project(ProjectReader):
         """When this returns the change is on disk; if it raises, none of it is."""
         with self._transaction(large=change.is_large) as db:
             for before, after in change.row_changes:
-                if after is None and before is not None:
+                if before is not None and (after is None or _is_renumbered(before, after)):
                     key = [getattr(before, name) for name in before.KEY]
                     db.execute(TABLES[before.TABLE].delete, key)
             for _, after in change.row_changes:
@@ -222,3 +225,9 @@ class Project(ProjectReader):
                 database.back_up(self.path)
         except (InputError, OSError, sqlite3.Error) as error:
             logging.getLogger(__name__).warning("no backup was made: %s", error)
+
+
+def _is_renumbered(before: Row, after: Row) -> bool:
+    """Such a lesion is deleted and written anew, since another may still hold its new number."""
+    both = isinstance(before, Lesion) and isinstance(after, Lesion)
+    return both and _NUMBER(before) != _NUMBER(after)

@@ -39,7 +39,9 @@ class LesionCommands:
 
     async def split(self) -> None:
         current, index = self._state.require_recording(), self._state.playback.index
-        if await self._state.do(lesions.split(current.project, self._current(), index)):
+        if await self._state.do(
+            lesions.split(current.project, self._current(), index, current.row.uuid)
+        ):
             self._selection.select([*current.overview.lesions][-1])
 
     async def merge(self) -> None:
@@ -50,10 +52,12 @@ class LesionCommands:
 
     async def reassign(self) -> None:
         lesion, frames = self._current(), self._selection.frames()
-        project = self._state.require_project().project
+        current = self._state.require_recording()
         where = "this frame" if len(frames) == 1 else f"these {len(frames):,} frames"
         target = await self._other(lesion, f"In {where}, give {lesion.name}'s mask to:")
-        if target and await self._state.do(lesions.reassign(project, lesion, target, frames)):
+        if target and await self._state.do(
+            lesions.reassign(current.project, lesion, target, frames, current.row.uuid)
+        ):
             self._selection.set_stretch(None)
             self._selection.select(target.uuid)
 
@@ -76,6 +80,6 @@ class LesionCommands:
         known = self._state.require_recording().overview.lesions.values()
         if not (others := {one: one.name for one in known if one != lesion}):
             raise UserError(
-                "This recording has no other lesion. Add one with Lesions > New lesion."
+                "This procedure has no other lesion. Add one with Lesions > New lesion."
             )
         return await self._state.ask(Question(prompt, others, as_list=True))

@@ -128,7 +128,7 @@ def test_the_command_outlines_an_accepted_finding_and_learns_from_a_correction(t
     (result,) = json.loads(cli("propagate", path, "--json")[1])
     assert (result["checked"], result["outlined"], result["left_alone"]) == (1, 4, 1)
     with Project.open(path) as project:
-        rows = project.lesion_masks(lesion.uuid)
+        rows = project.lesion_masks(lesion.uuid, lesion.recording)
         masks = [unpack(row.packed, context.recording.size) for row in rows]
         assert np.array_equal(masks[2], corrected)
         assert dice(masks[3], corrected) > dice(own[3], corrected) + 0.03

@@ -73,4 +73,6 @@ def review_a_little(context):
 def dump(project):
     """Every row that an edit can touch."""
     tables = "recordings", "lesions", "frames", "masks", "terms", "marks"
+    tables += "procedures", "custom_fields", "assignments", "decisions"
+    tables += "readings", "reading_lesions", "reading_frames", "reading_masks"
     return {table: sorted(project.query(f"SELECT * FROM {table}"), key=repr) for table in tables}

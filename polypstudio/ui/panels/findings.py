@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
 
 from polypstudio.editing.mark_edit import Span
 from polypstudio.formatting import clock, counted
-from polypstudio.project.progress import withdrawal_seconds
+from polypstudio.project.procedure_clock import withdrawal_seconds
 from polypstudio.project.rows import REJECTED, Mark
 from polypstudio.ui.actions import button
 from polypstudio.ui.panels.thumbnails import SIZE, Thumbnails
@@ -144,7 +144,7 @@ class FindingsPanel(QTabWidget):
                 QListWidgetItem(f"{clock(times[frame], 1)}  {reason}", self.queue).setData(
                     Qt.ItemDataRole.UserRole, frame
                 )
-            if (seconds := withdrawal_seconds(current.policy.marks, times)) is not None:
+            if (seconds := withdrawal_seconds(current.project, current.row)) is not None:
                 note = f"Withdrawal time {clock(seconds)}"
             elif not cards:
                 note = (

@@ -38,5 +38,7 @@ def updates_by_itself(current: OpenRecording, lesion: str) -> bool:
     if SIGHTED in kinds or not unchecked:
         return SIGHTED in kinds
     # Masks that were imported as proposals are somebody else's work.
-    (row,) = current.project.lesion_masks(lesion, range(unchecked[0], unchecked[0] + 1))
+    (row,) = current.project.lesion_masks(
+        lesion, current.row.uuid, range(unchecked[0], unchecked[0] + 1)
+    )
     return row.origin == Origin.PROPAGATED

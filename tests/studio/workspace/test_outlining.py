@@ -101,11 +101,11 @@ def test_a_second_lesion_goes_first_and_both_are_finished_and_undone(user, outli
     outliner.go_on.set()
     user.outlined()
     assert user.states() == {"propagated": [*range(10, 80)]}
-    second = user.project.lesion_masks(lesion_of(user, 2).uuid)
+    second = user.project.lesion_masks(lesion_of(user, 2).uuid, user.space.current.row.uuid)
     user.space.selection.select(lesion_of(user).uuid)
     user.draw(20, DOT)
     user.outlined()
-    assert user.project.lesion_masks(lesion_of(user, 2).uuid) == second
+    assert user.project.lesion_masks(lesion_of(user, 2).uuid, user.space.current.row.uuid) == second
     while user.space.opened.history.next_undo:
         user.do(user.space.undo)
         assert not user.project.query("PRAGMA foreign_key_check")
