@@ -69,7 +69,7 @@ class ProcedureEdits:
         self._names[one.name.casefold()] = procedure
 
     def row_changes(self) -> list[RowChange]:
-        changes = []
+        changes: list[RowChange] = []
         for key, after in self._after.items():
             if (before := self._before[key]) is not after:
                 changes += map(RowChange, before.recordings, after.recordings)

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Mapping
+from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,9 +77,9 @@ def render_report(
         return {field.label: values.text(field.key) for field in shown}
 
     procedure = procedure_of(project, row)
-    files = [one.uuid for one in procedure.recordings]
+    parts = [one.uuid for one in procedure.recordings]
     title = procedure.uuid if deidentify else procedure.name
-    place = f"file {files.index(row.uuid) + 1} of {len(files)}"
+    place = f"file {parts.index(row.uuid) + 1} of {len(parts)}"
     times, count, policy = recording.times, row.frame_count, FramePolicy.of(project, row)
     model = (model_fingerprint or "not named") if deidentify else model
     withdrawal = withdrawal_seconds(project, row)
@@ -86,7 +87,7 @@ def render_report(
     earlier = [used for used in project.models_used(row.uuid) if used not in model]
     about = {
         "Patient code": named("patient", row.patient),
-        "Procedure": f"{named('procedure', title)}, {place}" if len(files) > 1 else "",
+        "Procedure": f"{named('procedure', title)}, {place}" if len(parts) > 1 else "",
         **record(PROCEDURE, procedure.row),
         "Length": f"{clock(times[-1])} ({count:,} frames)",
         "Withdrawal time": "not marked" if withdrawal is None else clock(withdrawal),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from polypengine.media.images import natural_key
+from polypengine.names import natural_key
 from polypstudio.formatting import listed
 from polypstudio.project.queries import ProjectReader
 from polypstudio.project.rows import SPLITS, ProcedureRow, RecordingRow

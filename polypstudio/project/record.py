@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 Value: TypeAlias = str | float | None
 
@@ -108,12 +108,8 @@ class Record:
 
     def value(self, key: str) -> Value:
         """None where a custom field is empty."""
-        found: Value
-        if key.startswith(CUSTOM):
-            found = json.loads(self.custom).get(key.removeprefix(CUSTOM))
-        else:
-            found = getattr(self, key)
-        return found
+        is_custom, name = key.startswith(CUSTOM), key.removeprefix(CUSTOM)
+        return cast(Value, json.loads(self.custom).get(name) if is_custom else getattr(self, key))
 
     def text(self, key: str) -> str:
         return value_text(self.value(key))

@@ -45,14 +45,14 @@ _SYNONYMS = {
 
 def folded(text: str) -> str:
     """Text without the letter case, spaces, hyphens and underscores that people vary."""
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    return re.sub(r"[\s_]+|(?<=\w)[-\u2010-\u2015](?=\w)", "", plain)
+    plain = re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", text).casefold())
+    return re.sub(r"(?<=\w)[-\u2010-\u2015](?=\w)", "", plain)
 
 
 def parse_value(field: Field, text: str) -> Value:
     """Raises `UserError` if the field cannot hold it. A list takes a value that it lacks."""
     if field.kind == NUMBER:
-        parse = {"size_mm": parse_size, "boston": _parse_boston}.get(field.key, _parse_number)
+        parse = {"size_mm": _parse_size, "boston": _parse_boston}.get(field.key, _parse_number)
         return parse(text) if text.strip() else None
     if field.kind == LIST:
         return listed_value(field, text) or " ".join(text.split())
@@ -77,7 +77,7 @@ def listed_value(field: Field, text: str) -> str | None:
     return None
 
 
-def parse_size(text: str) -> float:
+def _parse_size(text: str) -> float:
     """Millimetres as people type them: ``4``, ``4.5``, ``4,5`` or ``4 mm``."""
     number = re.fullmatch(r"\s*(\d+(?:[.,]\d{1,2})?|[.,]\d{1,2})\s*(?:mm)?\s*", text, re.IGNORECASE)
     size = float(number[1].replace(",", ".")) if number else 0

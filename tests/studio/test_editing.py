@@ -9,7 +9,9 @@ from polypengine.masks.packing import pack
 from polypstudio.editing import lesions, review
 from polypstudio.editing.draft import Draft, Proposal
 from polypstudio.editing.sheet import ShownMasks, label_page
+from polypstudio.project.record import NUMBER, Field
 from polypstudio.project.rows import State
+from polypstudio.project.values import parse_value
 from tests.support.clips import disc, numbered, write_images, write_video
 from tests.support.projects import (
     RING,
@@ -23,6 +25,8 @@ from tests.support.projects import (
 )
 
 MODEL = "0123456789abcdef"
+
+SIZE = Field("size_mm", "Size", NUMBER)
 
 
 def masks(context, index):
@@ -158,10 +162,10 @@ def test_merging_keeps_both_records_and_deleting_unreviews(reviewed):
     ("text", "size"), [("4", 4), (" 4,5 ", 4.5), ("12 MM", 12), (".5", 0.5), ("", None)]
 )
 def test_sizes_as_people_type_them(text, size):
-    assert lesions.parse_size(text) == size
+    assert parse_value(SIZE, text) == size
 
 
 @pytest.mark.parametrize("text", ["0", "-3", "nan", "1 cm", "1,000", "5-7", "9999"])
 def test_what_is_not_a_size_is_refused(text):
     with pytest.raises(UserError, match="not a size"):
-        lesions.parse_size(text)
+        parse_value(SIZE, text)

@@ -1,6 +1,5 @@
 """Single images, and the order of a folder of them."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError, describe
+from polypengine.names import natural_key
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
 MAX_SIDE = 8192
@@ -24,12 +24,7 @@ def require_usable_size(path: Path, width: int, height: int) -> None:
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:
     """Sort so that ``999`` comes before ``1004``, whatever the letter case."""
-
-    def key(path: Path) -> tuple[list[int | str], str]:
-        parts = re.split(r"(\d+)", path.stem.casefold())
-        return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
-
-    return sorted(paths, key=key)
+    return sorted(paths, key=lambda path: (natural_key(path.stem), path.name))
 
 
 def list_images(folder: Path) -> list[Path]:
