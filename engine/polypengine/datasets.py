@@ -1,14 +1,9 @@
 """Labelled sets on disk, for training and evaluation.
 
-A set is one of:
-
-- stills: ``images/`` beside ``masks/``, matched by stem;
-- clips: one such folder for each clip, with its frames in time order;
-- SUN-SEG: ``Frame/<clip>/`` beside ``GT/<clip>/``.
-
-A folder that holds sets stands for all of them.
+`set_layouts` finds a set's folders. Here each picture in them is paired with its mask.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,13 +13,15 @@ import numpy as np
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.files import distinct_names
-from polypengine.manifest import UNFINISHED, find_manifest
+from polypengine.manifest import find_manifest
 from polypengine.masks.files import read_mask
+from polypengine.masks.names import Numbered, images_named, look_up, numbered, words
 from polypengine.media.field_of_view import SAMPLES, Box, find_field_of_view
-from polypengine.media.images import image_size, list_images, natural_order, read_image
+from polypengine.media.images import image_size, list_images, read_image
 from polypengine.names import readable_name
+from polypengine.set_layouts import Part, SetLayout, find_layouts
 
-_DEEPEST_NESTING = 3
+_SUN_SEG_NAME = re.compile(r"_a([0-9]+)_ayy_image([0-9]+)$")
 
 
 @dataclass(frozen=True)
@@ -32,10 +29,17 @@ class Sample:
     """An image file and its mask file."""
 
     image: Path
-    mask: Path
+    mask: Path | None
+    """None in a polyp-free set that comes without masks."""
+
+    def shows_polyp(self) -> bool:
+        return self.mask is not None and bool(read_mask(self.mask).any())
 
     def load(self) -> tuple[Picture, Mask]:
-        picture, mask = read_image(self.image), read_mask(self.mask)
+        picture = read_image(self.image)
+        if self.mask is None:
+            return picture, np.zeros(picture.shape[:2], np.bool_)
+        mask = read_mask(self.mask)
         if mask.shape != picture.shape[:2]:
             raise InputError(
                 self.mask,
@@ -52,6 +56,8 @@ class Clip:
     samples: tuple[Sample, ...]
     held_out: bool = False
     """Whether an export put it in the validation or test split, from which no model may learn."""
+    name: str = ""
+    """Empty for a still. The frames of a clip that had to be taken apart keep its name."""
 
     def field_of_view(self) -> Box:
         chosen = np.unique(np.linspace(0, len(self.samples) - 1, SAMPLES).round().astype(int))
@@ -74,79 +80,98 @@ class LabelledSet:
 
 def find_sets(paths: Sequence[Path]) -> list[LabelledSet]:
     """The sets at or under ``paths``, each under a name of its own."""
-    folders: list[Path] = []
+    layouts: dict[Path, SetLayout] = {}
     for path in paths:
         if not path.is_dir():
             raise InputError(path, "this is not a folder" if path.exists() else "no such folder")
-        found = _set_folders(path, _DEEPEST_NESTING)
-        if not found:
-            raise InputError(
-                path, "no labelled set here: expected images/ and masks/, or Frame/ and GT/"
-            )
-        folders += found
-    folders = list({folder.resolve(): folder for folder in folders}.values())
+        if not (found := find_layouts(path)):
+            raise InputError(path, _why_no_set(path))
+        layouts |= {layout.folder.resolve(): layout for layout in found}
+    names = distinct_names([layout.folder for layout in layouts.values()])
     return [
-        LabelledSet(readable_name(name), tuple(_clips(folder)))
-        for name, folder in zip(distinct_names(folders), folders, strict=True)
+        LabelledSet(readable_name(name), tuple(_clips(layout)))
+        for name, layout in zip(names, layouts.values(), strict=True)
     ]
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    children = (path for path in folder.iterdir() if path.is_dir())
-    return natural_order(p for p in children if p.name[0] != "." and p.name != UNFINISHED)
+def _why_no_set(path: Path) -> str:
+    if any(any(path.glob(f"{'*/' * depth}GT/case*")) for depth in range(4)):
+        return (
+            "these are SUN-SEG's masks without its frames; "
+            "that set's reorganize script puts a folder Frame beside each GT"
+        )
+    return (
+        "no labelled set here: expected images/ and masks/, or Frame/ and GT/, "
+        "or the folders of Kvasir-SEG, CVC-ClinicDB, ETIS, PolypGen, BKAI or SUN-SEG"
+    )
 
 
-def _set_folders(folder: Path, depth: int) -> list[Path]:
-    if (folder / "images").is_dir() or (folder / "Frame").is_dir():
-        return [folder]
-    if depth == 0:
-        return []
-    children = _subfolders(folder)
-    found = [inner for child in children for inner in _set_folders(child, depth - 1)]
-    only_clips = all(inner.parent == folder and (inner / "images").is_dir() for inner in found)
-    return [folder] if found and only_clips else found
-
-
-def _clips(folder: Path) -> list[Clip]:
-    if (folder / "images").is_dir():
-        groups = {folder.resolve().name: _samples(folder / "images", folder / "masks")}
-    elif (folder / "Frame").is_dir():
-        frames = _subfolders(folder / "Frame")
-        if not frames:
-            raise InputError(folder / "Frame", "the folder holds no clip folders")
-        groups = {clip.name: _samples(clip, folder / "GT" / clip.name) for clip in frames}
-    else:
-        inner = [child for child in _subfolders(folder) if (child / "images").is_dir()]
-        groups = {clip.name: _samples(clip / "images", clip / "masks") for clip in inner}
-
-    export = find_manifest(folder)
+def _clips(layout: SetLayout) -> list[Clip]:
+    export = find_manifest(layout.folder)
     exported = {entry["name"]: entry for entry in export[1]["recordings"]} if export else {}
     clips = []
-    for name, samples in groups.items():
-        about = exported.get(name, {})
+    for part in layout.parts:
+        samples, about = _samples(part), exported.get(part.name, {})
         held_out = about.get("split") in ("validation", "test")
-        # Frames of differing sizes cannot be of one video.
-        stills = about.get("stills", (folder / "images").is_dir())
+        stills = about.get("stills", part.stills is not False)
+        name = "" if stills else readable_name(part.name)
+        # Frames of differing sizes cannot be compared with each other.
         if stills or len({image_size(sample.image) for sample in samples}) > 1:
-            clips += [Clip((sample,), held_out) for sample in samples]
+            clips += [Clip((sample,), held_out, name) for sample in samples]
         else:
-            clips.append(Clip(tuple(samples), held_out))
+            clips.append(Clip(tuple(samples), held_out, name))
     return clips
 
 
-def _samples(images: Path, masks: Path) -> list[Sample]:
-    if not masks.is_dir():
-        raise InputError(masks, "no such folder")
-    pictures = list_images(images)
+def _samples(part: Part) -> list[Sample]:
+    if part.masks is not None and not part.masks.is_dir():
+        raise InputError(part.masks, "no such folder")
+    pictures = _in_time_order(list_images(part.images))
     if not pictures:
-        raise InputError(images, "the folder holds no images")
-    by_stem: dict[str, Path] = {}
-    for mask in list_images(masks):
-        if by_stem.setdefault(mask.stem, mask) != mask:
-            raise InputError(mask, f"{by_stem[mask.stem].name} is a mask for the same frame")
+        raise InputError(part.images, "the folder holds no images")
+    if part.masks is None:
+        return [Sample(picture, None) for picture in pictures]
+    masks = list_images(part.masks)
+    paired = pair_files(pictures, masks)
     for picture in pictures:
-        if picture.stem not in by_stem:
-            raise InputError(picture, f"no mask of the same name in {masks}")
-    for stem in sorted(by_stem.keys() - {picture.stem for picture in pictures}):
-        raise InputError(by_stem[stem], f"no frame of the same name in {images}")
-    return [Sample(picture, by_stem[picture.stem]) for picture in pictures]
+        if picture not in paired:
+            raise InputError(picture, f"no mask of the same name in {part.masks}")
+    for mask in sorted({*masks} - {*paired.values()}):
+        raise InputError(mask, f"no frame of the same name in {part.images}")
+    return [Sample(picture, paired[picture]) for picture in pictures]
+
+
+def _in_time_order(pictures: list[Path]) -> list[Path]:
+    """SUN-SEG orders a clip by the last two numbers of its names, whatever comes before them."""
+    found = {picture: _SUN_SEG_NAME.search(picture.stem) for picture in pictures}
+    places = {picture: (int(one[1]), int(one[2])) for picture, one in found.items() if one}
+    return sorted(places, key=places.__getitem__) if len(places) == len(pictures) else pictures
+
+
+def pair_files(
+    pictures: Sequence[Path], masks: Sequence[Path], names: Sequence[str] | None = None
+) -> dict[Path, Path]:
+    """The mask of each picture that has one. ``names`` stand in for the masks' own stems.
+
+    As in an import, a mask finds its picture by name, or else by its number and telling words.
+    """
+    stems, names = [picture.stem for picture in pictures], names or [mask.stem for mask in masks]
+    attempts = (
+        look_up([picture.name for picture in pictures], [mask.name for mask in masks], str),
+        look_up(stems, names, str),
+        images_named(stems, names),
+        look_up(stems, names, _number_and_words),
+    )
+    paired: dict[Path, Path] = {}
+    for mask, *places in zip(masks, *attempts, strict=True):
+        place = next((place for place in places if place is not None), None)
+        if place is not None and (rival := paired.setdefault(pictures[place], mask)) != mask:
+            raise InputError(mask, f"{rival.name} is a mask for the same frame")
+    # Pictures that differ only in their extension share a lone mask.
+    by_stem = dict(zip(names, masks, strict=True))
+    return {one: by_stem[one.stem] for one in pictures if one.stem in by_stem} | paired
+
+
+def _number_and_words(name: str) -> Numbered | None:
+    parts = numbered(words(name))
+    return None if parts.number is None else parts

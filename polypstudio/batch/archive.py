@@ -44,6 +44,7 @@ class SegmentSettings:
     float32: bool
     overlay: bool
     cache: bool
+    probabilities: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,10 @@ def check_folder(out: Path, settings: SegmentSettings) -> None:
     if not (out / _SETTINGS).is_file():
         require_unused_folder(out)
         return
-    earlier = read_json(out / _SETTINGS)
+    earlier = {"probabilities": False, **read_json(out / _SETTINGS)}  # older runs lack this key
     if other := [name for name, value in asdict(settings).items() if earlier.get(name) != value]:
-        raise InputError(out, f"its results were made with another {other[0]}; use a new folder")
+        setting = "choice of probability maps" if other[0] == "probabilities" else other[0]
+        raise InputError(out, f"its results were made with another {setting}; use a new folder")
 
 
 def segment_request(
@@ -163,6 +165,7 @@ def _segment(
         field=field,
         cutoff=settings.cutoff,
         overlay=settings.overlay,
+        probabilities=settings.probabilities,
         mode=settings.mode or default_mode(segmenter),
         on_prediction=cache.put if settings.cache else None,
         on_progress=on_progress,

@@ -1,23 +1,32 @@
-"""Score a model on labelled sets."""
+"""Score a model, or the predictions that another one saved, on labelled sets."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from polypengine.errors import UserError
 from polypengine.files import require_unused_folder
 from polypengine.inference.modes import default_mode
+from polypengine.shipped import MODEL, resource
 from polypstudio.cli import common
 
 if TYPE_CHECKING:
     from polypengine.datasets import LabelledSet
+    from polypengine.evaluation.scores import Scores
     from polypengine.inference.segmenter import Segmenter
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("sets", nargs="+", type=Path, metavar="SET")
     common.add_model_options(parser)
+    parser.add_argument(
+        "--predictions",
+        type=Path,
+        metavar="DIR",
+        help="score the masks or probability maps in this folder, and run no model",
+    )
     common.add_cutoff_option(parser)
     common.add_mode_options(parser)
     parser.add_argument("--alone", action="store_true", help="show the model no other frame")
@@ -59,7 +68,7 @@ def configure(parser: ArgumentParser) -> None:
         "--protocol",
         choices=["pooled", "sun-seg"],
         default="pooled",
-        help="sun-seg adds that benchmark's figures: by clip, with the best of 256 cut-offs",
+        help="sun-seg adds that benchmark's figures, for comparing with papers",
     )
     common.add_json_option(parser)
 
@@ -81,40 +90,53 @@ def run(args: Namespace) -> int:
         raise UserError(
             "--mode, --alone, --cutoff, --all-metrics and --protocol go only with --task segment"
         )
+    runs_model = args.model != resource(MODEL) or args.mode or args.alone or args.float32
+    if args.predictions and (runs_model or args.task != "segment"):
+        raise UserError(
+            "--predictions runs no model, so it cannot go with --model, --mode, --alone, "
+            "--float32 or another --task"
+        )
     sets = find_sets(args.sets)
     paper_metrics, sun_seg = args.all_metrics or bool(args.curves), args.protocol == "sun-seg"
     if paper_metrics or sun_seg:
         require_extra()
     if args.curves:
         require_unused_folder(args.curves)
-    segmenter = common.load_segmenter(args)
     if args.task != "segment":
-        return _run_assisted(args, sets, segmenter)
+        return _run_assisted(args, sets, common.load_segmenter(args))
 
-    from polypengine.evaluation.segmentation import evaluate
-
+    score = _saved_predictions(args, sets) if args.predictions else _model(args)
     with common.progress_bars() as on_progress:
         scores = {
-            labelled.name: evaluate(
-                labelled,
-                segmenter,
-                args.cutoff or segmenter.header.cutoff,
-                paper_metrics=paper_metrics,
-                sun_seg=sun_seg,
-                mode=args.mode or default_mode(segmenter),
-                alone=args.alone,
-                on_progress=on_progress,
+            one.name: score(
+                one, paper_metrics=paper_metrics, sun_seg=sun_seg, on_progress=on_progress
             )
-            for labelled in sets
+            for one in sets
         }
-    figures = {name: score.figures for name, score in scores.items()}
+    figures = {name: one.figures for name, one in scores.items()}
     common.report(args, figures, "\n\n".join([_table(figures), *_clip_tables(figures)]))
     if args.curves:
         from polypengine.evaluation.plots import write_curves, write_false_alarm_curves
 
-        write_curves(args.curves, {name: score.curves for name, score in scores.items()})
+        write_curves(args.curves, {name: one.curves for name, one in scores.items()})
         write_false_alarm_curves(args.curves, figures)
     return 0
+
+
+def _model(args: Namespace) -> "Callable[..., Scores]":
+    segmenter = common.load_segmenter(args)
+
+    from polypengine.evaluation.segmentation import evaluate
+
+    cutoff, mode = args.cutoff or segmenter.header.cutoff, args.mode or default_mode(segmenter)
+    return partial(evaluate, segmenter=segmenter, cutoff=cutoff, mode=mode, alone=args.alone)
+
+
+def _saved_predictions(args: Namespace, sets: "list[LabelledSet]") -> "Callable[..., Scores]":
+    from polypengine.evaluation.saved_predictions import SavedPredictions
+
+    saved = SavedPredictions(args.predictions, sets, common.warn)
+    return partial(saved.evaluate, cutoff=args.cutoff or 0.5)
 
 
 def _run_assisted(args: Namespace, sets: "list[LabelledSet]", segmenter: "Segmenter") -> int:

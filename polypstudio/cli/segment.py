@@ -26,6 +26,9 @@ def configure(parser: ArgumentParser) -> None:
     common.add_stills_option(parser)
     parser.add_argument("--overlay", action="store_true", help="also write overlay.mp4")
     parser.add_argument(
+        "--probabilities", action="store_true", help="also write a probability map of each frame"
+    )
+    parser.add_argument(
         "--field-of-view",
         type=common.four_numbers,
         metavar="X,Y,W,H",
@@ -50,7 +53,9 @@ def run(args: Namespace) -> int:
 
     header = read_header(args.model)
     cutoff, model = args.cutoff or header.cutoff, fingerprint(args.model)
-    settings = SegmentSettings(model, cutoff, args.mode, args.float32, args.overlay, args.cache)
+    settings = SegmentSettings(
+        model, cutoff, args.mode, args.float32, args.overlay, args.cache, args.probabilities
+    )
     check_folder(args.out, settings)
     field = args.field_of_view and Box(*args.field_of_view)
     requests = make_requests(args.inputs, args.out, args.stills, field)

@@ -19,6 +19,7 @@ from polypstudio.project.names import unique_name
 from polypstudio.project.opening import is_demo, known_row, open_indexed, row_for
 from polypstudio.project.rows import Change, RecordingRow, RowChange
 from polypstudio.project.store import Project
+from polypstudio.workspace.data_sets.opening import open_data_set
 from polypstudio.workspace.interfaces import PathKind, Question
 from polypstudio.workspace.state import WorkspaceState
 
@@ -67,7 +68,7 @@ class Opening:
         elif videos := _videos_in(path):
             if await self._open_bare(videos[0]):
                 await self.add(videos)
-        else:
+        elif not await open_data_set(self._state, path, self._automatic_project):
             await self._open_bare(path)
 
     async def dropped(self, paths: Sequence[Path]) -> None:
@@ -75,7 +76,7 @@ class Opening:
         opened = self._state.opened
         if opened is None or automatic.is_automatic(opened.project) or is_project_path(paths[0]):
             first, *paths = _expanded(paths)
-            if is_project_path(first):
+            if is_project_path(first) or (first.is_dir() and not paths):
                 await self.open(first)
             elif not await self._open_bare(first):
                 return
@@ -93,6 +94,7 @@ class Opening:
     async def add(self, paths: Sequence[Path]) -> None:
         """A file that cannot be read is reported, and the others are added."""
         state, project = self._state, self._state.require_project().project
+        paths = [path for path in paths if _videos_in(path) or not await open_data_set(state, path)]
         before = project.recordings()
 
         def work(on_progress: OnProgress) -> tuple[dict[RecordingRow, Path], list[str]]:
@@ -202,6 +204,11 @@ class Opening:
         finally:
             state.post_preview(None)
         return True
+
+    async def _automatic_project(self, path: Path, row: RecordingRow) -> Project | None:
+        place = await self._state.run("Opening", lambda _: automatic.place_for(path, row))
+        found = await self._confirmed(place, path)
+        return await self._use_project(found, create=True) if found else None
 
     async def _confirmed(self, place: automatic.Place, recording: Path) -> Path | None:
         """The project to open. If Save As led to one that has gone, the user says where it went."""

@@ -22,7 +22,6 @@ from polypengine.datasets import find_sets
 from polypengine.inference.modes import open_stream
 from polypengine.inference.prediction import quantised
 from polypengine.inference.summary import FrameSummary
-from polypengine.masks.files import read_mask
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import read_image, resize
 from polypengine.review import appearance
@@ -54,7 +53,7 @@ def analysed(clip):
     )
     return {
         "preds": [stream.analyse(index).prediction for index in range(len(samples))],
-        "truth": [read_mask(sample.mask).any() for sample in samples],
+        "truth": [sample.shows_polyp() for sample in samples],
     }
 
 

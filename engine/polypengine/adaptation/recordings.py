@@ -10,7 +10,6 @@ import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.datasets import LabelledSet, Sample
-from polypengine.masks.files import read_mask
 from polypengine.media.field_of_view import Box
 from polypengine.media.fingerprint import content_fingerprint
 from polypengine.media.folder import ImageFiles
@@ -84,7 +83,7 @@ def labelled_recordings(sets: Sequence[LabelledSet]) -> list[TrainingRecording]:
         images = [sample.image for sample in samples]
         recording = ImageFiles(images[0].parent, images, stills=unrelated)
         labels = {
-            index: CheckedFrame(partial(_mask, sample) if read_mask(sample.mask).any() else None)
+            index: CheckedFrame(partial(_mask, sample) if sample.shows_polyp() else None)
             for index, sample in enumerate(samples)
         }
         key = digest([content_fingerprint(image) for image in images])

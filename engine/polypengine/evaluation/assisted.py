@@ -19,7 +19,6 @@ from polypengine.evaluation.overlap import Overlap, dice
 from polypengine.evaluation.passages import LabelledPassage
 from polypengine.evaluation.segmentation import clip_stream
 from polypengine.inference.segmenter import Segmenter
-from polypengine.masks.files import read_mask
 from polypengine.masks.packing import PackedMask, pack
 from polypengine.masks.shapes import islands
 from polypengine.progress import OnProgress, Progress
@@ -43,9 +42,7 @@ def evaluate_clicks(
     on_progress: OnProgress,
 ) -> dict[str, Any]:
     """On up to ``frames`` frames that show a polyp, spread evenly through the set."""
-    usable = [
-        (c, i) for c in labelled.clips for i, s in enumerate(c.samples) if read_mask(s.mask).any()
-    ]
+    usable = [(c, i) for c in labelled.clips for i, s in enumerate(c.samples) if s.shows_polyp()]
     places = np.unique(
         np.linspace(0, len(usable) - 1, min(frames, len(usable))).round().astype(int)
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from polypengine.arrays import Floats, Mask
 from polypengine.errors import UserError
+from polypengine.masks.files import probability_levels
 
 Measures: TypeAlias = dict[str, NDArray[np.float64]]
 """Single values, and curves over 256 rising cut-offs."""
@@ -21,7 +22,7 @@ def require_extra() -> None:
         )
 
 
-def measure(probabilities: Floats, truth: Mask) -> Measures:
+def measure(probabilities: NDArray[np.floating], truth: Mask) -> Measures:
     """One frame's measures. The prediction is not stretched to 0..1, as the library would."""
     import py_sod_metrics as sod
 
@@ -44,6 +45,13 @@ def measure(probabilities: Floats, truth: Mask) -> Measures:
         "s": np.asarray(structure.get_results()["sm"]),
         "weighted_f": np.asarray(weighted.get_results()["wfm"]),
     }
+
+
+def measure_stretched(probabilities: Floats, truth: Mask) -> Measures:
+    """As SUN-SEG's script measures: from a grey image, whose levels it stretches to 0..1."""
+    levels = probability_levels(probabilities).astype(np.float64)
+    lowest, span = levels.min(), np.ptp(levels)
+    return measure((levels - lowest) / span if span else levels / 255, truth)
 
 
 def mean(measures: Iterable[Measures]) -> Measures:

@@ -13,7 +13,6 @@ from polypengine.inference.plan import coarse_pass
 from polypengine.inference.segmenter import Segmenter
 from polypengine.inference.stream import FrameStream
 from polypengine.inference.summary import FrameSummary
-from polypengine.masks.files import read_mask
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import read_image, resize
 from polypengine.progress import OnProgress, Progress
@@ -34,7 +33,7 @@ def evaluate_findings(
         c
         for one in sets
         for c in one.clips
-        if len(c.samples) == 1 and not read_mask(c.samples[0].mask).any()
+        if len(c.samples) == 1 and not c.samples[0].shows_polyp()
     ]
     if not clips:
         raise UserError("scoring findings needs at least one set of clips")
@@ -44,7 +43,7 @@ def evaluate_findings(
         for clip in (*(fillers[place] for place in share), *clips[number : number + 1]):
             field = clip.field_of_view()
             joined += [(clip, index, field) for index in range(len(clip.samples))]
-            polyp_of += [number if read_mask(sample.mask).any() else -1 for sample in clip.samples]
+            polyp_of += [number if sample.shows_polyp() else -1 for sample in clip.samples]
     polyps = np.repeat(polyp_of, _HELD)
     times, summary = np.arange(len(polyps)) / _RATE, FrameSummary.empty(len(polyps))
 

@@ -16,8 +16,9 @@ from polypengine.inference.modes import Mode, open_stream
 from polypengine.inference.prediction import ALARM_SHARE, Prediction
 from polypengine.inference.segmenter import Segmenter
 from polypengine.masks.drawing import draw_heatmap, draw_mask
-from polypengine.masks.files import write_mask
+from polypengine.masks.files import PROBABILITY_FOLDER, probability_levels, write_mask
 from polypengine.media.field_of_view import Box
+from polypengine.media.images import write_png
 from polypengine.media.recording import Recording
 from polypengine.names import readable_name
 from polypengine.progress import OnProgress, Progress, ignore_progress
@@ -44,15 +45,18 @@ def segment_recording(
     field: Box | None,
     cutoff: float,
     overlay: bool = False,
+    probabilities: bool = False,
     mode: Mode = "standard",
     on_prediction: Callable[[int, Prediction], None] | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> SegmentedRecording:
-    """Write ``masks/`` and any ``overlay.mp4``; then ``frames.csv``, which marks it finished.
+    """Write ``masks/`` and what else is asked for; then ``frames.csv``, which marks it finished.
 
     Decoding, the model and writing overlap.
     """
     (out / "masks").mkdir(parents=True)
+    if probabilities:
+        (out / PROBABILITY_FOLDER).mkdir()
     with_polyp = 0
     with ExitStack() as stack:
         scratch = stack.enter_context(written_aside(out / TABLE))
@@ -72,8 +76,11 @@ def segment_recording(
         pool = stack.enter_context(ThreadPoolExecutor(_WRITER_THREADS, thread_name_prefix="writer"))
 
         def write(index: int, prediction: Prediction) -> tuple[int, Prediction, int]:
-            mask = prediction.mask(cutoff)
-            write_mask(out / "masks" / f"{recording.frame_name(index)}.png", mask)
+            mask, file = prediction.mask(cutoff), f"{recording.frame_name(index)}.png"
+            write_mask(out / "masks" / file, mask)
+            if probabilities:
+                levels = probability_levels(prediction.probabilities())
+                write_png(out / PROBABILITY_FOLDER / file, levels)
             return index, prediction, int(np.count_nonzero(mask))
 
         for index, prediction, pixels in _in_order(

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from polypengine.arrays import Mask
+from polypengine.arrays import Floats, Mask
 from polypengine.errors import InputError
 from polypengine.masks.regions import (
     BLACK,
@@ -21,6 +22,8 @@ from polypengine.masks.regions import (
 )
 from polypengine.media.images import opened_image, write_png
 
+PROBABILITY_FOLDER = "probabilities"
+"""Where `segment` writes probability maps, beside ``masks``."""
 _IGNORE_INDEX = 255
 _IGNORE_COLOUR = (224, 224, 192)
 """PASCAL VOC, and the tools that follow it, paint the pixels to ignore with these."""
@@ -42,6 +45,8 @@ def read_mask(path: Path) -> Mask:
     pixels, lossy, ignored = _decode(path)
     if pixels.ndim == 2 and ((pixels == 0) | (pixels == 255)).all():
         return pixels > 0  # the usual case, which training reads many times
+    if pixels.ndim == 3 and (polyps := _red_and_green(pixels)) is not None:
+        return polyps
     regions = _regions(path, pixels, lossy, ignored)
     painted = [name for name in regions.names if name != BLACK]
     if painted in ([WHITE], ["1"]):  # a binary mask is taken as it is, however much it covers
@@ -49,6 +54,21 @@ def read_mask(path: Path) -> Mask:
     if regions.doubt:
         raise InputError(path, f"it is not clear which part is the polyp: {regions.doubt}")
     return regions.labels > 0
+
+
+def _red_and_green(pixels: NDArray[np.uint8]) -> Mask | None:
+    """The polyps of a mask in pure red and green on black, as BKAI's are; None for any other."""
+    red, green, blue = np.moveaxis(pixels, 2, 0)
+    level = np.maximum(red, green)
+    pure = (blue <= DARK) & ((level <= DARK) | (level >= 255 - DARK))
+    black_corners = np.count_nonzero(level[[0, 0, -1, -1], [0, -1, 0, -1]] <= DARK)
+    polyps = np.asarray(level > 127)
+    # JPEG blends the colours along an edge, but leaves no solid patch of a third colour.
+    blended = cv2.erode((~pure).view(np.uint8), np.ones((9, 9), np.uint8))
+    is_such = (
+        black_corners > 1 and (polyps & pure).any() and pure.mean() > 0.9 and not blended.any()
+    )
+    return polyps if is_such else None
 
 
 def read_regions(path: Path, threshold: int | None = None) -> Regions:
@@ -144,6 +164,11 @@ def _eight_bits(values: NDArray[np.generic]) -> NDArray[np.uint8]:
         else:  # labels, which need only stay apart
             return np.searchsorted(used, levels).astype(np.uint8)
     return np.asarray(np.ceil(levels).clip(0, 255), np.uint8)
+
+
+def probability_levels(probabilities: Floats) -> NDArray[np.uint8]:
+    """Probabilities as a grey image, in which the levels from 128 are those above one half."""
+    return np.asarray(np.ceil(255 * probabilities - 0.5), np.uint8)
 
 
 def write_mask(path: Path, mask: Mask) -> None:

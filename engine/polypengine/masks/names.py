@@ -135,7 +135,7 @@ def images_named(images: Sequence[str], masks: Sequence[str]) -> list[int | None
     Letter case, endings such as ``_mask``, and the hashes that tools add do not count.
     """
     plain_masks, plain_images = without_hashes(masks), without_hashes(images)
-    attempts = [look_up(images, masks, folded), look_up(images, masks, bare)]
+    attempts = [look_up(images, masks, key) for key in (folded, bare, _trimmed)]
     if plain_masks != list(masks):
         # Two hashes of one name are two pictures, as Roboflow turns and crops its copies.
         if plain_images == list(images):
@@ -153,6 +153,11 @@ def look_up(
     repeats = Counter(keys)
     index = {value: place for place, value in enumerate(keys) if value and repeats[value] == 1}
     return [index.get(key(mask)) for mask in masks]
+
+
+def _trimmed(name: str) -> str:
+    """PolypGen has a picture whose name ends in an underscore, which its mask's name lacks."""
+    return bare(name).rstrip("_")
 
 
 def _as_uploaded(name: str) -> str:

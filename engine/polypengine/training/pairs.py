@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from polypengine.datasets import Clip, LabelledSet, Sample
-from polypengine.masks.files import read_mask
 from polypengine.mast.settings import MastSettings
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import resize
@@ -81,7 +80,7 @@ class Pairs(Dataset[tuple[Tensor, Tensor]]):
         kind = rng.choice(["plain", "empty", "near", "beside"], p=[0.4, 0.3, 0.15, 0.15])
         for _ in range(16):
             clip, index = self._frames[rng.integers(len(self._frames))]
-            if kind != "empty" or not read_mask(clip.samples[index].mask).any():
+            if kind != "empty" or not clip.samples[index].shows_polyp():
                 break
         view = self._view(clip, index)
         near = kind in ("near", "beside") and augment.close_up(view, rng, on_polyp=kind == "near")
@@ -123,7 +122,7 @@ class Pairs(Dataset[tuple[Tensor, Tensor]]):
         """A frame with a polyp or without, or any frame if the sets have few of that kind."""
         for _ in range(_DRAWS):
             clip, index = self._frames[rng.integers(len(self._frames))]
-            if read_mask(clip.samples[index].mask).any() == with_polyp:
+            if clip.samples[index].shows_polyp() == with_polyp:
                 break
         return self._view(clip, index)
 

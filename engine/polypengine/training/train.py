@@ -189,6 +189,7 @@ def _check_data(sets: Sequence[LabelledSet], on_progress: OnProgress) -> str:
     digest = hashlib.sha256()
     for done, sample in enumerate(samples, 1):
         sample.load()
-        digest.update(sample.image.read_bytes() + sample.mask.read_bytes())
+        for file in filter(None, (sample.image, sample.mask)):
+            digest.update(file.read_bytes())
         on_progress(Progress("Checking frames", done, len(samples)))
     return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Published data sets, opened as recordings with their masks."""
