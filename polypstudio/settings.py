@@ -1,5 +1,6 @@
 """What the user prefers, checked as it is read, and kept between runs in `settings.ini`."""
 
+import re
 import shutil
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,12 +58,19 @@ class Settings(_Checked):
     adapt_frames: int = Field(default=0, ge=0)
     """Zero for the usual number, as with `adapt_steps`."""
     adapt_steps: int = Field(default=0, ge=0)
+    export_format: str = "png"
+    export_classes: str = ""
+    export_every: int = Field(default=1, ge=1, le=100_000)
+    export_ticked: str = ""
+    """The names of the export dialog's ticked options, with spaces between them."""
+    export_folder: Path | None = None
+    """The folder in which the last export was made."""
     recent: tuple[Path, ...] = ()
     geometry: bytes = b""
 
 
 _KEYS: dict[str, tuple[type[_Checked], str]] = {
-    **{name.replace("adapt_", "adapt/"): (Settings, name) for name in Settings.model_fields},
+    **{re.sub("^(adapt|export)_", r"\1/", n): (Settings, n) for n in Settings.model_fields},
     **{f"look/{n}": (OverlayStyle, n) for n in OverlayStyle.model_fields if n not in _NOT_KEPT},
 }
 """Each key of the file, with the field that it holds."""

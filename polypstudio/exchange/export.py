@@ -1,6 +1,6 @@
 """Exports a project: all of it appears at the end, or none of it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,12 +8,15 @@ from pathlib import Path
 from polypengine.errors import InputError
 from polypengine.files import require_unused_folder
 from polypengine.progress import OnProgress, Progress, ignore_progress
+from polypstudio.exchange import cropping
 from polypstudio.exchange.blanking import Blanker, RecordingSearch, search_recording
 from polypstudio.exchange.blanking_summary import (
     BlankedRecording,
     typed_values,
     typed_values_warning,
 )
+from polypstudio.exchange.counts import ExportCounts, count_splits
+from polypstudio.exchange.data_card import CARD, DataCard
 from polypstudio.exchange.items import (
     Item,
     Predictions,
@@ -39,16 +42,23 @@ class Exported:
 
     recordings: int
     frames: int
+    counts: ExportCounts
     out_of_body_left_out: int = 0
     blanked: list[BlankedRecording] = field(default_factory=list)
     typed_values: list[str] = field(default_factory=list)
+    frames_with_cut_mask: int = 0
+    training_warnings: list[str] = field(default_factory=list)
 
     def warnings(self) -> list[str]:
-        """What the user should know before sharing it."""
+        """What the user should know before sharing it or training on it."""
         lines = [line for recording in self.blanked for line in recording.warnings()]
+        if self.frames_with_cut_mask:
+            frames = counted(self.frames_with_cut_mask, "frame")
+            lines.append(f"Cropping cut off part of a mask in {frames}.")
         if self.out_of_body_left_out:
             lines.append(f"Left out {counted(self.out_of_body_left_out, 'out-of-body frame')}.")
-        return [*lines, *filter(None, [typed_values_warning(self.typed_values)])]
+        lines += filter(None, [typed_values_warning(self.typed_values)])
+        return lines + self.training_warnings
 
 
 def count_frames(project: Project, options: ExportOptions) -> dict[RecordingRow, int]:
@@ -70,6 +80,12 @@ def count_out_of_body(project: Project, options: ExportOptions) -> int:
     return sum(with_them.values()) - sum(count_frames(project, options).values())
 
 
+def count_export(project: Project, options: ExportOptions) -> ExportCounts:
+    rows = count_frames(project, options)
+    frames = {row.uuid: chosen_frames(project, row, options) for row in rows}
+    return count_splits(project, frames, options)
+
+
 def export(
     live: Project,
     out: Path,
@@ -84,56 +100,70 @@ def export(
     """
     require_unused_folder(out)
     with live.snapshot() as project:
-        counts, left_out = count_frames(project, options), count_out_of_body(project, options)
-        if not counts:
+        frame_counts, left_out = count_frames(project, options), count_out_of_body(project, options)
+        if not frame_counts:
             cause = "no frame has been checked yet"
             if left_out:
                 cause = "every frame is marked as out of body, and de-identifying leaves those out"
             raise InputError(live.path, f"{cause}, so there is nothing to export")
-        paths = {row: links.locate(links.link(project, row), on_progress) for row in counts}
+        paths = {row: links.locate(links.link(project, row), on_progress) for row in frame_counts}
         if options.deidentify:  # the order of real names would give them away
             paths = dict(sorted(paths.items(), key=lambda pair: pair[0].uuid))
-        done, total, blanked = 0, sum(counts.values()), list[BlankedRecording]()
+        counts = count_export(project, options)
+        card, blanked = DataCard(options, counts), list[BlankedRecording]()
+        done, total, cut_masks = 0, sum(frame_counts.values()), 0
         with (
             staged(out, "the export") as root,
             tables(root, options) as table,
-            _writer(root, options) as write,
+            _writer(root, options, [*counts.classes]) as write,
         ):
             for stored, path in paths.items():
                 row, recording = open_project_recording(project, stored, on_progress, known=path)
-                part = describe_part(project, row, recording, options.deidentify)
+                part = describe_part(project, row, recording, options)
                 table.add_recording(project, row, part)
                 source = items(project, row, recording, part, options, predictions)
                 with recording, closing(source):
-                    frames: Iterable[Item] = source
+                    blanker = None
                     if options.deidentify:
                         search = (searches or {}).get(row.uuid)
                         search = search or search_recording(row, recording, on_progress)
                         more = options.hidden_areas
-                        blanker = Blanker(row, recording, search, counts[stored], more)
+                        blanker = Blanker(row, recording, search, frame_counts[stored], more)
                         blanked.append(BlankedRecording(row.name, part.name))
-                        frames = _blanked(source, blanker, blanked[-1])
-                    for item in frames:
+                    for whole in source:
+                        item = _blanked(whole, blanker, blanked[-1]) if blanker else whole
+                        if options.crop:
+                            item = cropping.cropped(
+                                item, cropping.field_of_view(row, whole.picture)
+                            )
+                            cut_masks += item.mask_pixels < whole.mask_pixels
                         table.add_frame(item, write(item))
+                        card.add(item)
                         done += 1
                         on_progress(Progress("Exporting", done, total))
-        typed = typed_values(project, counts) if options.deidentify else []
-    return Exported(len(counts), total, left_out, blanked, typed)
+            (root / CARD).write_text(card.text(blanked, left_out, cut_masks), encoding="utf-8")
+        typed = typed_values(project, frame_counts) if options.deidentify else []
+    notes = counts.warnings(options)
+    return Exported(len(frame_counts), total, counts, left_out, blanked, typed, cut_masks, notes)
 
 
-def _blanked(frames: Iterable[Item], blanker: Blanker, summary: BlankedRecording) -> Iterator[Item]:
-    for item in frames:
-        blanking = blanker(item.frame, item.picture)
-        summary.add(item.frame, blanking, item.masks.values())
-        yield replace(item, picture=blanking.apply(item.picture))
+def _blanked(item: Item, blanker: Blanker, summary: BlankedRecording) -> Item:
+    blanking = blanker(item.frame, item.picture)
+    summary.add(item.frame, blanking, item.masks.values())
+    return replace(item, picture=blanking.apply(item.picture))
 
 
-def _writer(root: Path, options: ExportOptions) -> AbstractContextManager[Writer]:
-    if options.format == "png":
-        return pictures.png_writer(root, options.lesion_values)
+def _writer(
+    root: Path, options: ExportOptions, classes: list[str]
+) -> AbstractContextManager[Writer]:
+    match options.format:
+        case "png":
+            return pictures.png_writer(root, options)
+        case "coco":
+            return coco.coco_writer(root, options, classes)
+        case "yolo" | "yolo-boxes":
+            return yolo.yolo_writer(root, options, classes)
     return {
-        "coco": coco.coco_writer,
-        "yolo": yolo.yolo_writer,
         "sunseg": pictures.sun_seg_writer,
         "hdf5": hdf5.hdf5_writer,
         "video": overlay_video.overlay_writer,

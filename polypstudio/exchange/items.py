@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -12,16 +11,21 @@ from numpy.typing import NDArray
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.masks.drawing import MASK_COLOUR, Colour
+from polypengine.media.field_of_view import Box
 from polypengine.media.recording import Recording
 from polypengine.names import readable_name
 from polypstudio.exchange.options import ExportOptions
+from polypstudio.exchange.records import Record, lesion_record
+from polypstudio.project import rows
 from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy
-from polypstudio.project.rows import RecordingRow
+from polypstudio.project.rows import CHECKED, Lesion, RecordingRow
 from polypstudio.project.store import Project
 
 PREDICTED = "predicted"
 """The exported state of an unreviewed frame that carries the model's mask."""
+REJECTED, REJECTED_FINDING = "rejected", "rejected_finding"
+"""The exported state and origin of an unreviewed frame in a finding that a person rejected."""
 
 Predict: TypeAlias = Callable[[int], tuple[Mask, str]]
 """From a frame to the model's exact mask, and the model's fingerprint."""
@@ -35,10 +39,15 @@ class Part:
     name: str
     split: str
     patient: str
+    patient_pseudonym: str
     size: tuple[int, int]
+    """Of the exported pictures. Stills can differ from it."""
     frame_rate: float
     colours: dict[int, Colour]
     """By mask value: each lesion's number, then `predicted_value`."""
+    lesions: dict[int, Lesion]
+    """By mask value, as are the records."""
+    records: dict[int, Record]
 
     @property
     def predicted_value(self) -> int:
@@ -65,6 +74,27 @@ class Item:
     blind: bool
     picture: Picture
     masks: dict[int, Mask]
+    mask_origins: dict[int, str]
+    """For the stored masks. Two lesions in one frame can have come about differently."""
+    crop: Box | None = None
+    """Where the picture lies in the whole frame, if it was cut."""
+
+    @property
+    def checked(self) -> bool:
+        return self.state in CHECKED
+
+    @property
+    def unique_name(self) -> str:
+        """No other frame has it, whatever the recordings and their images are called."""
+        return f"{self.part.name}_{self.frame:06d}"
+
+    @property
+    def mask_pixels(self) -> int:
+        return sum(int(np.count_nonzero(mask)) for mask in self.masks.values())
+
+    def place(self, flat: bool) -> str:
+        """Its path in a folder of all the recordings, with no suffix."""
+        return self.unique_name if flat else f"{self.part.name}/{self.name}"
 
     def values(self) -> NDArray[Any]:
         """One value for each lesion, and 0 elsewhere."""
@@ -82,25 +112,38 @@ class Writer(Protocol):
 
 
 def chosen_frames(project: Project, row: RecordingRow, options: ExportOptions) -> NDArray[np.int64]:
-    exported = partial(
-        FramePolicy.of(project, row).exported,
-        propagated=options.propagated,
-        predicted=options.predicted,
-        poor=not options.skip_poor,
+    policy = FramePolicy.of(project, row)
+    chosen = policy.exported(
+        propagated=options.propagated, predicted=options.predicted, poor=not options.skip_poor
     )
+    if options.rejected:
+        chosen |= policy.teaches_no_polyp & ~(policy.poor & options.skip_poor)
     # Every nth is counted first, so that de-identifying does not shift which frames are taken.
-    frames = np.flatnonzero(exported())[:: options.every]
-    return frames[exported(out_of_body=options.out_of_body or not options.deidentify)[frames]]
+    frames = np.flatnonzero(chosen)[:: options.every]
+    if options.deidentify and not options.out_of_body:
+        return frames[~policy.marked("out_of_body")[frames]]
+    return frames
 
 
 def describe_part(
-    project: Project, row: RecordingRow, recording: Recording, deidentify: bool
+    project: Project, row: RecordingRow, recording: Recording, options: ExportOptions
 ) -> Part:
-    colours = {lesion.number: lesion.rgb for lesion in project.lesions(row.uuid)}
+    deidentify = options.deidentify
+    lesions = {lesion.number: lesion for lesion in project.lesions(row.uuid)}
+    colours = {number: lesion.rgb for number, lesion in lesions.items()}
     colours[max(colours, default=0) + 1] = MASK_COLOUR
-    name = pseudonym(project, "recording", row.uuid) if deidentify else row.name
-    patient = pseudonym(project, "patient", row.patient) if deidentify else row.patient
-    return Part(name, row.split, patient, recording.size, recording.frame_rate, colours)
+    patient = pseudonym(project, "patient", row.patient)
+    return Part(
+        name=pseudonym(project, "recording", row.uuid) if deidentify else row.name,
+        split=row.split,
+        patient=patient if deidentify else row.patient,
+        patient_pseudonym=patient,
+        size=(row.field.width, row.field.height) if options.crop and row.field else recording.size,
+        frame_rate=recording.frame_rate,
+        colours=colours,
+        lesions=lesions,
+        records={n: lesion_record(project, lesion, deidentify) for n, lesion in lesions.items()},
+    )
 
 
 def items(
@@ -111,13 +154,19 @@ def items(
     options: ExportOptions,
     predictions: Predictions | None,
 ) -> Generator[Item, None, None]:
-    """The pictures are as recorded. Blanking them is the export's next step."""
-    numbers = {lesion.uuid: lesion.number for lesion in project.lesions(row.uuid)}
+    """The pictures are as recorded. Blanking and cropping are the export's next steps."""
+    numbers = {lesion.uuid: number for number, lesion in part.lesions.items()}
+    policy = FramePolicy.of(project, row)
     with ExitStack() as stack:
         predict = None
         for index in chosen_frames(project, row, options).tolist():
             picture, stored = recording.read(index), project.frame(row.uuid, index)
-            if stored is None:
+            masks: dict[int, Mask] = {}
+            origins: dict[int, str] = {}
+            if stored is None and policy.rejected[index]:
+                state, origin, model, blind = REJECTED, REJECTED_FINDING, "", False
+                reviewer = policy.marks_at(index, rows.REJECTED)[0].reviewer
+            elif stored is None:
                 assert predictions is not None
                 predict = predict or stack.enter_context(predictions(row, recording))
                 mask, model = predict(index)
@@ -131,6 +180,10 @@ def items(
                 masks = dict(
                     sorted((numbers[k], mask) for k, mask in project.masks(stored).items())
                 )
+                origins = {
+                    numbers[one.lesion]: str(one.origin)
+                    for one in project.mask_rows(row.uuid, index)
+                }
                 state, origin, model = stored.state.value, stored.origin.value, stored.model
                 reviewer, blind = stored.reviewer, bool(stored.blind)
             name = readable_name(recording.frame_name(index))
@@ -139,6 +192,5 @@ def items(
             if options.deidentify:
                 name, reviewer = f"{index:06d}", pseudonym(project, "reviewer", reviewer)
             seconds = round(float(recording.times[index]), 6)
-            yield Item(
-                part, index, name, seconds, state, origin, reviewer, model, blind, picture, masks
-            )
+            label = state, origin, reviewer, model, blind
+            yield Item(part, index, name, seconds, *label, picture, masks, origins)

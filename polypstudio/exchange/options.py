@@ -21,6 +21,7 @@ FORMATS = {
         "YOLO segmentation",
         "YOLO has no holes, so they are filled, and each piece of a lesion is its own object.",
     ),
+    "yolo-boxes": Format("YOLO boxes", "Each lesion is one box, and the masks are left out."),
     "sunseg": Format(
         "SUN-SEG layout",
         "The images are JPEG, and the masks, though exact, do not tell lesions apart.",
@@ -31,6 +32,11 @@ FORMATS = {
         "The video is for viewing: it plays the exported frames in a row, and holds no masks.",
     ),
 }
+YOLO_FORMATS = ("yolo", "yolo-boxes")
+CLASS_FORMATS = ("coco", *YOLO_FORMATS)
+"""The formats that give each object a class."""
+FLAT_FORMATS = ("png", *CLASS_FORMATS)
+"""The formats that can do without a folder or a group for each recording."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,16 @@ class ExportOptions:
     """Leave out the stretches that are marked blurred, dark, frozen or out of body."""
     out_of_body: bool = False
     """Keep the frames marked as out of body when de-identifying, though they can show faces."""
+    flat: bool = False
+    """Recordings share one folder, in which each file's name starts with its recording's."""
+    crop: bool = False
+    """Cut the pictures and masks to the field of view."""
+    rejected: bool = False
+    """Add the unreviewed frames of rejected findings, with no mask, as hard negatives."""
+    classes: str = ""
+    """The field of the lesion record that gives the classes; empty for the one class "polyp"."""
+    cutoff: float | None = None
+    """The cut-off at which the caller makes the predicted masks, for the data card."""
 
     @property
     def loses(self) -> str:

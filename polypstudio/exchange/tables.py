@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
-
 from polypengine import manifest
 from polypengine.files import spreadsheet_text
 from polypstudio import __version__
@@ -20,6 +18,7 @@ from polypstudio.project.store import Project
 
 _FRAME_COLUMNS = ["recording", "frame", "name", "seconds", "split", "state", "origin", "reviewer"]
 _FRAME_COLUMNS += ["model", "blind", "lesions", "mask_pixels", "image", "mask"]
+_CROP_COLUMNS = ["crop_x", "crop_y", "crop_width", "crop_height"]
 _LESION_COLUMNS = ["recording", "patient", "lesion", "uuid", "colour", "first_frame", "last_frame"]
 _LESION_COLUMNS += ["frames", *LABELS]
 
@@ -31,7 +30,7 @@ class Tables:
         self, options: ExportOptions, record: TextIO, frames: TextIO, lesions: TextIO
     ) -> None:
         self._options, self._record = options, record
-        self._frames = csv.DictWriter(frames, _FRAME_COLUMNS)
+        self._frames = csv.DictWriter(frames, _FRAME_COLUMNS + _CROP_COLUMNS * options.crop)
         self._lesions = csv.DictWriter(lesions, _LESION_COLUMNS)
         self._frames.writeheader()
         self._lesions.writeheader()
@@ -41,13 +40,11 @@ class Tables:
 
     def add_recording(self, project: Project, row: RecordingRow, part: Part) -> None:
         lesions, spans = [], project.spans(row.uuid)
-        for lesion in project.lesions(row.uuid):
+        for lesion in part.lesions.values():
             first, last, frames = spans.get(lesion.uuid, (None, None, 0))
             entry = {"lesion": lesion.number, "uuid": lesion.uuid, "colour": lesion.colour}
             entry |= {"first_frame": first, "last_frame": last, "frames": frames}
-            entry |= {field: getattr(lesion, field) for field in LABELS}
-            if self._options.deidentify:
-                entry["note"] = ""
+            entry |= part.records[lesion.number]
             lesions.append(entry)
             self._lesions.writerow(
                 _cells({"recording": part.name, "patient": part.patient, **entry})
@@ -82,8 +79,10 @@ class Tables:
             key: getattr(item, key) for key in ("state", "origin", "reviewer", "model", "blind")
         }
         entry["lesions"] = [] if item.state == PREDICTED else list(item.masks)
-        entry["mask_pixels"] = sum(int(np.count_nonzero(mask)) for mask in item.masks.values())
+        entry["mask_pixels"] = item.mask_pixels
         entry |= files
+        if item.crop:
+            entry |= zip(_CROP_COLUMNS, item.crop, strict=True)
         self._record.write(self._separator + json.dumps(entry))
         self._separator = ",\n"
         self._frames.writerow(_cells(entry))
@@ -95,6 +94,9 @@ class Tables:
             "format": options.format,
             "lesion_values": options.format == "png" and options.lesion_values,
             "every": options.every,
+            "flat": options.flat,
+            "cropped": options.crop,
+            "classes_from": options.classes,
             "deidentified": options.deidentify,
             "loses": options.loses,
             "version": __version__,

@@ -4,6 +4,7 @@ Their libraries are imported on first use, so that starting the window does not 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,7 +35,11 @@ async def export_project(
         raise UserError("Choose a folder for the export.")
     if (options.predicted or options.propagated) and not state.reader.sees_model:
         raise UserError("The model's unchecked masks cannot be exported in blind mode.")
-    predictions = partial(Predictor(state.service).masks, cutoff=state.settings.overlay.cutoff)
+    if options.rejected and not state.reader.sees_model:
+        raise UserError("The model's rejected findings cannot be exported in blind mode.")
+    cutoff = state.settings.overlay.cutoff
+    options = replace(options, cutoff=cutoff)
+    predictions = partial(Predictor(state.service).masks, cutoff=cutoff)
     work = partial(
         export, state.require_project().project, out, options, predictions, searches=searches
     )

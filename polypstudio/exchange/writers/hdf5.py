@@ -71,6 +71,7 @@ def hdf5_writer(root: Path) -> Iterator[Writer]:
                 "seconds": np.array(item.seconds),
                 "names": np.array(readable_name(item.name), h5py.string_dtype()),
                 "states": np.array(item.state, h5py.string_dtype()),
+                **({"crops": np.array(item.crop)} if item.crop else {}),
             }.items():
                 if name not in group:
                     group.create_dataset(

@@ -10,9 +10,8 @@ import cv2
 from polypengine.arrays import Picture
 from polypengine.masks.drawing import draw_mask
 from polypengine.media.writer import video_writer
-from polypstudio.exchange.items import PREDICTED, Item, Part, Writer
+from polypstudio.exchange.items import Item, Part, Writer
 from polypstudio.exchange.writers.pictures import new_file
-from polypstudio.project.rows import State
 
 
 @contextmanager
@@ -35,7 +34,7 @@ def overlay_writer(root: Path) -> Iterator[Writer]:
             draw_mask(
                 picture, mask, colour=part.colours[value], outline=max(2, len(picture) // 300)
             )
-        unchecked = ", not checked" if item.state in (PREDICTED, State.PROPAGATED) else ""
+        unchecked = "" if item.checked else ", not checked"
         caption = f"frame {item.frame}: {item.state.replace('_', ' ')}{unchecked}"
         scale = len(picture) / 900
         origin = round(20 * scale), round(len(picture) - 20 * scale)

@@ -10,6 +10,7 @@ from PIL import Image
 from polypengine.masks.files import write_mask
 from polypengine.media.images import write_png
 from polypstudio.exchange.items import Item, Writer
+from polypstudio.exchange.options import ExportOptions
 
 
 def new_file(root: Path, relative: str) -> Path:
@@ -19,11 +20,16 @@ def new_file(root: Path, relative: str) -> Path:
 
 
 @contextmanager
-def png_writer(root: Path, lesion_values: bool) -> Iterator[Writer]:
+def png_writer(root: Path, options: ExportOptions) -> Iterator[Writer]:
     def write(item: Item) -> dict[str, Any]:
-        image, mask = (f"{item.part.name}/{kind}/{item.name}.png" for kind in ("images", "masks"))
+        image, mask = (
+            f"{kind}/{item.unique_name}.png"
+            if options.flat
+            else f"{item.part.name}/{kind}/{item.name}.png"
+            for kind in ("images", "masks")
+        )
         write_png(new_file(root, image), item.picture)
-        if lesion_values:
+        if options.lesion_values:
             write_png(new_file(root, mask), item.values())
         else:
             write_mask(new_file(root, mask), item.values() > 0)

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from polypstudio.project.store import Project
+from polypstudio.settings import SettingsFile
 from polypstudio.ui.dialogs.export import ExportDialog
 from polypstudio.ui.dialogs.progress import ProgressDialog
 from polypstudio.workspace.blanking import preview
@@ -139,4 +141,35 @@ def test_an_export_shows_progress_and_can_be_cancelled(demo, tmp_path):
     demo.idle()
     timer.stop()
     assert cancelled and not (tmp_path / "out").exists() and dialog.isVisible()
+    dialog.reject()
+
+
+def test_the_counts_show_beforehand_and_the_choices_are_remembered(study, tmp_path):
+    def cells():
+        return [[cell.text() for cell in row] for row in dialog.counts.cells]
+
+    dialog = opened(study)
+    dialog.deidentify.click()
+    assert cells()[1:] == [["no split", "0", "2", "2", "2", "2", "0"]]
+    assert not dialog.classes.isVisible() and not dialog.counts.warnings.isVisible()
+    dialog.format.setCurrentIndex(dialog.format.findData("yolo-boxes"))
+    dialog.classes.setCurrentIndex(dialog.classes.findData("histology"))
+    for box in (dialog.flat, dialog.crop, dialog.negatives):
+        box.click()
+    assert "validation split (val) is empty" in dialog.counts.warnings.text()
+    assert dialog.counts.classes.text() == "Classes: unclassified (2 lesions)."
+    dialog.folder.setText(str(tmp_path / "sets/out"))
+    chosen, settings = dialog.options(), dialog._space.settings
+    dialog.confirm.click()
+    study.idle()
+    assert "Exported 2 frames" in study.message()
+    assert (tmp_path / "sets/out/labels/train/a_000001.txt").is_file()
+
+    settings.save()
+    settings.values = SettingsFile(settings.path).values
+    study.activate()
+    study.until(lambda: not study.window.findChild(ExportDialog))
+    dialog = opened(study)
+    assert dialog.options() == replace(chosen, deidentify=True), "de-identifying always starts on"
+    assert Path(dialog.folder.text()).parent == tmp_path / "sets"
     dialog.reject()
