@@ -15,6 +15,7 @@ sys.path[:0] = [SPECPATH, str(ROOT), str(ROOT / "engine")]
 from notices import write_notices
 
 SAM_NEEDS = {"auto", "encoder_decoder", "sam2", "sam2_video", "timm_wrapper"}
+DICOM_NEEDS = re.compile("imagecodecs|_(jpeg8|jpegls|shared.*)")  # it imports its codecs by name
 NEVER_IMPORTED = [
     *("hf_xet", "IPython", "kernels", "matplotlib", "mypy", "pandas", "py_sod_metrics", "pytest", "ray"),
     *("scipy", "skimage", "sklearn", "tkinter", "triton", "onnx.backend", "onnx.reference"),
@@ -39,6 +40,8 @@ def folder_of(package):
 
 models = {one.name for one in pkgutil.iter_modules([str(folder_of("transformers") / "models")])}
 unused_models = [f"transformers.models.{name}" for name in models - SAM_NEEDS]
+codecs = [one.name for one in pkgutil.iter_modules([str(folder_of("imagecodecs"))])]
+unused_codecs = [f"imagecodecs.{name}" for name in codecs if not DICOM_NEEDS.fullmatch(name)]
 datas = [
     (ROOT / "resources", "polypengine/resources"),
     (os.environ["POLYPSTUDIO_SAM"], "polypengine/resources/sam2.1-hiera-tiny"),
@@ -58,8 +61,11 @@ analysis = Analysis(
     # torchvision opens its operators' library by path, which PyInstaller does not see.
     binaries=[(path, "torchvision") for path in folder_of("torchvision").glob("_C*.[ps][yo]*")],
     datas=datas,
-    hiddenimports=[f"transformers.models.{name}.modeling_{name}" for name in ("sam2", "sam2_video")],
-    excludes=[*NEVER_IMPORTED, *unused_models],
+    hiddenimports=[
+        *(f"transformers.models.{name}.modeling_{name}" for name in ("sam2", "sam2_video")),
+        *(f"imagecodecs.{name}" for name in codecs if DICOM_NEEDS.fullmatch(name)),
+    ],
+    excludes=[*NEVER_IMPORTED, *unused_models, *unused_codecs],
 )
 
 

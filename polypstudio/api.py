@@ -10,7 +10,7 @@ from polypengine.arrays import Mask
 from polypengine.errors import UserError
 from polypengine.inference.modes import Mode, default_mode, open_stream
 from polypengine.media import opening
-from polypengine.media.recording import Recording
+from polypengine.media.recording import Decoding, Recording
 from polypengine.shipped import MODEL, resource
 from polypstudio.paths import conversions_folder
 from polypstudio.project.store import Project
@@ -41,11 +41,17 @@ class StoredFrame:
     state: str
     masks: dict[int, Mask]
     """By lesion number."""
+    decoding: int = Decoding.LATEST
+    """Give this to `open_recording`, to get the pictures that the masks were made on."""
 
 
-def open_recording(path: str | os.PathLike[str], *, stills: bool = False) -> Recording:
+def open_recording(
+    path: str | os.PathLike[str], *, stills: bool = False, decoding: int = Decoding.LATEST
+) -> Recording:
     """A video, a DICOM file, an image, or a folder of images, which may be unrelated ``stills``."""
-    return opening.open_recording(Path(path), stills=stills)
+    if decoding not in [*Decoding]:
+        raise UserError(f"the decoding must be from 1 to {Decoding.LATEST}, not {decoding}")
+    return opening.open_recording(Path(path), stills=stills, decoding=Decoding(decoding))
 
 
 class Model:
@@ -83,4 +89,5 @@ def read_project(path: str | os.PathLike[str]) -> Iterator[StoredFrame]:
             numbers = {lesion.uuid: lesion.number for lesion in project.lesions(row.uuid)}
             for frame in project.frames(row.uuid):
                 masks = {numbers[key]: mask for key, mask in project.masks(frame).items()}
-                yield StoredFrame(row.name, frame.frame, frame.seconds, str(frame.state), masks)
+                state = str(frame.state)
+                yield StoredFrame(row.name, frame.frame, frame.seconds, state, masks, row.decoding)

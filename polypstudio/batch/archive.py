@@ -156,7 +156,8 @@ def _segment(
     _write(request.out.parent / _SETTINGS, asdict(settings))
     (request.out / _STARTED).touch()
     identity = _identity(request)
-    place = cache_path(identity[0], settings.model, field).relative_to(predictions_folder())
+    place = cache_path(identity[0], settings.model, field, recording.effective_decoding)
+    place = place.relative_to(predictions_folder())
     cache = PredictionCache(request.out / PREDICTIONS / place, len(recording))
     done = segment_recording(
         recording,

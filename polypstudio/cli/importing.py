@@ -134,7 +134,8 @@ def run(args: Namespace) -> int:
         found = row_for(recording, known)
         before = found if found in known else None
         if project and before:
-            open_project_recording(project, before, known=recording)
+            opened = open_project_recording(project, before, on_progress, known=recording)
+            recording = stack.enter_context(opened.recording)
         row = replace(
             found,
             name=unique_name(args.name or found.name, (r.name for r in known if r != found)),

@@ -53,7 +53,7 @@ class Tables:
         source = (
             {} if self._options.deidentify else {"uuid": row.uuid, "fingerprint": row.fingerprint}
         )
-        shape = {key: getattr(row, key) for key in ("frame_count", "width", "height")}
+        shape = {key: getattr(row, key) for key in ("frame_count", "width", "height", "decoding")}
         shape |= {
             "stills": bool(row.stills),
             "field_of_view": row.field,

@@ -30,7 +30,7 @@ def open_analysed(
     recording: Recording, fingerprint: str, field: Box | None, model: ModelChoice
 ) -> AnalysedRecording:
     """Read the recording's cached predictions from disk."""
-    folder = cache_path(fingerprint, model.fingerprint, field)
+    folder = cache_path(fingerprint, model.fingerprint, field, recording.effective_decoding)
     with suppress(OSError):
         os.utime(folder)  # for the size limit, which removes what was used longest ago
     return AnalysedRecording(recording, field, open_cache(folder, len(recording)))

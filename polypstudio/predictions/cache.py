@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from polypengine.inference.prediction import FINAL_STAGES, LOGIT_LIMIT, Prediction, Stage
 from polypengine.inference.summary import COARSE, MISSING, FrameSummary
 from polypengine.media.field_of_view import Box
+from polypengine.media.recording import Decoding
 from polypstudio.paths import predictions_folder
 from polypstudio.predictions.shards import (
     DAMAGE,
@@ -33,13 +34,18 @@ _OPEN_SHARDS = 24
 _MODES = {stage: mode for mode, stage in FINAL_STAGES.items()}
 
 
-def cache_path(recording: str, model: str, field: Box | None) -> Path:
-    """The folder for these fingerprints.
+def cache_path(
+    recording: str, model: str, field: Box | None, decoding: int = Decoding.FIRST
+) -> Path:
+    """The folder for these fingerprints, and the recording's `effective_decoding`.
 
     The mode is not in its name, so that a CPU shows the careful results that a GPU made. Each
     frame's `Stage` says which mode it is good enough for.
     """
-    key = hashlib.sha256(repr((_FOLDER_VERSION, model, field and tuple(field))).encode())
+    parts = _FOLDER_VERSION, model, field and tuple(field)
+    key = hashlib.sha256(
+        repr(parts if decoding == Decoding.FIRST else (*parts, int(decoding))).encode()
+    )
     return predictions_folder() / recording / key.hexdigest()[:16]
 
 

@@ -14,7 +14,7 @@ from polypengine.errors import InputError
 from polypengine.media.changes import RecordingChangedError
 from polypengine.media.fingerprint import content_fingerprint, content_size
 from polypengine.media.opening import open_recording
-from polypengine.media.recording import Recording
+from polypengine.media.recording import Decoding, Recording
 from polypengine.progress import OnProgress, ignore_progress
 from polypengine.shipped import DEMO, resource
 from polypstudio.paths import cache_folder
@@ -44,19 +44,28 @@ def open_project_recording(
 ) -> ProjectRecording:
     """Find the recording's file, open it, and check that its masks still fit its frames.
 
-    ``known`` is a place to try first, or the recording if it is open already. It is returned
-    closed, and opens its file again when it is read. If the file has only grown, the row that is
-    returned describes it as it is now.
+    ``known`` is a place to try first, or the recording if it is open already. Use the one that is
+    returned, which is decoded by the row's rules. It is closed, and opens its file again when it
+    is read. If the file has only grown, the row that is returned describes it as it is now.
     """
-    if isinstance(known, Recording):
+    if not Decoding.FIRST <= row.decoding <= Decoding.LATEST:
+        raise InputError(row.name, "this recording was added by a newer PolypStudio")
+    if isinstance(known, Recording) and known.effective_decoding <= row.decoding <= known.decoding:
         recording = known
     else:
-        link = links.link(project, row)
-        path = links.locate(
-            link._replace(places=(*filter(None, [known]), *link.places)), on_progress
-        )
+        if isinstance(known, Recording):
+            known.close()
+            path = known.path
+        else:
+            link = links.link(project, row)
+            places = (*filter(None, [known]), *link.places)
+            path = links.locate(link._replace(places=places), on_progress)
         recording = open_indexed(
-            path, on_progress, stills=bool(row.stills), on_first_picture=on_first_picture
+            path,
+            on_progress,
+            stills=bool(row.stills),
+            decoding=Decoding(row.decoding),
+            on_first_picture=on_first_picture,
         )
     recording.close()
     file = recording.watched
@@ -92,12 +101,14 @@ def open_indexed(
     on_progress: OnProgress,
     *,
     stills: bool = False,
+    decoding: Decoding = Decoding.LATEST,
     on_first_picture: Callable[[Picture], None] | None = None,
 ) -> Recording:
     """Open a recording that will be opened again, keeping a video's index in the cache."""
     return open_recording(
         path,
         stills=stills,
+        decoding=decoding,
         index_folder=cache_folder() / "indexes",
         on_first_picture=on_first_picture,
         on_progress=on_progress,
@@ -139,4 +150,5 @@ def row_for(recording: Recording, known: Sequence[RecordingRow]) -> RecordingRow
         *recording.size,
         recording.stills,
         json.dumps(field) if field else None,
+        decoding=int(recording.decoding),
     )

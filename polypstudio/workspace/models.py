@@ -61,8 +61,12 @@ class ModelCommands:
     def _analysed_by(self, model: ModelChoice) -> set[str]:
         """The names of the project's recordings for which this model has cached results."""
         rows = self._state.opened.project.recordings() if self._state.opened else []
-        folders = {r.name: cache_path(r.fingerprint, model.fingerprint, r.field) for r in rows}
-        return {name for name, folder in folders.items() if any(folder.glob("*"))}
+        return {
+            row.name
+            for row in rows
+            for decoding in range(1, row.decoding + 1)  # only the file could say which is in effect
+            if any(cache_path(row.fingerprint, model.fingerprint, row.field, decoding).glob("*"))
+        }
 
 
 def _analysed_again(names: list[str]) -> str:

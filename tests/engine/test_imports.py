@@ -13,7 +13,7 @@ import pytest
         ),
         (
             "polypstudio.ui.app, polypstudio.ui.dialogs.adapt, polypstudio.ui.dialogs.models, "
-            "polypstudio.ui.dialogs.export, polypengine.media.dicom",
+            "polypstudio.ui.dialogs.export, polypengine.media.dicom.recordings",
             "torch timm",
         ),
     ],

@@ -23,6 +23,7 @@ from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.errors import InputError, UserError
 from polypengine.manifest import read_json
 from polypengine.mast.split import SplitModel
+from polypengine.media.recording import Decoding
 from polypengine.models.header import ModelHeader, fingerprint, read_header
 from polypengine.models.model_file import load_model, require_new_model_path, save_model
 from polypengine.models.reference_set import ReferenceSet
@@ -57,6 +58,8 @@ def adapt(
         "plan": asdict(plan),
         "data": digest([(recording.key, sorted(recording.labels)) for recording in recordings]),
     }
+    if revised := [one.key for one in recordings if one.media.effective_decoding > Decoding.FIRST]:
+        run["data"] = digest(run["data"], revised)  # features of other pictures must not resume
     claim(checkpoint, run)
     if not (checkpoint / POOL).exists():
         try:

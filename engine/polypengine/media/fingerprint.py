@@ -6,6 +6,7 @@ Projects store these values, so the method cannot change without a migration.
 import hashlib
 from pathlib import Path
 
+from polypengine.media.dicom_files import list_dicom
 from polypengine.media.images import list_images
 
 _BLOCK_BYTES = 1 << 16
@@ -16,13 +17,13 @@ _IMAGES_PER_FOLDER = 256
 
 def content_size(path: Path) -> int:
     """A file's bytes, or a folder's images: a cheap test before the fingerprint."""
-    return len(list_images(path)) if path.is_dir() else path.stat().st_size
+    return len(_pictures(path)) if path.is_dir() else path.stat().st_size
 
 
 def content_fingerprint(path: Path) -> str:
     if not path.is_dir():
         return prefix_fingerprint(path, path.stat().st_size)
-    files = list_images(path)
+    files = _pictures(path)
     digest = hashlib.sha256(repr([file.stat().st_size for file in files]).encode())
     # Uncompressed images all have one size, so their content has to count as well.
     for file in files[:: len(files) // _IMAGES_PER_FOLDER + 1]:
@@ -36,6 +37,10 @@ def prefix_fingerprint(path: Path, size: int) -> str:
     For a file that is shorter than ``size``, the result is no file's fingerprint.
     """
     return _hash_blocks(path, size, _BLOCKS_PER_FILE)
+
+
+def _pictures(folder: Path) -> list[Path]:
+    return list_images(folder) or list_dicom(folder)
 
 
 def _hash_blocks(path: Path, size: int, blocks: int) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError, describe
@@ -15,6 +15,12 @@ from polypengine.names import natural_key
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
 MAX_SIDE = 8192
+
+# Pillow refuses a TIFF that has three samples a pixel but is tagged grey, as CVC-ClinicDB's are.
+for _order in TiffImagePlugin.II, TiffImagePlugin.MM:
+    for _extra_samples in (), (0, 0):
+        _layout = _order, 1, (1,), 1, (8, 8, 8), _extra_samples
+        TiffImagePlugin.OPEN_INFO.setdefault(_layout, ("RGB", "RGB"))
 
 
 def require_usable_size(path: Path, width: int, height: int) -> None:
@@ -39,12 +45,19 @@ def list_images(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def opened_image(path: Path) -> Iterator[Image.Image]:
+def opened_image(path: Path, page: int = 0) -> Iterator[Image.Image]:
     """Open an image. A failure to decode it within the block becomes an `InputError`."""
+    with image_errors(path), Image.open(path) as image:
+        if page:
+            image.seek(page)
+        require_usable_size(path, *image.size)
+        yield image
+
+
+@contextmanager
+def image_errors(path: Path) -> Iterator[None]:
     try:
-        with Image.open(path) as image:
-            require_usable_size(path, *image.size)
-            yield image
+        yield
     except UnidentifiedImageError:
         raise InputError(path, "not an image, or a damaged one") from None
     except Image.DecompressionBombError:
@@ -54,18 +67,23 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
         raise InputError(path, f"the image cannot be read ({cause})") from None
 
 
-def read_image(path: Path) -> Picture:
+def read_image(path: Path, page: int = 0) -> Picture:
     """The upright 8-bit RGB picture in an image file."""
-    with opened_image(path) as image:
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I"):  # 16-bit grey, which Pillow's convert() would clip
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        return np.array(upright.convert("RGB"))
+    with opened_image(path, page) as image:
+        return upright_picture(path, image)
 
 
-def image_size(path: Path) -> tuple[int, int]:
+def upright_picture(path: Path, image: Image.Image) -> Picture:
+    require_usable_size(path, *image.size)
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith("I"):  # 16-bit grey, which Pillow's convert() would clip
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    return np.array(upright.convert("RGB"))
+
+
+def image_size(path: Path, page: int = 0) -> tuple[int, int]:
     """The upright (width, height), from the header alone."""
-    with opened_image(path) as image:
+    with opened_image(path, page) as image:
         # The base class's method: PNG's own would decode the whole image to look for late EXIF.
         sideways = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         # Pillow has already turned a TIFF's size.

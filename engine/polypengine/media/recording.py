@@ -1,6 +1,7 @@
 """What every kind of recording offers: frames by index, upright and with square pixels."""
 
 from abc import ABC, abstractmethod
+from enum import IntEnum
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +17,18 @@ DEFAULT_RATE = 25.0
 MAX_FRAMES = 5_000_000
 
 
+class Decoding(IntEnum):
+    """A version of the rules by which a file becomes frames.
+
+    A project stores each recording's, so that its masks keep fitting when the rules improve.
+    """
+
+    FIRST = 1
+    LATEST = 2
+    """Adds a TIFF's later pages, mirroring, and BT.709 for HD video with no colour tag; and
+    DICOM's frame times, pixel shape, odd palettes and files with no preamble."""
+
+
 class Recording(ABC):
     """A video or a set of images, whose frames are read by index.
 
@@ -25,6 +38,8 @@ class Recording(ABC):
     path: Path
     size: tuple[int, int]
     """(width, height). In a folder of images this is the first one's, and others may differ."""
+    stored_size: tuple[int, int] | None = None
+    """A video's or DICOM file's upright size before its pixels were made square."""
     times: NDArray[np.float64]
     """Each frame's time in seconds, from zero."""
     stills: bool = False
@@ -33,6 +48,10 @@ class Recording(ABC):
     """A video or DICOM file's size and fingerprint when it was opened."""
     warning: str | None = None
     """What the user should know about a recording that did open."""
+    decoding: Decoding = Decoding.LATEST
+    """The rules that it was opened with."""
+    effective_decoding: Decoding = Decoding.FIRST
+    """The earliest rules that give these same frames. Cached results are filed under it."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -72,6 +91,18 @@ class Recording(ABC):
         except RecordingChangedError:
             self.close()  # drops whatever was decoded from the new content
             raise
+
+    def revises(self, old_fault: str | None = None) -> bool:
+        """Whether to follow the latest rules, asked while opening wherever they make a difference.
+
+        If not, ``old_fault`` becomes the warning.
+        """
+        if self.decoding == Decoding.FIRST:
+            if old_fault and not self.warning:
+                self.warning = f"{old_fault}, as when an earlier version added it to the project"
+            return False
+        self.effective_decoding = Decoding.LATEST
+        return True
 
     def frame_name(self, index: int) -> str:
         """The stem under which a frame's results are written."""

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from fractions import Fraction
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -11,7 +12,7 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Colorspace, VideoReformatter
 from av.video.stream import VideoStream
 from cachetools import FIFOCache
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ from polypengine.media.changes import WatchedVideo
 from polypengine.media.frame_order import FrameOrder, decode, find_order
 from polypengine.media.images import require_usable_size
 from polypengine.media.packets import PacketReader, PacketTable, scan, video_stream
-from polypengine.media.recording import DEFAULT_RATE, Recording
+from polypengine.media.recording import DEFAULT_RATE, Decoding, Recording
 from polypengine.media.video_index import index_path, load_index, save_index
 from polypengine.progress import OnProgress, ignore_progress
 
@@ -31,6 +32,23 @@ _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "hls", "dash", "conc
 _RECENT_BYTES = 100 << 20
 _RECENT_FRAMES = 64
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+_UNTAGGED = 2
+_BT601_PRIMARIES = (5, 6)
+_HD_WIDTH, _HD_HEIGHT = 1280, 720
+
+
+def _is_mirrored(frame: av.VideoFrame) -> bool:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False
+    return bool(np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0)
+
+
+def _is_untagged_hd(frame: av.VideoFrame) -> bool:
+    """Players take such a video to be BT.709, but FFmpeg takes it to be BT.601."""
+    untagged = frame.colorspace == _UNTAGGED and frame.color_primaries not in _BT601_PRIMARIES
+    has_chroma = any(component.is_chroma for component in frame.format.components)
+    return untagged and has_chroma and (frame.width >= _HD_WIDTH or frame.height >= _HD_HEIGHT)
 
 
 class Video(Recording):
@@ -42,17 +60,23 @@ class Video(Recording):
         *,
         embedded: Callable[[], BinaryIO] | None = None,
         rate: float | None = None,
+        pixel_width: float = 1,
+        decoding: Decoding = Decoding.LATEST,
         index_folder: Path | None = None,
         on_first_picture: Callable[[Picture], None] | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> None:
-        """``embedded`` opens a video inside the file, whose own header may give a ``rate``."""
+        """``embedded`` opens a video inside the file.
+
+        That file's own header may give a ``rate``, and a ``pixel_width`` in pixel heights.
+        """
+        self.decoding = decoding
         self.path, self.watched, self._embedded = file.path, file, embedded
         self._converter = VideoReformatter()
         with self._open() as container:
             stream = self._checked_stream(container)
             rate = rate or float(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
-            first = self._measure(container, stream)
+            first = self._measure(container, stream, pixel_width)
         if on_first_picture is not None:
             on_first_picture(first)
         cached = index_path(index_folder, file.fingerprint) if index_folder else None
@@ -129,23 +153,35 @@ class Video(Recording):
         require_usable_size(self.path, stream.width, stream.height)
         return stream
 
-    def _measure(self, container: InputContainer, stream: VideoStream) -> Picture:
-        """Fix the geometry from the first frame, and return its picture."""
+    def _measure(
+        self, container: InputContainer, stream: VideoStream, pixel_width: float
+    ) -> Picture:
+        """Fix the geometry and the colours from the first frame, and return its picture."""
         try:
             _, frame = next(decode(stream, enumerate(p for p in container.demux(stream) if p.size)))
         except (StopIteration, av.FFmpegError):
             raise InputError(self.path, "no frame of the video can be decoded") from None
-        width = max(1, round(frame.width * (stream.sample_aspect_ratio or 1)))
+        stretch: Fraction | float = stream.sample_aspect_ratio or 1
+        if stretch == 1 != pixel_width and self.revises("the pixels are not made square"):
+            stretch = pixel_width
+        width = max(1, round(frame.width * stretch))
         require_usable_size(self.path, width, frame.height)
-        self._stored_size = width, frame.height
+        self._unturned_size = width, frame.height
         self._turns = round(frame.rotation / 90) % 4
-        self.size = (frame.height, width) if self._turns % 2 else self._stored_size
+        sideways = self._turns % 2
+        self.size = (frame.height, width) if sideways else (width, frame.height)
+        self.stored_size = (frame.height, frame.width) if sideways else (frame.width, frame.height)
+        self._mirrored = _is_mirrored(frame) and self.revises("the picture is not mirrored")
+        self._assumed_709 = _is_untagged_hd(frame) and self.revises()
         frame_bytes = sum(plane.buffer_size for plane in frame.planes)
         self._capacity = min(_RECENT_FRAMES, max(4, _RECENT_BYTES // frame_bytes))
         return self._picture(frame)
 
     def _picture(self, frame: av.VideoFrame) -> Picture:
-        rgb = self._converter.reformat(frame, *self._stored_size, "rgb24").to_ndarray()
+        matrix = Colorspace.ITU709 if self._assumed_709 and frame.colorspace == _UNTAGGED else None
+        rgb = self._converter.reformat(frame, *self._unturned_size, "rgb24", matrix).to_ndarray()
+        if self._mirrored:  # a mirrored matrix is this flip, and then the turn that FFmpeg reports
+            rgb = np.ascontiguousarray(rgb[::-1])
         return np.array(
             cv2.rotate(rgb, _TURNS[self._turns]) if self._turns else rgb, np.uint8, order="C"
         )
