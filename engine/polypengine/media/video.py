@@ -180,10 +180,12 @@ class Video(Recording):
     def _picture(self, frame: av.VideoFrame) -> Picture:
         matrix = Colorspace.ITU709 if self._assumed_709 and frame.colorspace == _UNTAGGED else None
         rgb = self._converter.reformat(frame, *self._unturned_size, "rgb24", matrix).to_ndarray()
-        if self._mirrored:  # a mirrored matrix is this flip, and then the turn that FFmpeg reports
-            rgb = np.ascontiguousarray(rgb[::-1])
+        # A mirrored matrix is this flip, and then the turn that FFmpeg reports.
+        flipped = cv2.flip(rgb, 0) if self._mirrored else rgb
         return np.array(
-            cv2.rotate(rgb, _TURNS[self._turns]) if self._turns else rgb, np.uint8, order="C"
+            cv2.rotate(flipped, _TURNS[self._turns]) if self._turns else flipped,
+            np.uint8,
+            order="C",
         )
 
     def _read(self, index: int) -> Picture:

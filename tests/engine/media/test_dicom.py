@@ -64,6 +64,17 @@ def test_a_damaged_frame_is_named_in_a_whole_sentence(tmp_path, syntax, damage):
         open_recording(save(dicom(syntax, [data]), tmp_path / "a.dcm"))
 
 
+def test_a_damaged_value_in_the_header_is_ignored_or_reported(tmp_path):
+    path = save(uncompressed(4, FrameTimeVector=STEPS_MS, PixelAspectRatio=[2, 3]), tmp_path / "a")
+    content = path.read_bytes().replace(b"\x65\x10DS", b"\x65\x10ZZ").replace(b"4\0IS", b"4\0ZZ")
+    path.write_bytes(content)
+    with open_recording(path) as recording:
+        assert (recording.times[-1], recording.size) == (0.12, (48, 32))
+    path.write_bytes(content.replace(b"(\0\4\0CS", b"(\0\4\0ZZ"))
+    with pytest.raises(InputError, match="cannot be decoded"):
+        open_recording(path)
+
+
 def test_a_compression_that_is_not_read_is_named(tmp_path):
     with pytest.raises(InputError, match=r"High-Throughput JPEG 2000.* is not read.*uncompressed"):
         open_recording(save(dicom(uid.HTJ2K, [b"\0\0"]), tmp_path / "a.dcm"))

@@ -126,7 +126,7 @@ def _opener(path: Path) -> Callable[[], BinaryIO]:
 
 def _pixel_width(header: pydicom.Dataset) -> float:
     """A ratio that is malformed or absurd is ignored."""
-    with suppress(ValueError, TypeError, ZeroDivisionError):
+    with suppress(Exception):  # pydicom raises many kinds on a damaged value
         height, width = map(float, header.get("PixelAspectRatio") or ())
         if 1 / _MOST_STRETCH <= width / height <= _MOST_STRETCH:
             return width / height
@@ -135,9 +135,9 @@ def _pixel_width(header: pydicom.Dataset) -> float:
 
 def _frame_steps(header: pydicom.Dataset) -> NDArray[np.float64] | None:
     """The milliseconds from each frame to the next, unless the header says to use one for all."""
-    if header.get("FrameIncrementPointer") == _FRAME_TIME and header.get("FrameTime"):
-        return None
-    with suppress(ValueError, TypeError):
+    with suppress(Exception):  # pydicom raises many kinds on a damaged value
+        if header.get("FrameIncrementPointer") == _FRAME_TIME and header.get("FrameTime"):
+            return None
         steps = np.array(header.get("FrameTimeVector") or [], np.float64).ravel()
         # The first value is a zero for the first frame. Some writers leave it out.
         steps = steps[1:] if len(steps) >= int(header.get("NumberOfFrames") or 1) else steps

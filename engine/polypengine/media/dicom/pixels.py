@@ -1,6 +1,7 @@
 """Decodes the frames of a DICOM file that stores each one separately."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import imagecodecs
@@ -36,10 +37,14 @@ def require_pictures(file: DicomFile) -> None:
 
 def has_odd_palette(file: DicomFile) -> bool:
     """Whether its colour table is big-endian, or has 8-bit entries in 16-bit words."""
-    table = file.image.get("RedPaletteColorLookupTableData")
-    if file.image.get("PhotometricInterpretation") != _PALETTE or not table:
-        return False
-    return file.syntax == uid.ExplicitVRBigEndian or _has_narrow_entries(file)
+    image = file.image
+    with suppress(Exception):  # a damaged value is reported when a frame is read
+        if (
+            image.PhotometricInterpretation == _PALETTE
+            and "RedPaletteColorLookupTableData" in image
+        ):
+            return file.syntax == uid.ExplicitVRBigEndian or _has_narrow_entries(file)
+    return False
 
 
 def _has_narrow_entries(file: DicomFile) -> bool:
