@@ -12,10 +12,12 @@ from polypengine.names import readable_name
 from polypstudio.cli import common
 from polypstudio.exchange.importing.choices import ImportChoices, Question
 from polypstudio.formatting import counted
+from polypstudio.paths import sam_folder
 from polypstudio.project.rows import SPLITS
 
 if TYPE_CHECKING:
-    from polypstudio.exchange.importing.plan import ImportPlan
+    from polypstudio.exchange.importing.planned import ImportPlan
+    from polypstudio.project.store import Project
 
 
 _LISTED_PROBLEMS = 100
@@ -27,6 +29,9 @@ _OPTIONS = {
     "names": "--names",
     "source_name": "--from",
     "threshold": "--threshold",
+    "format": "--format",
+    "annotator": "--annotator",
+    "drawn_on": "--drawn-on",
     "ignore_pictures": "--ignore-pictures",
 }
 
@@ -45,7 +50,10 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("project", type=Path, metavar="PROJECT", help="made if it does not exist")
     parser.add_argument("input", type=Path, metavar="INPUT")
     parser.add_argument(
-        "--masks", type=Path, metavar="DIR|FILE", help="mask images, COCO or an export"
+        "--masks",
+        type=Path,
+        metavar="DIR|FILE",
+        help="mask images, an export, or another tool's annotations: a file, a folder or a zip",
     )
     parser.add_argument(
         "--first-frame",
@@ -58,12 +66,13 @@ def configure(parser: ArgumentParser) -> None:
         "--category",
         action="append",
         metavar="NAME",
-        help="a COCO category, or a colour of the masks, that is a polyp; repeat it for each",
+        help="a category, or a colour of the masks, that is a polyp; repeat it for each",
     )
     parser.add_argument(
         "--empty",
         choices=["no-polyp", "unreviewed"],
-        help="what a black mask or an image with no outline means (default: no-polyp)",
+        help="what a frame with no outline means (default: no-polyp for mask images and COCO, "
+        "and unreviewed for other formats)",
     )
     parser.add_argument(
         "--as",
@@ -84,6 +93,17 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--threshold", type=_level, metavar="LEVEL", help="grey levels above this are polyp"
+    )
+    parser.add_argument(
+        "--format", metavar="KEY", help="which to read, in a folder of several formats"
+    )
+    parser.add_argument(
+        "--annotator", metavar="ID", help="whose work to take, where several annotated a frame"
+    )
+    parser.add_argument(
+        "--drawn-on",
+        choices=["stored", "square"],
+        help="which pixels the coordinates count, in a video whose own are not square",
     )
     parser.add_argument(
         "--ignore-pictures",
@@ -108,12 +128,17 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--reviewer", type=readable_name, metavar="NAME", help="default: your login name"
     )
+    common.add_model_options(parser)
+    parser.add_argument(
+        "--sam", type=Path, metavar="DIR", help="for boxes; default: the downloaded one"
+    )
     common.add_json_option(parser)
 
 
 def run(args: Namespace) -> int:
     from polypstudio.editing.context import login_name
-    from polypstudio.exchange.importing.plan import import_change, plan_import
+    from polypstudio.exchange.importing.plan import plan_import
+    from polypstudio.exchange.importing.planned import import_change
     from polypstudio.project import links
     from polypstudio.project.names import unique_name
     from polypstudio.project.opening import open_indexed, open_project_recording, row_for
@@ -148,12 +173,15 @@ def run(args: Namespace) -> int:
         bars.close()
         if plan:
             _require_consent(plan, args)
+        boxed = len(plan.boxed(overwrite=overwrite)) if plan else 0
+        if plan and boxed and not args.dry_run:
+            plan = _with_masks_of_boxes(project, plan, args, overwrite)
 
         result = {"recording": row.name, "frames": row.frame_count, "imported": 0}
         if recording.warning:
             common.warn(f"{args.input}: {recording.warning}")
         if plan:
-            result |= _announce(plan, args, overwrite)
+            result |= _announce(plan, args, overwrite, boxed)
         if args.dry_run:
             common.report(args, result, "Nothing was written.")
             return 0
@@ -184,11 +212,37 @@ def _choices(args: Namespace) -> ImportChoices:
         names=args.names,
         source_name=args.source_name,
         threshold=args.threshold,
+        format=args.format,
+        annotator=args.annotator,
+        drawn_on=args.drawn_on,
         ignore_pictures=args.ignore_pictures,
     )
 
 
-def _announce(plan: "ImportPlan", args: Namespace, overwrite: bool) -> dict[str, Any]:
+def _with_masks_of_boxes(
+    project: "Project | None", plan: "ImportPlan", args: Namespace, overwrite: bool
+) -> "ImportPlan":
+    from polypengine.assist.sam_files import check_sam
+    from polypstudio.exchange.importing.boxes import BoxTool, with_boxes_outlined
+    from polypstudio.jobs.boxes import box_masks
+    from polypstudio.jobs.model_service import ModelService
+    from polypstudio.predictions.model_choice import ModelChoice
+
+    sam = args.sam or (sam_folder() if sam_folder().is_dir() else None)
+    if args.sam:
+        check_sam(args.sam)
+    elif sam is None:
+        common.warn("Boxes give better masks with SAM, which `polypstudio download sam` fetches.")
+    service = ModelService(ModelChoice(args.model, args.device, None), common.warn, sam)
+    with (
+        common.progress_bars() as on_progress,
+        box_masks(service, plan.recording, plan.row.field) as mask,
+    ):
+        tool = BoxTool(mask, service.model.fingerprint)
+        return with_boxes_outlined(project, plan, tool, on_progress, overwrite=overwrite)
+
+
+def _announce(plan: "ImportPlan", args: Namespace, overwrite: bool, boxed: int) -> dict[str, Any]:
     """Say what is about to be written, and return it for ``--json``."""
     _list(plan.problems)
     if plan.advice:
@@ -201,6 +255,11 @@ def _announce(plan: "ImportPlan", args: Namespace, overwrite: bool) -> dict[str,
         print(f"{verb} {plan.summary(overwrite=overwrite)}.")
         if counts.no_polyp and not args.empty:
             print("--empty unreviewed would leave the frames with no outline unreviewed.")
+        elif plan.empty and plan.checked and not args.empty and not plan.source.empty_is_no_polyp:
+            frames = counted(plan.empty, "frame")
+            print(f'--empty no-polyp would store the {frames} with no outline as "no polyp".')
+        if boxed:
+            print(f"Masks of boxes, on {counted(boxed, 'frame')}, are to be checked on the sheet.")
     return {
         "imported": counts.with_polyp + counts.no_polyp,
         "unchanged": plan.unchanged,
@@ -208,6 +267,7 @@ def _announce(plan: "ImportPlan", args: Namespace, overwrite: bool) -> dict[str,
         "skipped": plan.problems,
         **counts._asdict(),
         "proposals": plan.proposals(overwrite=overwrite),
+        "from_boxes": boxed,
         "notes": plan.source.notes,
     }
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from polypengine.arrays import Picture
 from polypengine.errors import InputError
 from polypengine.masks.packing import PackedMask, pack
+from polypengine.media.field_of_view import Box
 
 MAX_ENTRIES = 500_000
 MAX_OBJECTS = 250
@@ -22,9 +23,17 @@ POLYP = "polyp"
 NO_PIXELS = "an outline lies outside the frame, or covers no pixel"
 Label: TypeAlias = int | str
 """An int is the number of a lesion in one of our exports; text only tells objects apart."""
+UNNAMED = ""
+"""The label of an object that its file does not tell from those of other frames."""
+BY_MODEL, INTERPOLATED = "a model made", "the tool interpolated"
+"""The reasons why an object does not count as checked."""
 
 
-@dataclass(frozen=True)
+class Track(str):
+    """The label of an object that a person followed, which is one lesion however long its gaps."""
+
+
+@dataclass(frozen=True, slots=True)
 class MaskObject:
     """One object on a frame, which may or may not be a polyp."""
 
@@ -33,19 +42,25 @@ class MaskObject:
     """Its mask, or the reason why it has none."""
     category: str = POLYP
     """The name that its file gives to its kind. In a mask image that is its level or colour."""
+    is_box: bool = False
+    """Whether the pixels are those of a box round the object, whose mask is still to be made."""
+    unchecked: str = ""
+    """Why nobody may have seen it, where its file says so."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Content:
-    """What a file says of one frame. The last three fields are those of `Regions`."""
+    """What a file says of one frame. Background, doubt and faint are as in `Regions`."""
 
     objects: Sequence[MaskObject] = ()
     background: tuple[str, ...] = ()
     doubt: str = ""
     faint: bool = False
+    tags: tuple[str, ...] = ()
+    """What was said of the whole frame."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Entry:
     """A file, or a part of one, that is about one frame. It is read only when it is needed."""
 
@@ -62,6 +77,12 @@ class Entry:
     """The folders that the source files it under, which may say whose frame it is."""
     picture: Callable[[], Picture] | None = None
     """Reads the picture that it was drawn on, where the source holds that too."""
+    suffix: str = ""
+    """That of the picture's file, where the source names it."""
+    crop: Box | None = None
+    """The part of the frame that it shows, if one of our exports cut it."""
+    annotator: str = ""
+    """Who drew it, where several people annotated the frame."""
 
 
 @dataclass
@@ -86,15 +107,31 @@ class MaskSource:
     """Whether it is a de-identified export, which names no recording."""
     same_file: bool = False
     """Whether a fingerprint shows that the masks are of this very recording."""
+    kind: str = ""
+    """The name of the other tool's format that was read."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """The formats that a folder holds, by their keys, where the user must choose one."""
+    empty_is_no_polyp: bool = True
+    """What a frame with no outline means, unless the user says."""
+    has_hard_negatives: bool = False
+    """Whether some of its frames with no outline, it is not known which, were never checked."""
+    unsized: bool = False
+    """Whether some shapes are in pixels of a picture whose size the source does not give."""
+    counted_from_one: str = ""
+    """What suggests that the numbers in the names count from 1."""
 
 
-def describe_sizes(found: Sequence[int], size: tuple[int, int]) -> str:
-    return f"the mask is {found[0]}x{found[1]}, but its frame is {size[0]}x{size[1]}"
+class SizeError(ValueError):
+    """A mask is for a picture of another size than the frame."""
+
+    def __init__(self, found: Sequence[int], size: tuple[int, int]) -> None:
+        super().__init__(f"the mask is {found[0]}x{found[1]}, but its frame is {size[0]}x{size[1]}")
+        self.found = tuple(found)
 
 
 def require_size(found: Sequence[int], size: tuple[int, int]) -> None:
     if tuple(found) != size:
-        raise ValueError(describe_sizes(found, size))
+        raise SizeError(found, size)
 
 
 def require_few_entries(path: Path, count: int) -> None:

@@ -1,4 +1,4 @@
-"""Exports and reports of the open project.
+"""Imports, exports and reports of the open project.
 
 Their libraries are imported on first use, so that starting the window does not wait for them.
 """
@@ -14,13 +14,39 @@ from polypengine.files import written_aside
 from polypengine.inference.summary import FrameSummary
 from polypengine.progress import OnProgress
 from polypstudio.exchange.options import ExportOptions
+from polypstudio.formatting import counted
+from polypstudio.jobs.boxes import box_masks
 from polypstudio.jobs.predictor import Predictor
+from polypstudio.project.rows import Change
 from polypstudio.workspace.interfaces import Question
 from polypstudio.workspace.state import WorkspaceState
 
 if TYPE_CHECKING:
     from polypstudio.exchange.blanking import RecordingSearch
     from polypstudio.exchange.export import Exported
+    from polypstudio.exchange.importing.pending import PendingImport
+
+
+async def import_masks(state: WorkspaceState, pending: "PendingImport", reviewer: str) -> None:
+    """Makes masks of its boxes, stores everything as one step, and shows the first frame."""
+    from polypstudio.exchange.importing.boxes import BoxTool
+
+    plan, service, model = pending.plan, state.service, state.model.fingerprint
+
+    def work(on_progress: OnProgress) -> Change:
+        with box_masks(service, plan.recording, plan.row.field) as mask:
+            return pending.change(reviewer, BoxTool(mask, model), on_progress)
+
+    change = await state.run("Importing", work)
+    if await state.do(change) and change.frame is not None:
+        frames = plan.written(overwrite=pending.overwrite)
+        unchecked = [index for index in frames if not plan.frames[index].state.checked]
+        state.playback.seek(unchecked[0] if unchecked else change.frame)
+        if unchecked:
+            how = "Shift+S shows the sheet of the lesion in view"
+            state.notice.emit(
+                f"The masks of {counted(len(unchecked), 'frame')} are unchecked. {how}."
+            )
 
 
 async def export_project(

@@ -160,7 +160,7 @@ def test_coco_polygons_and_both_kinds_of_rle(importing, tmp_path, encoding):
 @pytest.mark.parametrize(
     ("segmentation", "cause"),
     [
-        ([], "a box but no mask"),
+        ([], "neither a mask nor a box"),
         ([[1, 2, 3, 4]], "under three corners"),
         ([[1e12, 0, 5, 5, 0, 9]], "far outside"),
         ({"size": [96, 160], "counts": [5, 5]}, "do not add up"),
@@ -183,7 +183,7 @@ def test_a_bad_coco_annotation_is_named(importing, tmp_path, segmentation, cause
     ("name", "content", "cause"),
     [
         ("a.json", b"{", "not valid JSON"),
-        ("a.json", b"[1]", "not a COCO file"),
+        ("a.json", b"[1]", "no masks are known"),
         ("a.h5", b"x", "not an HDF5 export"),
         ("a.txt", b"x", "no masks are known"),
         ("a.json", b"", "the file is empty"),

@@ -1,6 +1,7 @@
 """Inputs for imports, and what an import left in its project. Frame n's polyp is `polyp(n)`."""
 
 import json
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -94,8 +95,23 @@ def approved(*masks, first=1):
     return "approved", *found(dict(enumerate(masks, first)))
 
 
-def proposed(mask):
-    return "propagated", *found({1: mask})
+def proposed(*masks):
+    return "propagated", *found(dict(enumerate(masks, 1)))
 
 
 NO_POLYP = ("no_polyp",)
+
+
+def inner(mask):
+    """What `pretend_box_masks` makes of a box: all but its left column."""
+    return mask & np.roll(mask, 1, axis=1)
+
+
+@contextmanager
+def pretend_box_masks(service, recording, field):
+    def mask(index, box):
+        pixels = np.zeros(recording.frame_size(index)[::-1], np.bool_)
+        box.crop(pixels)[:, 1:] = True
+        return pixels
+
+    yield mask

@@ -1,53 +1,48 @@
-"""COCO. Masks go out as RLE, because polygons cannot hold a hole."""
+"""COCO, with polygons, both kinds of RLE, or boxes alone."""
 
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as rle
 
-from polypengine.arrays import Mask, Picture
+from polypengine.arrays import Mask
 from polypengine.errors import InputError
-from polypengine.manifest import read_json
 from polypengine.masks.packing import PackedMask, pack
-from polypengine.media.images import IMAGE_SUFFIXES, read_image
+from polypengine.media.field_of_view import Box
 from polypstudio.exchange.entries import (
     NO_PIXELS,
+    UNNAMED,
     Content,
     Entry,
     Label,
     MaskObject,
-    MaskSource,
     OutlineBudget,
     OverLimitError,
+    Track,
     require_few_entries,
     require_few_objects,
     require_size,
 )
-from polypstudio.exchange.formats import recognition
+from polypstudio.exchange.formats import shapes
+from polypstudio.exchange.formats.documents import Document
+from polypstudio.exchange.formats.reader import Format, Reading, image_name
 
 FILE = "annotations.json"
-ROBOFLOW_FILE = "_annotations.coco.json"
 MAX_RUN_LENGTH_ITEMS = 1_000_000
 
 
-def coco_source(path: Path) -> MaskSource:
+def _read(document: Document, reading: Reading) -> Iterator[Entry]:
     """Each entry is filed under the folders in its image's name."""
-    content = read_json(path)
-    if (kind := recognition.json_format(content)) != recognition.COCO:
-        if kind:
-            raise recognition.refusal(path, kind)
-        raise InputError(path, f"not a COCO file with images and annotations. {recognition.READ}")
     try:
-        return _source(path, _fields(content))
-    except KeyError as error:
-        raise InputError(path, f"the COCO file is damaged: {error} is missing") from None
+        yield from _entries(document.path, _fields(document.json), reading)
     except (TypeError, AttributeError):
         cause = "its images, annotations and categories must each be a list of objects"
-        raise InputError(path, f"the COCO file is damaged: {cause}") from None
+        raise InputError(document.path, f"the COCO file is damaged: {cause}") from None
 
 
 def _fields(record: Any) -> dict[str, Any]:
@@ -60,7 +55,7 @@ def _id(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _source(path: Path, coco: dict[str, Any]) -> MaskSource:
+def _entries(path: Path, coco: dict[str, Any], reading: Reading) -> Iterator[Entry]:
     require_few_entries(path, len(coco["images"]))
     categories = [_fields(category) for category in coco.get("categories") or []]
     names: dict[str, str] = {}
@@ -69,40 +64,33 @@ def _source(path: Path, coco: dict[str, Any]) -> MaskSource:
         if names.setdefault(_id(category["id"]), name) != name:
             raise InputError(path, f"two categories have the id {category['id']}")
     parents = {str(category.get("supercategory")) for category in categories}
-    source = MaskSource(declared=frozenset(names.values()) - parents)
+    reading.declare(set(names.values()) - parents)
     on_image = defaultdict(list)
     for annotation in coco["annotations"]:
         fields = _fields(annotation)
         on_image[_id(fields["image_id"])].append(annotation)
         if isinstance(score := fields.get("score"), float) and 0 < score < 1:
-            source.maybe_predicted = "the annotations have scores, as a model's do"
+            reading.source.maybe_predicted = "the annotations have scores, as a model's do"
     seen = set()
     for image in map(_fields, coco["images"]):
         if (key := _id(image["id"])) in seen:
             raise InputError(path, f"two images have the id {key}")
         seen.add(key)
-        file = PureWindowsPath(image["file_name"].strip())  # which splits on either slash
-        folder = file.parts[bool(file.anchor) : -1]
-        source.entries.append(
-            Entry(
-                file.stem if file.suffix.lower() in IMAGE_SUFFIXES else file.name,
-                f"{path}: {image['file_name']}",
-                partial(_content, image, on_image.pop(key, []), names),
-                state=str(image.get("state", "")).strip().casefold(),
-                folder=folder,
-                picture=partial(_picture, path.parent, folder, file.name),
-            )
+        folder, stem, suffix = image_name(image["file_name"])
+        yield Entry(
+            stem,
+            f"{path}: {image['file_name']}",
+            partial(_content, image, on_image.pop(key, []), names),
+            state=str(image.get("state", "")).strip().casefold(),
+            folder=folder,
+            picture=partial(reading.picture, path, folder, stem, suffix),
+            suffix=suffix,
+            crop=Box(*map(int, image["crop"])) if "state" in image and "crop" in image else None,
         )
     if on_image:
         raise InputError(
             path, f"an annotation names image {next(iter(on_image))}, which is not listed"
         )
-    return source
-
-
-def _picture(beside: Path, folder: tuple[str, ...], name: str) -> Picture:
-    """The image that the file names, if it was unpacked with it."""
-    return read_image(beside.joinpath(*(part for part in folder if part != ".."), name))
 
 
 def _content(
@@ -110,37 +98,47 @@ def _content(
 ) -> Content:
     require_few_objects(len(annotations))
     budget, objects = OutlineBudget(), []
-    places: Counter[str] = Counter()
     try:
         stated = (float(image.get("width") or size[0]), float(image.get("height") or size[1]))
         require_size([int(side) for side in stated], size)
         for annotation in map(_fields, annotations):
             key = _id(annotation.get("category_id", ""))
             category = names.get(key, f"category {key}".strip())
-            places[category] += 1
             attributes = annotation.get("attributes")
             attributes = _fields(attributes) if isinstance(attributes, dict) else {}
             track = annotation.get("track_id", attributes.get("track_id"))
-            label: Label = f"{category} {places[category]}"
+            label: Label = UNNAMED
             if isinstance(lesion := annotation.get("lesion"), int) and 0 < lesion < 2**16:
                 label = lesion
             elif track is not None:
-                label = f"track {_id(track)}"
+                label = Track(f"track {_id(track)}")
             if annotation.get("ignore") in (1, "1"):
                 category = f"{category} to ignore"
-            objects.append(MaskObject(label, _pixels(annotation, size, budget), category))
+            if annotation.get("segmentation"):
+                objects.append(MaskObject(label, _pixels(annotation, size, budget), category))
+            else:
+                box = shapes.Shape(category, _box(annotation.get("bbox")), label)
+                objects += shapes.filled([box], None, (), size).objects
     except (TypeError, OverflowError):
         raise ValueError("the image's width or height is malformed") from None
     return Content(objects)
+
+
+def _box(sides: Any) -> shapes.Figure:
+    try:
+        x, y, width, height = map(float, sides)
+    except (TypeError, ValueError):
+        return "an annotation has neither a mask nor a box"
+    if max(x + width, y + height) <= 1:
+        return "a box's sides run from 0 to 1, but COCO's are in pixels"
+    return shapes.box(x, y, x + width, y + height)
 
 
 def _pixels(
     annotation: dict[str, Any], size: tuple[int, int], budget: OutlineBudget
 ) -> PackedMask | str:
     """The mask, or why there is none. That matters only if the object is a polyp."""
-    segmentation = annotation.get("segmentation")
-    if not segmentation:
-        return "an annotation has a box but no mask"
+    segmentation = annotation["segmentation"]
     try:
         if isinstance(segmentation, list):
             mask = _from_polygons(segmentation, size, budget)
@@ -212,3 +210,10 @@ def _runs_of_text(text: str) -> list[int]:
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))
             value = shift = 0
     return runs
+
+
+def _recognises(file: Document) -> bool:
+    return {"images", "annotations"} <= file.keys
+
+
+FORMAT = Format("coco", "COCO", (".json",), _recognises, _read, empty_is_no_polyp=True)

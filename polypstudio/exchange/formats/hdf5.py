@@ -1,6 +1,7 @@
 """One HDF5 file, with a group of equally long arrays for each recording."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from polypengine.arrays import Picture
 from polypengine.errors import InputError, describe
+from polypengine.media.field_of_view import Box
 from polypengine.media.images import MAX_SIDE
 from polypstudio.exchange.entries import Content, Entry, by_value, require_few_entries, require_size
 
@@ -49,6 +51,7 @@ def hdf5_entries(path: Path) -> list[Entry]:
                     )
                     if not all(names):
                         raise ValueError("some of its rows were never written")
+                    crops = _crops(group, count)
                     entries += [
                         Entry(
                             names[row],
@@ -58,6 +61,7 @@ def hdf5_entries(path: Path) -> list[Entry]:
                             states[row],
                             (name,),
                             partial(picture, place, row),
+                            crop=crops[row],
                         )
                         for row in range(count)
                     ]
@@ -66,6 +70,14 @@ def hdf5_entries(path: Path) -> list[Entry]:
             path, f"not an HDF5 export, or a damaged one ({describe(error)})"
         ) from None
     return entries
+
+
+def _crops(group: h5py.Group, count: int) -> Sequence[Box | None]:
+    if "crops" not in group:
+        return [None] * count
+    if (crops := _array(group, "crops", 2, "iu")).shape != (count, 4):
+        raise ValueError("crops and masks differ in length")
+    return [Box(*sides) for sides in crops[:].tolist()]
 
 
 def _own(group: h5py.Group, name: str) -> Any:

@@ -1,11 +1,11 @@
 """The formats that are folders of pictures: PNG and the SUN-SEG layout."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from polypengine.errors import InputError
 from polypengine.masks.files import read_regions
 from polypengine.masks.packing import pack
 from polypengine.masks.regions import WHITE
@@ -14,8 +14,8 @@ from polypstudio.exchange.entries import (
     Content,
     Entry,
     MaskObject,
+    SizeError,
     by_value,
-    describe_sizes,
     require_few_objects,
     require_size,
 )
@@ -28,10 +28,13 @@ def mask_entries(
 ) -> list[Entry]:
     def load(path: Path, size: tuple[int, int]) -> Content:
         with opened_image(path) as image:
-            if sorted(image.size) != sorted(size):  # known before it is decoded, or turned upright
-                raise InputError(path, describe_sizes(image.size, size))
+            found = image.size
+            fits = sorted(found) == sorted(size)  # known before it is decoded, or turned upright
             # Any other mode means that an image editor has saved it again.
-            values = np.asarray(image) if lesion_values and image.mode in _NUMBER_MODES else None
+            numbered = fits and lesion_values and image.mode in _NUMBER_MODES
+            values = np.asarray(image) if numbered else None
+        if not fits:
+            raise SizeError(found, size)
         if values is not None:
             require_size(values.shape[::-1], size)
             return by_value(values)
@@ -46,4 +49,11 @@ def mask_entries(
         ]
         return Content(objects, regions.background, regions.doubt, regions.faint)
 
-    return [Entry(path.stem, str(path), partial(load, path)) for path in files]
+    # A mask's suffix says nothing of its image's, unless it is what tells two masks apart.
+    stems = Counter(path.stem for path in files)
+    return [
+        Entry(
+            path.stem, str(path), partial(load, path), suffix=path.suffix * (stems[path.stem] > 1)
+        )
+        for path in files
+    ]

@@ -24,6 +24,12 @@ class ImportChoices:
     """The name under which the masks know this recording."""
     threshold: int | None = None
     """The level above which a pixel of a grey image is polyp."""
+    format: str | None = None
+    """The key of the format to read, in a folder that holds several."""
+    annotator: str | None = None
+    """Whose work to take, where several people annotated one frame."""
+    drawn_on: Literal["stored", "square"] | None = None
+    """The pixels that coordinates count, in a video whose own are not square."""
     ignore_pictures: bool | None = None
     """Whether to go on although the pictures beside the masks are not the recording's frames."""
 

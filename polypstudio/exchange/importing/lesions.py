@@ -12,7 +12,7 @@ import numpy as np
 from polypengine.masks.packing import PackedMask, pack, unpack
 from polypengine.masks.regions import nearest_region
 from polypengine.media.recording import Recording
-from polypstudio.exchange.entries import Label
+from polypstudio.exchange.entries import Label, Track
 from polypstudio.project.record import CHOICES, COLOURS, LABELS, SAME_LESION_SECONDS
 from polypstudio.project.rows import Lesion, RecordingRow, RowChange, Term
 from polypstudio.project.store import Project
@@ -60,7 +60,8 @@ class LesionAssigner:
             for label in masks:
                 run = current.get(label)
                 unrelated = row.stills or (run and seconds - run.seen > SAME_LESION_SECONDS)
-                if run is None or (isinstance(label, str) and unrelated):
+                followed = isinstance(label, int) or (isinstance(label, Track) and not row.stills)
+                if run is None or (unrelated and not followed):
                     run = current[label] = _Run(seconds)
                 run.seen, self._runs[index, label] = seconds, run
                 if label in revised:

@@ -9,8 +9,10 @@ from polypengine.masks.names import (
     Numbered,
     Words,
     before_number,
+    folded,
     images_named,
     is_ordinary,
+    look_up,
     number_by_pattern,
     numbered,
     patterns_of,
@@ -200,15 +202,19 @@ def _pattern_question(names: Sequence[str]) -> Question | None:
     return Question("names", text, tuple(Answer(p, f"the names are {p}") for p in likely))
 
 
-def _by_name(entries: Sequence[Entry], recording: Recording) -> Matching:
-    images = [recording.frame_name(index) for index in range(len(recording))]
-    return Matching("name", images_named(images, [entry.name for entry in entries]))
+def _by_name(entries: Sequence[Entry], recording: ImageFolder) -> Matching:
+    """A whole file name comes first, since it tells ``a.png`` from ``a.jpg``."""
+    places, names = range(len(recording)), [entry.name for entry in entries]
+    files = [recording.file(index).name for index in places]
+    by_file = look_up(files, [entry.name + entry.suffix for entry in entries], folded)
+    by_stem = images_named([recording.frame_name(index) for index in places], names)
+    return Matching("name", [b if a is None else a for a, b in zip(by_file, by_stem, strict=True)])
 
 
 def _in_folder(
     entries: Sequence[Entry],
     names: Sequence[str],
-    recording: Recording,
+    recording: ImageFolder,
     choices: ImportChoices,
     own: Sequence[Words],
 ) -> Matching:

@@ -10,14 +10,28 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from polypengine.errors import InputError
 from polypengine.manifest import NAME, read_json
+from polypengine.media.field_of_view import Box
 from polypengine.media.images import list_images, read_image
-from polypstudio.exchange.entries import POLYP, Content, Entry, MaskSource, require_few_entries
+from polypengine.progress import Progress
+from polypstudio.exchange.entries import (
+    POLYP,
+    UNNAMED,
+    Content,
+    Entry,
+    MaskSource,
+    require_few_entries,
+)
 from polypstudio.exchange.formats import coco, hdf5, pictures, yolo
+from polypstudio.exchange.formats.documents import Document
+from polypstudio.exchange.formats.reader import Reading
 from polypstudio.exchange.importing.ownership import Identity
+from polypstudio.exchange.options import YOLO_FORMATS
 
 _TABLE, _RESULT, _STARTED = "frames.csv", ".result.json", ".started"
 _SEGMENT_COLUMNS = re.compile(rb"\W*frame\W+name\W+seconds\W+score\W+polyp", re.IGNORECASE)
 _EXPORT_COLUMNS = re.compile(rb"\W*recording\W+frame\W+name\W+seconds\W+split", re.IGNORECASE)
+
+_UNCHECKED = re.compile(rb"predicted|propagated|rejected")
 
 
 class _Lesion(BaseModel):
@@ -49,14 +63,24 @@ class _Frame(BaseModel):
     recording: str
     name: str
     frame: int
-    state: Literal["approved", "corrected", "no_polyp", "propagated", "predicted"]
+    state: Literal["approved", "corrected", "no_polyp", "propagated", "predicted", "rejected"]
     lesions: list[int]
     image: str = ""
+    crop_x: int = 0
+    crop_y: int = 0
+    crop_width: int = 0
+    crop_height: int = 0
+
+    @property
+    def crop(self) -> Box | None:
+        box = Box(self.crop_x, self.crop_y, self.crop_width, self.crop_height)
+        return box if box.width else None
 
 
 class _Manifest(BaseModel):
-    format: Literal["png", "coco", "hdf5", "yolo", "sunseg", "video"]
+    format: Literal["png", "coco", "hdf5", "yolo", "yolo-boxes", "sunseg", "video"]
     lesion_values: bool
+    flat: bool = False
     recordings: list[_Recording]
     frames: list[_Frame]
 
@@ -69,11 +93,16 @@ def is_part_of_export(path: Path, root: Path, manifest: dict[str, Any]) -> bool:
     if not path.is_file():
         return set(parts) <= folders
     one_mask = set(parts[:-1]) <= folders and not {"masks", "GT", "labels"}.isdisjoint(parts)
-    return one_mask or parts in ((NAME,), (coco.FILE,), (hdf5.FILE,))
+    return one_mask or parts in ((NAME,), (coco.FILE,), (hdf5.FILE,), ("data.yaml",))
 
 
 def from_export(
-    path: Path, root: Path, content: dict[str, Any], identity: Identity, threshold: int | None
+    path: Path,
+    root: Path,
+    content: dict[str, Any],
+    reading: Reading,
+    identity: Identity,
+    threshold: int | None,
 ) -> MaskSource:
     """The masks of this recording, or of all that it may be."""
     if isinstance(content.get("frames"), list):
@@ -91,28 +120,35 @@ def from_export(
     same = [about for about in chosen if about.fingerprint == identity.fingerprint]
     named = [about for about in chosen if identity.is_own(about.name)]
     chosen = (named or same if identity.stated else same or named)[:1] or chosen
-    source = MaskSource(coloured=manifest.format in ("png", "sunseg"), declared=frozenset([POLYP]))
+    source, in_one_file = MaskSource(coloured=manifest.format in ("png", "sunseg")), []
+    source.declared = frozenset([POLYP])
     if manifest.format == "coco":
-        source = coco.coco_source(root / coco.FILE)
+        in_one_file = coco.FORMAT.entries(Document(root / coco.FILE), reading)
     elif manifest.format == "hdf5":
-        source = MaskSource(hdf5.hdf5_entries(root / hdf5.FILE))
-    in_one_file, source.entries = source.entries, []
-    frames = {(frame.recording, frame.name): frame for frame in manifest.frames}
+        in_one_file = hdf5.hdf5_entries(root / hdf5.FILE)
     for about in chosen:
+        frames = {
+            f"{about.name}_{frame.frame:06d}" if manifest.flat else frame.name: frame
+            for frame in manifest.frames
+            if frame.recording == about.name
+        }
+        own = () if manifest.flat else (about.name,)
         if manifest.format in ("coco", "hdf5"):
-            entries = [entry for entry in in_one_file if entry.folder[-1:] == (about.name,)]
-        elif manifest.format == "yolo":
-            folder = root / "labels" / yolo.SPLIT_FOLDERS[about.split] / about.name
-            entries = yolo.yolo_entries(folder)
+            entries = [entry for entry in in_one_file if not own or entry.folder[-1:] == own]
+        elif manifest.format in YOLO_FORMATS:
+            folder = root.joinpath("labels", yolo.SPLIT_FOLDERS[about.split], *own)
+            files = sorted(file for file in folder.glob("*.txt") if own or file.stem in frames)
+            entries = _yolo_entries(files, reading)
         else:
-            inner = ("GT", about.name) if manifest.format == "sunseg" else (about.name, "masks")
+            inner = ("GT", about.name) if manifest.format == "sunseg" else (*own, "masks")
             files = list_images(root.joinpath(*inner))
             entries = pictures.mask_entries(files, threshold, manifest.lesion_values)
         if path.is_file() and len(parts) > 1:
             entries = [entry for entry in entries if entry.name == path.stem]
         source.entries += [
-            _described(replace(e, folder=(about.name,)), frames.get((about.name, e.name)), root)
-            for e in entries
+            _described(replace(entry, folder=(about.name,)), frames.get(entry.name), root)
+            for entry in entries
+            if own or entry.name in frames
         ]
     if len(chosen) == 1:
         (about,) = chosen
@@ -124,23 +160,57 @@ def from_export(
     return source
 
 
+def _yolo_entries(files: list[Path], reading: Reading) -> list[Entry]:
+    """Every class that the export lists is a kind of polyp."""
+
+    def load(entry: Entry, size: tuple[int, int]) -> Content:
+        objects = [
+            replace(one, label=UNNAMED if one.is_box else one.category, category=POLYP)
+            if one.category in reading.source.declared
+            else one
+            for one in entry.load(size).objects
+        ]
+        return Content(objects)
+
+    entries = []
+    for done, file in enumerate(files):
+        reading.on_progress(Progress("Reading the YOLO files", done, len(files)))
+        (entry,) = yolo.FORMAT.entries(Document(file), reading, alone=False)
+        entries.append(replace(entry, load=partial(load, entry), picture=None))
+    return entries
+
+
 def _described(entry: Entry, frame: _Frame | None, root: Path) -> Entry:
-    """Add what the manifest knows: the frame, its state, and whose a lone binary mask is."""
+    """Add what the manifest knows: the frame, its state, its crop, and whose its objects are."""
     if frame is None:
         return entry
 
     def load(size: tuple[int, int]) -> Content:
         content = entry.load(size)
-        if len(content.objects) == len(frame.lesions) == 1:
-            (only,) = content.objects
-            if isinstance(only.label, str):
-                return replace(content, objects=[replace(only, label=frame.lesions[0])])
-        return content
+        objects, lesions = content.objects, frame.lesions
+        if any(isinstance(one.label, int) for one in objects) or not lesions:
+            return content
+        if all(one.category == POLYP for one in objects) and len(lesions) == 1:
+            lesions = lesions * len(objects)  # YOLO has a line for each piece
+        in_order = len(objects) == 1 or all(one.category == POLYP for one in objects)
+        if len(objects) != len(lesions) or not in_order:
+            return content
+        named = [replace(one, label=lesion) for one, lesion in zip(objects, lesions, strict=True)]
+        return replace(content, objects=named)
 
     picture = entry.picture
     if picture is None and frame.image and ".." not in Path(frame.image).parts:
         picture = partial(read_image, root / frame.image.lstrip("/"))
-    return replace(entry, load=load, frame=frame.frame, state=frame.state, picture=picture)
+    return replace(
+        entry,
+        load=load,
+        picture=picture,
+        suffix="",
+        name=frame.name,
+        frame=frame.frame,
+        state=frame.state,
+        crop=frame.crop,
+    )
 
 
 def note_origin(source: MaskSource, folder: Path, identity: Identity) -> None:
@@ -156,12 +226,22 @@ def note_origin(source: MaskSource, folder: Path, identity: Identity) -> None:
         made_of = result.get("of") if isinstance(result, dict) else None
         source.same_file = isinstance(made_of, list) and identity.fingerprint in made_of
         source.entries = [replace(entry, folder=(run.name,)) for entry in source.entries]
-    elif _EXPORT_COLUMNS.match(_start(table := run.parent / _TABLE)):
-        with table.open("rb") as rows:
-            if any(b"predicted" in row or b"propagated" in row for row in rows):
-                source.maybe_predicted = (
-                    f"this export has lost its {NAME}, and {_TABLE} lists masks that nobody checked"
-                )
+
+
+def note_lost_manifest(source: MaskSource, path: Path) -> None:
+    """The table of an export still shows whether all of it was checked."""
+    path = path.resolve()
+    tables = (folder / _TABLE for folder in (path, *path.parents[:4]))
+    table = next((table for table in tables if _EXPORT_COLUMNS.match(_start(table))), None)
+    if table is None or all(entry.state for entry in source.entries):
+        return
+    with table.open("rb") as rows:
+        states = {state for row in rows for state in _UNCHECKED.findall(row)}
+    if states:
+        source.maybe_predicted = (
+            f"this export has lost its {NAME}, and {_TABLE} lists masks that nobody checked"
+        )
+    source.has_hard_negatives = b"rejected" in states
 
 
 def _start(path: Path) -> bytes:

@@ -154,7 +154,9 @@ def _named_for_another(path: Path, identity: Identity) -> str | None:
     return name if identity.is_other(name) else None
 
 
-def differing_picture(matched: Sequence[tuple[Entry, int]], recording: Recording) -> str | None:
+def differing_picture(
+    matched: Sequence[tuple[Entry, int]], recording: Recording, *, same_size: bool = False
+) -> str | None:
     """Compares a few of the source's own pictures with their frames.
 
     Returns where one differs, an empty text if all agree, and None if there are none to compare.
@@ -169,7 +171,11 @@ def differing_picture(matched: Sequence[tuple[Entry, int]], recording: Recording
                 theirs, ours = entry.picture(), reader.read(index)
             except (InputError, OSError, ValueError):
                 continue
-            if not _same_picture(theirs, ours):
+            ours = entry.crop.crop(ours) if entry.crop else ours
+            if same_size and len(theirs) != len(ours):
+                heights = f"{len(theirs)} pixels high, and its frame {len(ours)}"
+                return f"the picture of {entry.name} is {heights}"
+            if not ours.size or not _same_picture(theirs, ours):
                 return f"the picture of {entry.name} is not frame {index} of this recording"
             result = ""
     return result

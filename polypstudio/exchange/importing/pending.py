@@ -8,9 +8,13 @@ from typing import Any, Self
 from polypengine.errors import UserError
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, ignore_progress
+from polypstudio.exchange.importing.boxes import BoxTool, MadeMasks, with_boxes_outlined
 from polypstudio.exchange.importing.choices import Answer, ImportChoices, Question
-from polypstudio.exchange.importing.plan import ContentCache, ImportPlan, import_change, plan_import
+from polypstudio.exchange.importing.contents import ContentCache
+from polypstudio.exchange.importing.plan import plan_import
+from polypstudio.exchange.importing.planned import ImportPlan, import_change
 from polypstudio.exchange.importing.previews import Preview, previews
+from polypstudio.exchange.importing.sources import Sources
 from polypstudio.formatting import counted
 from polypstudio.project.rows import Change, RecordingRow
 from polypstudio.project.store import Project
@@ -18,11 +22,14 @@ from polypstudio.project.store import Project
 _LISTED_PROBLEMS = 2000
 _LISTED_CATEGORIES = 60
 _TITLES = {
+    "format": "Which annotations are wanted?",
     "source_name": "Whose masks are these?",
+    "annotator": "Whose annotations are wanted?",
     "names": "Which number is the frame?",
     "match": "Which images are the masks for?",
     "first_frame": "How are the frames counted?",
     "ignore_pictures": "Are the masks for these frames?",
+    "drawn_on": "At which size were they drawn?",
     "threshold": "Masks or photographs?",
     "categories": "Which of these are polyps?",
     "count_as": "Has a person checked the masks?",
@@ -31,7 +38,7 @@ _TITLES = {
     "overwrite": "Some frames are checked already",
 }
 """In the order in which they are best settled, since an answer can change those after it."""
-_CHANGES_WHAT_IS_READ = ("source_name", "names", "match", "threshold")
+_CHANGES_WHAT_IS_READ = ("format", "source_name", "annotator", "names", "match", "threshold")
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ class PendingImport:
     asked: Mapping[str, Question] = field(default_factory=dict)
     """The questions that were answered, which are kept so that an answer can be changed."""
     cache: ContentCache = field(default_factory=dict)
+    sources: Sources = field(default_factory=Sources)
+    made: MadeMasks = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -80,8 +89,20 @@ class PendingImport:
         on_progress: OnProgress = ignore_progress,
     ) -> Self:
         cache: ContentCache = {}
-        plan = plan_import(project, row, recording, path, ImportChoices(), on_progress, cache=cache)
-        return cls(project, path, plan, previews(plan, overwrite=False), cache=cache)
+        sources, choices = Sources(), ImportChoices()
+        try:
+            plan = plan_import(
+                project, row, recording, path, choices, on_progress, cache=cache, sources=sources
+            )
+            shown = previews(plan, overwrite=False)
+            return cls(project, path, plan, shown, cache=cache, sources=sources)
+        except BaseException:
+            sources.close()
+            raise
+
+    def close(self) -> None:
+        """Removes what was unpacked of an archive."""
+        self.sources.close()
 
     def answered(self, name: str, value: Any, on_progress: OnProgress = ignore_progress) -> Self:
         """``value`` is an answer's, a tuple of them for several, typed text, or None for none."""
@@ -99,7 +120,14 @@ class PendingImport:
             stated = replace(stated, categories=None)
         old = self.plan
         plan = plan_import(
-            self.project, old.row, old.recording, self.path, stated, on_progress, cache=self.cache
+            self.project,
+            old.row,
+            old.recording,
+            self.path,
+            stated,
+            on_progress,
+            cache=self.cache,
+            sources=self.sources,
         )
         # The user agreed to skip or replace what was listed then, and no more.
         skip = self.skip_problems and set(plan.problems) <= set(old.problems)
@@ -118,10 +146,18 @@ class PendingImport:
     def ready(self) -> bool:
         return self.plan.is_ready(skip_problems=self.skip_problems, overwrite=self.overwrite)
 
-    def change(self, reviewer: str) -> Change:
+    def change(
+        self, reviewer: str, tool: BoxTool | None = None, on_progress: OnProgress = ignore_progress
+    ) -> Change:
+        """Boxes need the ``tool``. If this is cancelled, the next call goes on from there."""
         if not self.ready:
             raise UserError(self.summary)
-        return import_change(self.project, self.plan, reviewer, overwrite=self.overwrite)
+        plan, overwrite = self.plan, self.overwrite
+        if tool is not None:
+            plan = with_boxes_outlined(
+                self.project, plan, tool, on_progress, overwrite=overwrite, made=self.made
+            )
+        return import_change(self.project, plan, reviewer, overwrite=overwrite)
 
     @property
     def summary(self) -> str:
@@ -141,7 +177,13 @@ class PendingImport:
     def details(self) -> list[str]:
         """How the masks were matched, what was left out, and which cannot be used."""
         plan = self.plan
-        lines = [f"Matched by {plan.rule}.", *plan.source.notes]
+        kind = f"Read as {plan.source.kind}. " if plan.source.kind else ""
+        lines = [f"{kind}Matched by {plan.rule}.", *plan.source.notes]
+        if boxed := len(plan.boxed(overwrite=self.overwrite)):
+            frames = counted(boxed, "frame")
+            lines.append(
+                f"Import makes unchecked masks of the boxes on {frames}, which takes a while."
+            )
         if plan.unchanged:
             lines.append(f"In the project already: {counted(plan.unchanged, 'frame')}.")
         return lines + [f"Cannot be used: {line}" for line in plan.problems[:_LISTED_PROBLEMS]]
@@ -179,19 +221,25 @@ class PendingImport:
         if plan.counted and all(question.choice != "names" for question in plan.questions):
             answers = tuple(Answer(n, f"the first frame is number {n}") for n in (0, 1))
             yield Choice("first_frame", answers, (stated.first_frame or 0,))
-        if plan.objects:
+        are_boxes = {one.is_box for objects in plan.objects.values() for one in objects}
+        if plan.objects and are_boxes != {True}:
             answers = (
                 Answer("checked", "yes, so they count as approved"),
                 Answer("proposals", "no, they are proposals for me to check"),
             )
-            yield Choice("count_as", answers, ("checked" if plan.checked else "proposals",))
+            chosen: str | None = "checked" if plan.checked else "proposals"
+            if plan.doubted and not plan.source.maybe_predicted:
+                answers = (Answer(None, "only those that a person drew"), *answers)
+                chosen = stated.count_as
+            yield Choice("count_as", answers, (chosen,))
         if plan.empty and plan.checked:
             answers = (
                 Answer("no-polyp", "a person saw no polyp"),
                 Answer("unreviewed", "it may not have been looked at"),
             )
             detail = f"This applies to {counted(plan.empty, 'frame')}."
-            yield Choice("empty", answers, (stated.empty or "no-polyp",), detail)
+            usual = "no-polyp" if plan.source.empty_is_no_polyp else "unreviewed"
+            yield Choice("empty", answers, (stated.empty or usual,), detail)
         if plan.problems and not plan.questions:
             answers = (Answer(True, f"go on without {counted(len(plan.problems), 'mask')}"),)
             skip = self.skip_problems

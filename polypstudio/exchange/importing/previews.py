@@ -11,7 +11,7 @@ from polypengine.masks.packing import unpack
 from polypengine.media.images import resize
 from polypstudio.exchange.entries import POLYP
 from polypstudio.exchange.importing.choices import some
-from polypstudio.exchange.importing.plan import ImportPlan
+from polypstudio.exchange.importing.planned import ImportPlan
 from polypstudio.project.record import COLOURS
 
 COUNT = 6
@@ -91,6 +91,9 @@ def _caption(plan: ImportPlan, index: int) -> str:
     else:
         polyps = [name for name in found if name in plan.categories.polyps]
         outcome = POLYP if len(plan.categories.counts) == 1 else some(polyps, 2)
-        outcome += "" if planned.state.checked else " (unchecked)"
+        if planned.boxed:
+            outcome += " (a box, to become a mask)"
+        elif not planned.state.checked:
+            outcome += " (unchecked)"
     left_out = [name for name in found if name not in plan.categories.polyps]
     return f"Frame {index:,}: {outcome}" + (f"\nLeft out: {some(left_out, 2)}" if left_out else "")

@@ -32,9 +32,11 @@ from polypstudio.exchange.importing.pending import Choice, PendingImport
 from polypstudio.exchange.importing.previews import BOUNDS
 from polypstudio.ui.dialogs.messages import confirm_buttons
 from polypstudio.ui.theme import aside, label, named, picture_icon
+from polypstudio.workspace.outputs import import_masks
 from polypstudio.workspace.workspace import Workspace
 
 _CHOICES_WIDTH = 350
+_FILE_KINDS = "Annotations (*.zip *.json *.xml *.txt *.csv *.yaml *.h5 *.hdf5 *.png);;All files (*)"
 
 
 class ChoiceBox(QWidget):
@@ -88,12 +90,12 @@ class ImportDialog(QDialog):
         self._pending: PendingImport | None = None
         folder, file = (
             QPushButton(text, autoDefault=False)
-            for text in ("A folder of masks, or an export…", "A COCO or HDF5 file…")
+            for text in ("A folder of masks or annotations…", "One file, or a zip…")
         )
         folder.clicked.connect(
             lambda: self.examine(QFileDialog.getExistingDirectory(self, "Masks"))
         )
-        kinds = "Masks (*.json *.h5 *.hdf5 *.png);;All files (*)"
+        kinds = _FILE_KINDS
         file.clicked.connect(
             lambda: self.examine(QFileDialog.getOpenFileName(self, "Masks", "", kinds)[0])
         )
@@ -141,6 +143,10 @@ class ImportDialog(QDialog):
         if not self._space.busy:
             self._space.act(self._import)
 
+    def done(self, result: int) -> None:
+        self._space.act(self._drop_pending)
+        super().done(result)
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Enter in a typed answer gives that answer, and must not also import."""
         typing = isinstance(QApplication.focusWidget(), QLineEdit)
@@ -148,9 +154,15 @@ class ImportDialog(QDialog):
             super().keyPressEvent(event)
 
     async def _read(self, path: Path) -> None:
-        context, self._pending = self._context, None
+        context = self._context
+        self._drop_pending()
         work = partial(PendingImport.read, context.project, context.row, context.recording, path)
         self._pending = await self._space.run(f"Reading {readable_name(path.name)}", work)
+
+    def _drop_pending(self) -> None:
+        if self._pending is not None:
+            self._pending.close()
+        self._pending = None
 
     def _answer(self, name: str, value: Any) -> None:
         async def answer() -> None:
@@ -163,11 +175,7 @@ class ImportDialog(QDialog):
 
     async def _import(self) -> None:
         if (pending := self._pending) is not None:
-            change = await self._space.run(
-                "Importing", lambda _: pending.change(self._context.reviewer)
-            )
-            if await self._space.do(change) and change.frame is not None:
-                self._space.playback.seek(change.frame)
+            await import_masks(self._space, pending, self._context.reviewer)
             self.done(QDialog.DialogCode.Accepted)
 
     def _refresh(self) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.imports import labels, write_clip
+from tests.support.imports import labels, pretend_box_masks, write_clip
 
 
 class Importer:
@@ -28,3 +28,8 @@ class Importer:
 @pytest.fixture
 def importer(cli, tmp_path):
     return Importer(cli, tmp_path)
+
+
+@pytest.fixture
+def box_tool(monkeypatch):
+    monkeypatch.setattr("polypstudio.jobs.boxes.box_masks", pretend_box_masks)

@@ -14,7 +14,9 @@ from pycocotools import mask as rle
 
 from polypengine import manifest
 from polypengine.masks.packing import unpack
-from polypstudio.exchange.formats.coco import coco_source
+from polypstudio.exchange.formats import coco
+from polypstudio.exchange.formats.documents import Document
+from polypstudio.exchange.formats.reader import Reading
 from tests.support.imports import (
     BLACK,
     COUNT,
@@ -66,7 +68,8 @@ def test_compressed_runs_are_decoded_as_pycocotools_encodes_them(tmp_path):
         mask = (np.random.default_rng(seed).random(BLACK.shape) < seed / 19) | polyp(seed)
         counts = rle.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
         more = {"segmentation": {"size": BLACK.shape, "counts": counts}}
-        (entry,) = coco_source(write_coco(tmp_path / "c.json", ["0"], [(0, 0, [], more)])).entries
+        file = write_coco(tmp_path / "c.json", ["0"], [(0, 0, [], more)])
+        (entry,) = coco.FORMAT.entries(Document(file), Reading(None))
         assert np.array_equal(unpack(entry.load(SIZE).objects[0].pixels, SIZE), mask)
 
 
@@ -103,7 +106,9 @@ def test_a_damaged_or_oversized_coco_file_is_refused_in_one_line(importer, tmp_p
 
 
 def test_json_is_limited_before_it_is_parsed(importer, tmp_path):
-    (tmp_path / "c.json").write_bytes(b"[" + b"{}," * (manifest.MAX_JSON_VALUES // 2) + b"{}]")
+    (tmp_path / "c.json").write_bytes(
+        b'{"a": [' + b"{}," * (manifest.MAX_JSON_VALUES // 2) + b"{}]}"
+    )
     assert "limit of 15,000,000 values" in importer.refuses(tmp_path / "c.json")
     with (tmp_path / "c.json").open("wb") as file:
         file.truncate(manifest.MAX_JSON_BYTES + 1)
@@ -155,7 +160,7 @@ def test_a_manifest_saved_as_utf_16_still_says_what_is_unchecked(importer, expor
     ("line", "cause"),
     [
         ("0" + " 0.1 0.2" * 60_000, "limit of 50,000 corners"),
-        ("0 0 0 1 0 1 1\n" * 5000, "limit of 1,000,000 pixels"),
+        ("0" + " 0 0 1 0 1 1" * 5000, "limit of 1,000,000 pixels"),
         ("0" + " 0.5" * 600_000, "limit of 2 MB"),
         ("0 0.5 0.5 0.5 0.5 0.5 0.5", "covers no pixel"),
         ("1 0 0 1 0 1 1", "class 1"),

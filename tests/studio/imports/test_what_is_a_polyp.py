@@ -52,15 +52,12 @@ def test_the_coco_file_among_photographs_is_read(importer, tmp_path, name, on_th
 @pytest.mark.parametrize(
     ("name", "text", "kind"),
     [
-        ("f0.json", '{"shapes": [], "imagePath": "f0.jpg"}', "labelme"),
-        ("via.json", '{"f0.jpg1": {"filename": "f0.jpg", "regions": []}}', "VIA"),
-        ("tasks.json", '[{"data": {"image": "f0.jpg"}, "annotations": []}]', "Label Studio"),
         ("found.json", '[{"image_id": 1, "score": 0.5}]', "COCO results"),
-        ("boxes.json", '{"f0": {"bbox": []}}', "box list"),
-        ("job.xml", '<?xml version="1.0"?>\n<annotations><version>', "CVAT"),
-        ("f0.xml", "<annotation>\n<object>", "VOC"),
-        ("f0.txt", "0 0.5 0.5 0.25 0.125\n", "YOLO"),
-        ("f0.txt", "1\n5 15 23 33\n", "box list"),
+        ("default.json", '{"items": [], "categories": {}}', "Datumaro"),
+        ("f0.jpg.json", '{"objects": [], "size": {}}', "Supervisely"),
+        ("all.json", '[{"image": "f0.jpg", "annotations": []}]', "CreateML"),
+        ("via.csv", "# Exported using VGG Image Annotator", "VIA 3 CSV"),
+        ("f0.nrrd", "NRRD0004", "NRRD"),
     ],
 )
 def test_another_tools_file_is_refused_by_its_formats_name(importer, tmp_path, name, text, kind):

@@ -3,17 +3,22 @@
 import os
 import shutil
 import tempfile
+from fractions import Fraction
 from pathlib import Path
 
+import av
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, event, given, settings
 from hypothesis import strategies as st
 
+from tests.support.annotations import via_2
 from tests.support.clips import write_images
 from tests.support.imports import (
     BLACK,
     COUNT,
     NO_POLYP,
+    SIZE,
     approved,
     corners,
     labels,
@@ -253,3 +258,55 @@ def test_an_import_is_exactly_right_or_refused(
         assert stored == right
     plain = prefix in ("", "frame_", "mask-") and ending in ("", "_mask") and not (first or foreign)
     assert not plain or stored == right
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("{}.tif", "p{}.tif"),
+        ("001-000{}.png", "001-000{}_Polyp.png"),
+        ("clip_3_{}_fram.jpg", "clip_3_{}_mask.jpg"),
+        ("shot{}.jpg", "0a1b2c3{0}-shot{0}.png"),
+    ],
+)
+def test_masks_that_share_a_prefix_or_an_ending(importer, tmp_path, image, mask):
+    images = {image.format(n): photograph(n) for n in (1, 2, 3)}
+    importer.recording = write_images(tmp_path / "frames", images)
+    masks = write_masks(tmp_path / "truth", {mask.format(n): polyp(n) for n in (1, 2, 3)})
+    assert importer.stores(masks) == {n - 1: approved(polyp(n)) for n in (1, 2, 3)}
+
+
+def test_two_images_with_one_stem_are_told_apart_by_their_suffixes(importer, tmp_path):
+    images = {"a.jpg": photograph(1), "a.png": photograph(2)}
+    importer.recording = write_images(tmp_path / "frames", images)
+    assert "no frame matches" in importer.refuses(write_masks(tmp_path / "m", {"a.png": polyp(1)}))
+    objects = [(0, 0, corners(2)), (1, 0, corners(1))]
+    labels = importer.stores(
+        write_coco(tmp_path / "c.json", ["a.png", "a.jpg"], objects), "--stills"
+    )
+    assert labels == {0: approved(square(1)), 1: approved(square(2), first=2)}
+
+
+@pytest.fixture
+def wide(importer, tmp_path):
+    """A video that is stored at 160x96, and shown twice as wide."""
+    importer.recording = tmp_path / "wide.mp4"
+    with av.open(importer.recording, "w") as container:
+        stream = container.add_stream("mpeg4", rate=25, width=SIZE[0], height=SIZE[1])
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        for frame in (av.VideoFrame.from_ndarray(photograph(0), "rgb24"), None):
+            container.mux(stream.encode(frame))
+    return {0: approved(square(0).repeat(2, axis=1))}
+
+
+def test_masks_at_the_stored_size_are_widened_like_the_frames(importer, tmp_path, wide):
+    assert importer.stores(write_masks(tmp_path / "m", {"0.png": square(0)})) == wide
+    assert importer.stores(write_coco(tmp_path / "c.json", ["0.png"], [(0, 0, corners(0))])) == wide
+    other = write_masks(tmp_path / "other", {"0.png": square(0)[:, :100]})
+    assert "is 100x96, but its frame is 320x96" in importer.refuses(other)
+
+
+def test_pixels_of_an_unstated_size_are_asked_about_on_such_a_video(importer, tmp_path, wide):
+    file = via_2(tmp_path, {0: [np.reshape(corners(0), (-1, 2))]}, SIZE)
+    assert "--drawn-on stored if they were drawn at 160x96" in importer.refuses(file)
+    assert importer.stores(file, "--drawn-on", "stored") == wide

@@ -85,9 +85,9 @@ def test_enter_gives_a_typed_answer_and_does_not_import(user, dialog, tmp_path):
 
 def test_a_refused_source_leaves_nothing_of_the_one_before(user, dialog, tmp_path):
     examine(user, dialog, write_masks(tmp_path / "m", {"1.png": polyp(1)}))
-    (tmp_path / "a.json").write_text('{"shapes": []}', encoding="utf-8")
+    (tmp_path / "a.json").write_text('{"items": [], "categories": []}', encoding="utf-8")
     examine(user, dialog, tmp_path / "a.json")
-    assert "labelme" in user.message() and not dialog.confirm.isEnabled() and not captions(dialog)
+    assert "Datumaro" in user.message() and not dialog.confirm.isEnabled() and not captions(dialog)
     dialog.reject()
 
 
