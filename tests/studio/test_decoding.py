@@ -24,6 +24,7 @@ from polypstudio.project.opening import open_project_recording
 from polypstudio.project.store import Project
 from polypstudio.project.training_data import project_sources
 from tests.support.clips import write_images
+from tests.support.odd_recordings import picture, save, uncompressed, write_stack
 from tests.support.projects import add_recording
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/decoding-1"
@@ -40,10 +41,10 @@ def study(tmp_path):
     return shutil.copytree(FIXTURE, tmp_path / "study") / "study.polyp"
 
 
-def is_released_picture(name, picture):
+def is_released_picture(name, pixels):
     """Another processor may round the conversion to RGB differently."""
-    same_size = picture.shape == RELEASED[name].shape
-    return same_size and np.abs(picture - RELEASED[name].astype(np.int16)).max() <= 3
+    same_size = pixels.shape == RELEASED[name].shape
+    return same_size and np.abs(pixels - RELEASED[name].astype(np.int16)).max() <= 3
 
 
 def is_as_released(name, recording):
@@ -81,8 +82,8 @@ def test_adapt_export_and_the_api_see_the_old_pictures(study, tmp_path, cli):
     manifest = json.loads((tmp_path / "out/manifest.json").read_bytes())
     assert [about["decoding"] for about in manifest["recordings"]] == [1] * len(FILES)
     for frame in manifest["frames"]:
-        picture = np.asarray(Image.open(tmp_path / "out" / frame["image"]))
-        assert is_released_picture(frame["recording"], picture)
+        pixels = np.asarray(Image.open(tmp_path / "out" / frame["image"]))
+        assert is_released_picture(frame["recording"], pixels)
     for frame in api.read_project(study):
         path = study.parent / FILES[frame.recording]
         with api.open_recording(path, decoding=frame.decoding) as recording:
@@ -118,3 +119,19 @@ def test_a_recording_of_a_later_decoding_is_refused(study):
         row = next(row for row in project.recordings() if row.name == "plain")
         with pytest.raises(InputError, match="newer PolypStudio"):
             open_project_recording(project, replace(row, decoding=3), known=plain)
+
+
+@pytest.mark.parametrize("name", ["series", "stack.tif"])
+def test_dicom_stills_and_tiff_stacks_are_labelled_moved_and_exported(script, tmp_path, cli, name):
+    for index in range(3):
+        save(uncompressed(first=index, PatientName="Secret"), tmp_path / f"series/IM{index}")
+    write_stack(tmp_path / "stack.tif", [picture(index) for index in range(3)])
+    script.open(tmp_path / name)
+    script.draw(2, np.eye(32, 48, dtype=bool))
+    assert np.array_equal(script.playback.shown.picture, picture(2))
+    project = script.project.path
+    script.do(script.space.set_project, None)
+    (tmp_path / name).rename(tmp_path / f"moved-{name}")
+    assert cli("export", project, "--out", tmp_path / "out")[0] == 0
+    (image,) = (tmp_path / "out").glob("*/images/*")
+    assert np.array_equal(Image.open(image), picture(2)) and b"Secret" not in project.read_bytes()
