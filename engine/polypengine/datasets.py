@@ -4,8 +4,8 @@
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -110,8 +110,8 @@ def _clips(layout: SetLayout) -> list[Clip]:
     export = find_manifest(layout.folder)
     exported = {entry["name"]: entry for entry in export[1]["recordings"]} if export else {}
     clips = []
-    for part in layout.parts:
-        samples, about = _samples(part), exported.get(part.name, {})
+    for part, samples in _by_recording(layout, bool(export and export[1].get("flat"))):
+        about = exported.get(part.name, {})
         held_out = about.get("split") in ("validation", "test")
         stills = about.get("stills", part.stills is not False)
         name = "" if stills else readable_name(part.name)
@@ -121,6 +121,16 @@ def _clips(layout: SetLayout) -> list[Clip]:
         else:
             clips.append(Clip(tuple(samples), held_out, name))
     return clips
+
+
+def _by_recording(layout: SetLayout, flat: bool) -> Iterator[tuple[Part, list[Sample]]]:
+    """In a flat export, each file is named by its recording and then its frame."""
+    for part in layout.parts:
+        groups: dict[str, list[Sample]] = {}
+        for sample in _samples(part):
+            name = sample.image.stem.rpartition("_")[0] if flat else part.name
+            groups.setdefault(name, []).append(sample)
+        yield from ((replace(part, name=name), samples) for name, samples in groups.items())
 
 
 def _samples(part: Part) -> list[Sample]:

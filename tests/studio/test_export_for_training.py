@@ -13,6 +13,7 @@ import yaml
 from PIL import Image
 from pycocotools.coco import COCO
 
+from polypengine.datasets import find_sets
 from polypengine.media.field_of_view import Box
 from polypengine.models.header import fingerprint
 from polypengine.shipped import MODEL, resource
@@ -180,6 +181,12 @@ def test_classes_come_from_a_field_of_the_record(reviewed, other, tmp_path, cli)
 def test_options_that_do_not_fit_are_refused(reviewed, tmp_path, cli, words, cause):
     code, _, error = cli("export", reviewed.project.path, "--out", tmp_path / "out", *words)
     assert code == 2 and cause in error and not (tmp_path / "out").exists()
+
+
+def test_no_model_learns_from_a_flat_exports_held_out_split(reviewed, other, tmp_path):
+    (found,) = find_sets([exported(reviewed, tmp_path / "out", flat=True)])
+    assert len(found) == 4
+    assert [(clip.name, len(clip.samples)) for clip in found.for_training().clips] == [(NAME, 3)]
 
 
 def test_flat_names_differ_however_recordings_and_images_are_called(context, tmp_path):
