@@ -21,6 +21,7 @@ from polypstudio.cli import (
     propagate,
     report,
     segment,
+    study,
     train,
     window,
 )
@@ -34,6 +35,7 @@ _COMMANDS = {
     "propagate": propagate,
     "export": export,
     "report": report,
+    "study": study,
     "evaluate": evaluate,
     "adapt": adapt,
     "finetune": finetune,

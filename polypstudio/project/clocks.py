@@ -22,6 +22,11 @@ def keep_clock(project: Project, row: RecordingRow, recording: Recording) -> Non
     project.note("INSERT OR REPLACE INTO clocks VALUES (?, ?, ?, ?)", *values)
 
 
+def copy_clock(source: ProjectReader, target: Project, row: RecordingRow) -> None:
+    for values in source.query("SELECT * FROM clocks WHERE recording = ?", row.uuid):
+        target.write("INSERT INTO clocks VALUES (?, ?, ?, ?)", *values)
+
+
 def stored_times(project: ProjectReader, row: RecordingRow) -> NDArray[np.float64] | None:
     """None until the recording has been opened in this format, or if they are damaged."""
     for (steps,) in project.query("SELECT steps FROM clocks WHERE recording = ?", row.uuid):

@@ -32,6 +32,7 @@ CREATE TABLE custom_fields (
     kind TEXT NOT NULL CHECK (kind IN ('text', 'number', 'list')),
     choices TEXT NOT NULL,
     place INTEGER NOT NULL,
+    names INTEGER NOT NULL,
     PRIMARY KEY (scope, name)
 );
 
@@ -66,6 +67,9 @@ CREATE TABLE reading_frames (
     reading INTEGER NOT NULL,
     recording TEXT NOT NULL,
     frame INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    width INTEGER NOT NULL,
+    height INTEGER NOT NULL,
     state TEXT NOT NULL,
     origin TEXT NOT NULL,
     reviewer TEXT NOT NULL,

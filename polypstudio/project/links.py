@@ -42,10 +42,11 @@ def link(project: Project, row: RecordingRow) -> Link:
     return Link(row, tuple(dict.fromkeys(places)), project.path.parent)
 
 
-def relink(project: Project, recording: str, path: Path) -> None:
+def relink(project: Project, recording: str, path: Path, folder: Path | None = None) -> None:
+    """``folder`` is where the project will be, if it is about to move."""
     absolute = Path(os.path.abspath(path))
     try:
-        relative = Path(os.path.relpath(absolute, project.path.parent)).as_posix()
+        relative = Path(os.path.relpath(absolute, folder or project.path.parent)).as_posix()
     except ValueError:  # on another Windows drive
         relative = None
     project.write(

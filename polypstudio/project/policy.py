@@ -32,9 +32,11 @@ from polypstudio.project.rows import (
 
 _Output = TypeVar("_Output")
 
+WITHOUT_MODEL = "without_model"
+"""The setting that keeps a reading copy in blind mode."""
 VERDICT_MARGIN_SECONDS = 1.0
 """A verdict covers this much more, since a finding grows a little as analysis fills in."""
-_NOT_BY_HAND = (Origin.CORRECTED, Origin.IMPORTED, Origin.PROPAGATED)
+_NOT_BY_HAND = (Origin.CORRECTED, Origin.IMPORTED, Origin.PROPAGATED, Origin.ADJUDICATED)
 
 
 @dataclass(frozen=True)

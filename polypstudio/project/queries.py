@@ -147,6 +147,13 @@ class ProjectReader:
     def lesion(self, uuid: str | None) -> Lesion | None:
         return next(iter(self._select(Lesion, "uuid = ?", uuid)), None)
 
+    def confirmed_lesions(self) -> set[str]:
+        """Those that a person has marked, or checked in at least one frame."""
+        sql = """SELECT uuid FROM lesions WHERE EXISTS (SELECT 1 FROM marks WHERE lesion = lesions.uuid)
+            OR EXISTS (SELECT 1 FROM masks JOIN frames USING (recording, frame)
+                WHERE lesion = lesions.uuid AND state != ?)"""
+        return {lesion for (lesion,) in self.query(sql, State.PROPAGATED)}
+
     def highest_lesion_number(self, recording: str) -> int:
         sql = f"SELECT MAX(number) FROM lesions WHERE {_IN_PROCEDURE}"
         return int(self.query(sql, recording)[0][0] or 0)
@@ -158,7 +165,13 @@ class ProjectReader:
     def fields(self, scope: str) -> list[Field]:
         """The fields of a lesion's or a procedure's record: the built-in ones, then its own."""
         custom = [
-            Field(CUSTOM + row.name, row.name, row.kind, tuple(json.loads(row.choices)))
+            Field(
+                CUSTOM + row.name,
+                row.name,
+                row.kind,
+                tuple(json.loads(row.choices)),
+                names=bool(row.names),
+            )
             for row in self._select(CustomField, "scope = ? ORDER BY place", scope)
         ]
         terms = self._select(Term, "1 ORDER BY rowid")
@@ -229,6 +242,19 @@ class ProjectReader:
         for frame, state in self.query(sql, row.uuid):
             codes[frame] = STATE_CODES[state]
         return codes
+
+    def empty_frames_digest(self, recording: str) -> tuple[int, float]:
+        """Two numbers that change when the recording's frames without a polyp do."""
+        sql = "SELECT COUNT(*), TOTAL(frame) FROM frames WHERE recording = ? AND state IN (?, ?)"
+        count, total = self.query(sql, recording, State.NO_POLYP, State.UNUSABLE)[0]
+        return count, total
+
+    def assigned_frames_left(self) -> Counter[str]:
+        """In a limited reading copy: how many of each recording's frames are still to be read."""
+        sql = """SELECT recording, SUM(last - first + 1 - (SELECT COUNT(*) FROM frames
+            WHERE frames.recording = assignments.recording AND frame BETWEEN first AND last
+            AND state != ?)) FROM assignments GROUP BY recording"""
+        return Counter(dict(self.query(sql, State.PROPAGATED)))
 
     def frame_times(self, recording: str) -> list[tuple[int, float]]:
         return self.query("SELECT frame, seconds FROM frames WHERE recording = ?", recording)

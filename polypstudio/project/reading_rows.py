@@ -65,6 +65,9 @@ class ReadFrame:
     reading: int
     recording: str
     frame: int
+    seconds: float
+    width: int
+    height: int
     state: str
     origin: str
     reviewer: str

@@ -54,12 +54,17 @@ REJECTION_REASONS = (
 )
 
 MAX_SIZE_MM = 300
+SIZE_CLASSES = "up to 5 mm", "over 5 and under 10 mm", "10 mm or more"
 
 SAME_LESION_SECONDS = 20.0
 """After this long without a mask, what comes next is taken to be another lesion."""
 
 COLOURS = ("#76ff03", "#2962ff", "#ffffff", "#d500f9", "#00a152", "#ffea00", "#b388ff", "#1de9b6")
 """Away from mucosa's reds and from the model's cyan. The first four also differ in lightness."""
+
+
+def size_class(millimetres: float) -> str:
+    return SIZE_CLASSES[(millimetres > 5) + (millimetres >= 10)]
 
 
 def colour_of(number: int) -> str:
@@ -77,6 +82,8 @@ class Field:
     """The values that the program or the protocol lists."""
     typed: tuple[str, ...] = ()
     """The values that users have added since, by typing them."""
+    names: bool = False
+    """Whether the values are people's names."""
 
     @property
     def values(self) -> list[str]:

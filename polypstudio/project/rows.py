@@ -247,6 +247,8 @@ class CustomField:
     choices: str = "[]"
     """JSON: the values of a list."""
     place: int = 0
+    names: bool = False
+    """Whether the list's values are people's names."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,8 +18,8 @@ from polypstudio.project.store import Project
 def usable_recordings(project: Project) -> list[RecordingRow]:
     """All but the test split, and every other recording of its patients."""
     rows = project.recordings()
-    tested = {row.patient for row in rows if row.split == "test"} - {""}
-    return [row for row in rows if row.split != "test" and row.patient not in tested]
+    tested = {row.patient.casefold() for row in rows if row.split == "test"} - {""}
+    return [row for row in rows if row.split != "test" and row.patient.casefold() not in tested]
 
 
 def labels(project: Project, row: RecordingRow) -> dict[int, CheckedFrame]:

@@ -69,7 +69,7 @@ _STUDY_CONDITIONS = {
     "assignments": f"{_whole('first', 'last')} AND first <= last AND last < {_FRAME_COUNT}",
     "readings": f"{_json('array', 'readers')} AND {_json('object', 'record')}",
     "reading_lesions": f"{_json('array', 'passages')} AND {_json('object', 'record')}",
-    "reading_frames": f"""{_whole("frame")} AND frame < {_FRAME_COUNT}
+    "reading_frames": f"""{_whole("frame", "width", "height")} AND frame < {_FRAME_COUNT}
         AND state IN {_any_of(CHECKED)} AND origin IN {_any_of(Origin)}""",
     "reading_masks": f"{_whole('x', 'y', 'width', 'height', 'area')} AND typeof(bits) = 'blob'",
 }

@@ -39,3 +39,12 @@ def unpack(packed: PackedMask, size: tuple[int, int]) -> Mask:
     rows = rows.reshape(packed.height, -(-packed.width // 8))
     Box(*packed[:4]).crop(mask)[:] = np.unpackbits(rows, axis=1, count=packed.width)
     return mask
+
+
+def shared_pixels(one: PackedMask, other: PackedMask) -> int:
+    """The area of their overlap, found without making either as large as the frame."""
+    left, top = min(one.x, other.x), min(one.y, other.y)
+    right, bottom = (max(m[axis] + m[axis + 2] for m in (one, other)) for axis in (0, 1))
+    size = right - left, bottom - top
+    a, b = (unpack(m._replace(x=m.x - left, y=m.y - top), size) for m in (one, other))
+    return int(np.count_nonzero(a & b))

@@ -1,0 +1,91 @@
+"""A record's values as they leave the project, with or without de-identification."""
+
+import re
+
+from polypstudio.project.names import pseudonym
+from polypstudio.project.procedures import Procedure
+from polypstudio.project.record import (
+    BUILT_IN,
+    CHOICES,
+    LIST,
+    REJECTION_REASONS,
+    Field,
+    Record,
+    Value,
+    value_text,
+)
+from polypstudio.project.store import Project
+
+OTHER = "other (typed)"
+_MORE_WORDS = """adenomatous and benign carcinoid carcinoma colon dysplasia fibroid granular
+    hamartoma hamartomatous juvenile leiomyoma lipoma lymphoid lst mixed neuroendocrine no non not
+    polyp pseudopolyp tumor tumour unknown with without yes"""
+_CLINICAL_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        " ".join(
+            [_MORE_WORDS, *REJECTION_REASONS, *(v for values in CHOICES.values() for v in values)]
+        ).casefold(),
+    )
+)
+
+
+def is_clinical(text: str) -> bool:
+    """Whether typed text has only words that the program knows, so that it can hold no name."""
+    return set(re.findall(r"\w+", text.casefold())) <= _CLINICAL_WORDS
+
+
+class Sharing:
+    """Names and records as one output gives them.
+
+    De-identifying turns names into pseudonyms and leaves free text out. A value that was typed
+    into a list could be a name too, so it becomes `OTHER` unless all its words are clinical ones.
+    """
+
+    def __init__(self, project: Project, deidentify: bool, *, keep_typed: bool = False) -> None:
+        """With ``keep_typed``, values typed into the built-in lists stay, with a warning."""
+        self._project, self.deidentify, self._keep_typed = project, deidentify, keep_typed
+        self.fields = {scope: project.fields(scope) for scope in BUILT_IN}
+        self._by_key = {(s, one.key): one for s, own in self.fields.items() for one in own}
+        self._kept: set[str] = set()
+        self._replaced: set[str] = set()
+
+    def name(self, kind: str, text: str) -> str:
+        return pseudonym(self._project, kind, text) if self.deidentify else text
+
+    def procedure_name(self, procedure: Procedure) -> str:
+        return self.name("procedure", procedure.uuid) if self.deidentify else procedure.name
+
+    def record(self, scope: str, row: Record) -> dict[str, Value]:
+        return {one.key: self._value(one, row.value(one.key)) for one in self.fields[scope]}
+
+    def text(self, scope: str, key: str, row: Record) -> str:
+        return value_text(self._value(self._by_key[scope, key], row.value(key)))
+
+    def reason(self, text: str) -> str:
+        """Why a finding was rejected."""
+        return value_text(self._value(Field("reason", "Reason", LIST, REJECTION_REASONS), text))
+
+    def warnings(self) -> list[str]:
+        """What the user should know of the values that have been asked for so far."""
+        texts = {
+            "These values in records stay as typed; check for names": self._kept,
+            f'These typed values could be names, and are given as "{OTHER}"': self._replaced,
+        }
+        quoted = {text: [f'"{one}"' for one in sorted(values)] for text, values in texts.items()}
+        return [f"{text}: {', '.join(values)}." for text, values in quoted.items() if values]
+
+    def _value(self, field: Field, value: Value) -> Value:
+        if not self.deidentify or not isinstance(value, str) or not value:
+            return value
+        if field.kind != LIST:
+            return ""
+        if field.names:
+            return self.name("person", value)
+        if is_clinical(value):
+            return value
+        if value in field.choices or (self._keep_typed and field.key in CHOICES):
+            self._kept.add(value)
+            return value
+        self._replaced.add(value)
+        return OTHER

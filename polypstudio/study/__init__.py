@@ -1,0 +1,1 @@
+"""A whole study: its worklist, tables, splits, second reading and results."""

@@ -1,0 +1,56 @@
+"""How far the model has got with each recording, without opening any video."""
+
+import hashlib
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from polypengine.files import written_aside
+from polypengine.inference.summary import EXACT, FrameSummary
+from polypstudio.predictions.analysed import cache_folder_of, open_cache
+from polypstudio.predictions.model_choice import ModelChoice
+from polypstudio.project.policy import FramePolicy
+from polypstudio.project.procedure_clock import frame_times
+from polypstudio.project.progress import waiting_findings
+from polypstudio.project.rows import PENDING, RecordingRow
+from polypstudio.project.store import Project
+
+_STATUS_FILE = "status.json"
+
+
+class Status(NamedTuple):
+    """One recording's analysis."""
+
+    looked_at: int = 0
+    """Frames that have had at least a first look."""
+    analysed: int = 0
+    waiting: int = 0
+    """Findings that await a verdict."""
+
+
+def summary_of(row: RecordingRow, model: ModelChoice) -> FrameSummary:
+    return open_cache(cache_folder_of(row, model), row.frame_count).summary
+
+
+def status_of(project: Project, row: RecordingRow, model: ModelChoice, cutoff: float) -> Status:
+    """Reading a cache is slow, so the answer is kept beside it until anything behind it changes."""
+    folder, marks = cache_folder_of(row, model), project.marks(row.uuid)
+    shards = sorted(path.name for path in folder.glob("[!.]*.h5"))
+    if not shards and not any(mark.kind == PENDING for mark in marks):
+        return Status()
+    inputs = shards, cutoff, row.frame_count, marks, project.empty_frames_digest(row.uuid)
+    key = hashlib.sha256(repr(inputs).encode()).hexdigest()
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return Status(*map(int, json.loads((folder / _STATUS_FILE).read_bytes())[key]))
+    summary, times = summary_of(row, model), frame_times(project, row)
+    counts = int(np.count_nonzero(summary.quality)), int(np.sum(summary.quality == EXACT))
+    if times is None:
+        return Status(*counts)
+    policy = FramePolicy.of(project, row)
+    waiting = waiting_findings(policy, summary, times, cutoff, stills=bool(row.stills))
+    status = Status(*counts, len(waiting))
+    with suppress(OSError), written_aside(folder / _STATUS_FILE) as scratch:
+        scratch.write_text(json.dumps({key: status}), encoding="utf-8")
+    return status
