@@ -70,7 +70,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from polypstudio.exchange.export import count_export, export
+    from polypstudio.exchange.export import count_export, count_frames, export, split_problem
     from polypstudio.exchange.records import class_field
     from polypstudio.jobs.model_service import ModelService
     from polypstudio.jobs.predictor import Predictor
@@ -115,7 +115,8 @@ def run(args: Namespace) -> int:
         if args.dry_run:
             counts = count_export(project, options)
             common.report(args, {"counts": asdict(counts)}, _aligned(counts.table()))
-            for line in counts.warnings(options):
+            problem = split_problem(project, count_frames(project, options))
+            for line in filter(None, [*counts.warnings(options), problem]):
                 common.warn(line)
             return 0
         done = export(project, args.out, options, predictions, on_progress)

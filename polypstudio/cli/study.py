@@ -94,7 +94,7 @@ def _group(project: "Project", args: Namespace) -> None:
 
 def _table(project: "Project", args: Namespace) -> None:
     """read patient codes and pathology from a table"""
-    from polypstudio.study.tables import plan_table
+    from polypstudio.study.tables.matching import plan_table
 
     plan = plan_table(project, args.file)
     for line in (*(f"{where}: {cause}" for where, cause in plan.problems), *plan.notes):
@@ -131,7 +131,7 @@ def _split(project: "Project", args: Namespace) -> None:
 def _reading(project: "Project", args: Namespace) -> None:
     """make the second reader's project"""
     from polypstudio.project.database import SUFFIX
-    from polypstudio.study.reading_copy import CopyOptions, make_reading_copy
+    from polypstudio.study.readings.copy import CopyOptions, make_reading_copy
 
     if args.out.suffix.lower() != SUFFIX:
         raise InputError(args.out, f"a project's name must end in {SUFFIX}")
@@ -146,8 +146,8 @@ def _reading(project: "Project", args: Namespace) -> None:
 def _compare(project: "Project", args: Namespace) -> None:
     """measure the agreement between two readers' projects"""
     from polypstudio.project.store import Project
-    from polypstudio.study.agreement import measure_agreement
-    from polypstudio.study.readings import keep_readings, live_pairs
+    from polypstudio.study.readings.agreement import measure_agreement
+    from polypstudio.study.readings.pairs import keep_readings, live_pairs
 
     with Project.open(args.second, read_only=True) as second:
         pairs = list(live_pairs(project, second))
@@ -156,8 +156,8 @@ def _compare(project: "Project", args: Namespace) -> None:
     if not pairs:
         common.warn("no procedure has been worked on by both readers")
     if args.out:
-        from polypstudio.study.report import write_report
-        from polypstudio.study.results import UNSEEN, Results
+        from polypstudio.study.results.counts import UNSEEN, Results
+        from polypstudio.study.results.report import write_report
 
         write_report(Results("Two readings", [UNSEEN], [section]), args.out, "agreement")
     if args.keep:
@@ -173,8 +173,8 @@ def _results(project: "Project", args: Namespace) -> None:
     """write the study's report, as HTML, PDF and CSV"""
     from polypengine.files import require_unused_folder
     from polypstudio.predictions.model_choice import ModelChoice
-    from polypstudio.study.report import write_report
-    from polypstudio.study.results import study_results
+    from polypstudio.study.results.counts import study_results
+    from polypstudio.study.results.report import write_report
 
     require_unused_folder(args.out)
     model = ModelChoice(args.model)

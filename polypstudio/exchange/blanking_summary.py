@@ -7,8 +7,10 @@ from polypengine.arrays import Mask
 from polypengine.lettering import boxes
 from polypengine.media.field_of_view import Box
 from polypstudio.exchange.blanking import Blanking
+from polypstudio.exchange.records import sharing_for
 from polypstudio.formatting import counted, listed
-from polypstudio.project.record import CHOICES
+from polypstudio.project.procedures import procedure_of
+from polypstudio.project.record import LESION, PROCEDURE
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 
@@ -57,19 +59,16 @@ class BlankedRecording:
 
 
 def typed_values(project: Project, rows: Iterable[RecordingRow]) -> list[str]:
-    """What users typed into the lesion record's lists. The program cannot tell if it is a name."""
-    return sorted(
-        {
-            value
-            for row in rows
-            for lesion in project.lesions(row.uuid)
-            for name, built_in in CHOICES.items()
-            if (value := lesion.text(name)) and value not in built_in
-        }
-    )
+    """What users put into the records' lists. The program cannot tell if it is a name."""
+    sharing = sharing_for(project, deidentify=True)
+    for row in rows:
+        sharing.record(PROCEDURE, procedure_of(project, row).row)
+        for lesion in project.lesions(row.uuid):
+            sharing.record(LESION, lesion)
+    return sorted(sharing.kept)
 
 
 def typed_values_warning(values: Iterable[str]) -> str:
     """Empty if there are none."""
     quoted = ", ".join(f'"{value}"' for value in values)
-    return quoted and f"These values in lesion records stay as typed; check for names: {quoted}."
+    return quoted and f"These values in records stay as typed; check for names: {quoted}."

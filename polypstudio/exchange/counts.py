@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polypstudio.exchange.options import YOLO_FORMATS, ExportOptions
-from polypstudio.exchange.records import UNCLASSIFIED, class_of, lesion_record, ordered_classes
+from polypstudio.exchange.records import UNCLASSIFIED, class_of, ordered_classes, sharing_for
 from polypstudio.formatting import counted
 from polypstudio.project.policy import FramePolicy
+from polypstudio.project.record import LESION
 from polypstudio.project.rows import SPLITS, State
 from polypstudio.project.store import Project
 
@@ -94,6 +95,7 @@ def count_splits(
     sums = defaultdict[str, Counter[str]](Counter)
     patients = defaultdict[str, set[str]](set)
     lesions = defaultdict[str, dict[str, str]](dict)  # the class of each lesion, by its UUID
+    sharing = sharing_for(project, options.deidentify)
     for row in project.recordings():
         if (chosen := frames.get(row.uuid)) is None:
             continue
@@ -111,7 +113,7 @@ def count_splits(
         masked, taken = project.lesion_frames(row.uuid), set(chosen.tolist())
         for lesion in project.lesions(row.uuid):
             if not taken.isdisjoint(masked[lesion.uuid]):
-                record = lesion_record(project, lesion, options.deidentify)
+                record = sharing.record(LESION, lesion)
                 lesions[split][lesion.uuid] = class_of(record, options)
     splits = {
         split: SplitCounts(

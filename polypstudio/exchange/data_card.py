@@ -23,6 +23,7 @@ _ORIGINS: dict[str, tuple[str, str]] = {
     Origin.APPROVED_SINGLY: ("proposed, then approved unchanged", "one by one"),
     Origin.APPROVED_ON_SHEET: ("proposed, then approved unchanged", "on a sheet of small pictures"),
     Origin.APPROVED_IN_BULK: ("proposed, then approved unchanged", "as a whole stretch"),
+    Origin.ADJUDICATED: ("chosen or drawn by an adjudicator, after two readings", "one by one"),
     Origin.IMPORTED: ("imported from a file", "outside PolypStudio"),
     Origin.PROPAGATED: ("propagated from checked frames, or proposed", "no"),
     PREDICTED: ("predicted by the model", "no"),
@@ -43,7 +44,10 @@ class DataCard:
 
     def add(self, item: Item) -> None:
         made, checked = _ORIGINS.get(item.origin, (item.origin.replace("_", " "), "yes"))
-        if item.state == State.NO_POLYP and item.origin != Origin.IMPORTED:
+        if item.state == State.NO_POLYP and item.origin not in (
+            Origin.IMPORTED,
+            Origin.ADJUDICATED,
+        ):
             made = "marked by a person"
         elif item.state == State.PROPAGATED:
             checked = "no"
@@ -66,8 +70,8 @@ class DataCard:
             f"Colonoscopy frames with polyp labels, exported by PolypStudio {__version__}. "
             f"{RESEARCH_NOTICE}",
             f"Format: {FORMATS[self._options.format].title}. {self._options.loses}".strip(),
-            "`frames.csv` gives each frame's files, state and origin, and `lesions.csv` each "
-            "lesion's record. `manifest.json` holds both.",
+            "`frames.csv` gives each frame's files, state and origin. `lesions.csv` and "
+            "`procedures.csv` give the records, and `manifest.json` holds all three.",
         ]
         for title, section in sections.items():
             blocks += [f"## {title}", *section]

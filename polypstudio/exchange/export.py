@@ -1,6 +1,6 @@
 """Exports a project: all of it appears at the end, or none of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,6 +32,7 @@ from polypstudio.exchange.writers import coco, hdf5, overlay_video, pictures, yo
 from polypstudio.formatting import counted
 from polypstudio.project import links
 from polypstudio.project.opening import open_project_recording
+from polypstudio.project.procedures import patients_in_two_splits, split_warning
 from polypstudio.project.rows import RecordingRow
 from polypstudio.project.store import Project
 
@@ -70,6 +71,13 @@ def count_frames(project: Project, options: ExportOptions) -> dict[RecordingRow,
     ]
     counts = {row: len(chosen_frames(project, row, options)) for row in rows}
     return {row: count for row, count in counts.items() if count}
+
+
+def split_problem(project: Project, exported: Iterable[RecordingRow]) -> str:
+    """Names the exported patients who are in two splits. It is for the user, and not the export."""
+    patients = {row.patient.casefold() for row in exported}
+    rows = (row for row in project.recordings() if row.patient.casefold() in patients)
+    return split_warning(patients_in_two_splits(rows))
 
 
 def count_out_of_body(project: Project, options: ExportOptions) -> int:
@@ -114,13 +122,13 @@ def export(
         done, total, cut_masks = 0, sum(frame_counts.values()), 0
         with (
             staged(out, "the export") as root,
-            tables(root, options) as table,
+            tables(project, root, options) as table,
             _writer(root, options, [*counts.classes]) as write,
         ):
             for stored, path in paths.items():
                 row, recording = open_project_recording(project, stored, on_progress, known=path)
                 part = describe_part(project, row, recording, options)
-                table.add_recording(project, row, part)
+                table.add_recording(row, part)
                 source = items(project, row, recording, part, options, predictions)
                 with recording, closing(source):
                     blanker = None
@@ -143,7 +151,7 @@ def export(
                         on_progress(Progress("Exporting", done, total))
             (root / CARD).write_text(card.text(blanked, left_out, cut_masks), encoding="utf-8")
         typed = typed_values(project, frame_counts) if options.deidentify else []
-    notes = counts.warnings(options)
+        notes = [*counts.warnings(options), *filter(None, [split_problem(project, frame_counts)])]
     return Exported(len(frame_counts), total, counts, left_out, blanked, typed, cut_masks, notes)
 
 

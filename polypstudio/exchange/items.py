@@ -15,11 +15,13 @@ from polypengine.media.field_of_view import Box
 from polypengine.media.recording import Recording
 from polypengine.names import readable_name
 from polypstudio.exchange.options import ExportOptions
-from polypstudio.exchange.records import Record, lesion_record
+from polypstudio.exchange.records import Record, sharing_for
 from polypstudio.project import rows
 from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy
-from polypstudio.project.rows import CHECKED, Lesion, RecordingRow
+from polypstudio.project.procedures import procedure_of
+from polypstudio.project.record import LESION
+from polypstudio.project.rows import CHECKED, TAGS, Lesion, Origin, RecordingRow
 from polypstudio.project.store import Project
 
 PREDICTED = "predicted"
@@ -40,6 +42,7 @@ class Part:
     split: str
     patient: str
     patient_pseudonym: str
+    procedure: str
     size: tuple[int, int]
     """Of the exported pictures. Stills can differ from it."""
     frame_rate: float
@@ -76,12 +79,18 @@ class Item:
     masks: dict[int, Mask]
     mask_origins: dict[int, str]
     """For the stored masks. Two lesions in one frame can have come about differently."""
+    tags: tuple[str, ...] = ()
+    """The kinds of the marks that say how it was filmed."""
     crop: Box | None = None
     """Where the picture lies in the whole frame, if it was cut."""
 
     @property
     def checked(self) -> bool:
         return self.state in CHECKED
+
+    @property
+    def adjudicated(self) -> bool:
+        return self.origin == Origin.ADJUDICATED
 
     @property
     def unique_name(self) -> str:
@@ -128,21 +137,22 @@ def chosen_frames(project: Project, row: RecordingRow, options: ExportOptions) -
 def describe_part(
     project: Project, row: RecordingRow, recording: Recording, options: ExportOptions
 ) -> Part:
-    deidentify = options.deidentify
-    lesions = {lesion.number: lesion for lesion in project.lesions(row.uuid)}
+    deidentify, sharing = options.deidentify, sharing_for(project, options.deidentify)
+    lesions = {lesion.number: lesion for lesion in project.lesions_in(row.uuid)}
     colours = {number: lesion.rgb for number, lesion in lesions.items()}
-    colours[max(colours, default=0) + 1] = MASK_COLOUR
+    colours[project.highest_lesion_number(row.uuid) + 1] = MASK_COLOUR
     patient = pseudonym(project, "patient", row.patient)
     return Part(
         name=pseudonym(project, "recording", row.uuid) if deidentify else row.name,
         split=row.split,
         patient=patient if deidentify else row.patient,
         patient_pseudonym=patient,
+        procedure=sharing.procedure_name(procedure_of(project, row)),
         size=(row.field.width, row.field.height) if options.crop and row.field else recording.size,
         frame_rate=recording.frame_rate,
         colours=colours,
         lesions=lesions,
-        records={n: lesion_record(project, lesion, deidentify) for n, lesion in lesions.items()},
+        records={n: sharing.record(LESION, lesion) for n, lesion in lesions.items()},
     )
 
 
@@ -157,6 +167,7 @@ def items(
     """The pictures are as recorded. Blanking and cropping are the export's next steps."""
     numbers = {lesion.uuid: number for number, lesion in part.lesions.items()}
     policy = FramePolicy.of(project, row)
+    tagged = {kind: policy.marked(kind) for kind in TAGS}
     with ExitStack() as stack:
         predict = None
         for index in chosen_frames(project, row, options).tolist():
@@ -193,4 +204,5 @@ def items(
                 name, reviewer = f"{index:06d}", pseudonym(project, "reviewer", reviewer)
             seconds = round(float(recording.times[index]), 6)
             label = state, origin, reviewer, model, blind
-            yield Item(part, index, name, seconds, *label, picture, masks, origins)
+            tags = tuple(kind for kind, frames in tagged.items() if frames[index])
+            yield Item(part, index, name, seconds, *label, picture, masks, origins, tags)

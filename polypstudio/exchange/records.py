@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from polypengine.errors import UserError
 from polypstudio.exchange.options import ExportOptions
-from polypstudio.project.record import CHOICES, LABELS
-from polypstudio.project.rows import Lesion
+from polypstudio.project.record import LESION, LIST
+from polypstudio.project.sharing import Sharing
 from polypstudio.project.store import Project
 
 Record: TypeAlias = dict[str, Any]
@@ -17,18 +17,14 @@ UNCLASSIFIED = "unclassified"
 """The class of a lesion whose field is empty, and of the model's masks."""
 
 
-def lesion_record(project: Project, lesion: Lesion, deidentify: bool) -> Record:
-    """The one source of the tables' columns, COCO's attributes and the classes.
-
-    Free text is empty when de-identifying.
-    """
-    record = {field: getattr(lesion, field) for field in LABELS}
-    return record | {"note": ""} if deidentify else record
+def sharing_for(project: Project, deidentify: bool) -> Sharing:
+    """The one source of the tables' values, COCO's attributes and the classes."""
+    return Sharing(project, deidentify, keep_typed=True)
 
 
 def class_fields(project: Project) -> dict[str, str]:
-    """The keys of `lesion_record` that can give classes, which are its lists, with their labels."""
-    return {field: LABELS[field] for field in CHOICES}
+    """The keys of a lesion's record that can give classes, which are its lists, with labels."""
+    return {one.key: one.label for one in project.fields(LESION) if one.kind == LIST}
 
 
 def class_field(project: Project, typed: str) -> str:
@@ -48,7 +44,8 @@ def ordered_classes(project: Project, used: Iterable[str], options: ExportOption
     """In the order of the field's list, with the unclassified last. There is at least one."""
     if not options.classes:
         return [POLYP]
-    places = {value: place for place, value in enumerate(project.choices(options.classes))}
+    (field,) = (one for one in project.fields(LESION) if one.key == options.classes)
+    places = {value: place for place, value in enumerate(field.values)}
     return sorted(
         {*used} or {UNCLASSIFIED},
         key=lambda name: (name == UNCLASSIFIED, places.get(name, len(places)), name),

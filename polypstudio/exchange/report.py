@@ -24,13 +24,14 @@ from polypstudio.exchange.blanking_summary import (
     typed_values,
     typed_values_warning,
 )
+from polypstudio.exchange.records import sharing_for
 from polypstudio.formatting import RESEARCH_NOTICE, clock
 from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy
 from polypstudio.project.procedure_clock import withdrawal_seconds
 from polypstudio.project.procedures import procedure_of
 from polypstudio.project.progress import waiting_findings
-from polypstudio.project.record import LESION, PROCEDURE, TEXT, Record
+from polypstudio.project.record import LESION, PROCEDURE, Record
 from polypstudio.project.rows import ACCEPTED, REJECTED, SAMPLED, Lesion, RecordingRow, State
 from polypstudio.project.store import Project
 
@@ -69,16 +70,13 @@ def render_report(
     may have chosen, and tells ``on_notice`` what it blanked.
     """
 
-    def named(kind: str, text: str) -> str:
-        return pseudonym(project, kind, text) if deidentify else text
-
     def record(scope: str, values: Record) -> dict[str, str]:
-        shown = (one for one in project.fields(scope) if one.kind != TEXT or not deidentify)
-        return {field.label: values.text(field.key) for field in shown}
+        return {one.label: sharing.text(scope, one.key, values) for one in sharing.fields[scope]}
 
+    sharing = sharing_for(project, deidentify)
+    named = sharing.name
     procedure = procedure_of(project, row)
     parts = [one.uuid for one in procedure.recordings]
-    title = procedure.uuid if deidentify else procedure.name
     place = f"file {parts.index(row.uuid) + 1} of {len(parts)}"
     times, count, policy = recording.times, row.frame_count, FramePolicy.of(project, row)
     model = (model_fingerprint or "not named") if deidentify else model
@@ -87,7 +85,7 @@ def render_report(
     earlier = [used for used in project.models_used(row.uuid) if used not in model]
     about = {
         "Patient code": named("patient", row.patient),
-        "Procedure": f"{named('procedure', title)}, {place}" if len(parts) > 1 else "",
+        "Procedure": f"{sharing.procedure_name(procedure)}, {place}" if len(parts) > 1 else "",
         **record(PROCEDURE, procedure.row),
         "Length": f"{clock(times[-1])} ({count:,} frames)",
         "Withdrawal time": "not marked" if withdrawal is None else clock(withdrawal),

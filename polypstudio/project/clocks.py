@@ -18,13 +18,13 @@ def keep_clock(project: Project, row: RecordingRow, recording: Recording) -> Non
         return
     ticks = np.rint(np.asarray(recording.times) * _MICROSECONDS).astype("<i8")
     steps = zlib.compress(np.diff(ticks, prepend=0).astype("<i8").tobytes())
-    values = row.uuid, len(ticks), length_of(recording.times), steps
-    project.note("INSERT OR REPLACE INTO clocks VALUES (?, ?, ?, ?)", *values)
+    values = row.uuid, len(ticks), length_of(recording.times), recording.effective_decoding, steps
+    project.note("INSERT OR REPLACE INTO clocks VALUES (?, ?, ?, ?, ?)", *values)
 
 
 def copy_clock(source: ProjectReader, target: Project, row: RecordingRow) -> None:
     for values in source.query("SELECT * FROM clocks WHERE recording = ?", row.uuid):
-        target.write("INSERT INTO clocks VALUES (?, ?, ?, ?)", *values)
+        target.write("INSERT INTO clocks VALUES (?, ?, ?, ?, ?)", *values)
 
 
 def stored_times(project: ProjectReader, row: RecordingRow) -> NDArray[np.float64] | None:
@@ -36,6 +36,12 @@ def stored_times(project: ProjectReader, row: RecordingRow) -> NDArray[np.float6
             return None
         return times if len(times) == row.frame_count else None
     return None
+
+
+def stored_decoding(project: ProjectReader, row: RecordingRow) -> int | None:
+    """The recording's `effective_decoding`, which its predictions are cached under."""
+    rows = project.query("SELECT decoding FROM clocks WHERE recording = ?", row.uuid)
+    return int(rows[0][0]) if rows else None
 
 
 def stored_lengths(project: ProjectReader) -> dict[str, float]:

@@ -149,7 +149,8 @@ class ProjectReader:
 
     def confirmed_lesions(self) -> set[str]:
         """Those that a person has marked, or checked in at least one frame."""
-        sql = """SELECT uuid FROM lesions WHERE EXISTS (SELECT 1 FROM marks WHERE lesion = lesions.uuid)
+        sql = """SELECT uuid FROM lesions
+            WHERE EXISTS (SELECT 1 FROM marks WHERE lesion = lesions.uuid)
             OR EXISTS (SELECT 1 FROM masks JOIN frames USING (recording, frame)
                 WHERE lesion = lesions.uuid AND state != ?)"""
         return {lesion for (lesion,) in self.query(sql, State.PROPAGATED)}

@@ -121,6 +121,7 @@ CREATE TABLE clocks (
     recording TEXT PRIMARY KEY,
     frame_count INTEGER NOT NULL,
     seconds REAL NOT NULL,
+    decoding INTEGER NOT NULL,
     steps BLOB NOT NULL
 );
 

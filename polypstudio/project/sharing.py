@@ -47,7 +47,8 @@ class Sharing:
         self._project, self.deidentify, self._keep_typed = project, deidentify, keep_typed
         self.fields = {scope: project.fields(scope) for scope in BUILT_IN}
         self._by_key = {(s, one.key): one for s, own in self.fields.items() for one in own}
-        self._kept: set[str] = set()
+        self.kept: set[str] = set()
+        """The values so far that stay as they are, and that the program does not know."""
         self._replaced: set[str] = set()
 
     def name(self, kind: str, text: str) -> str:
@@ -69,7 +70,7 @@ class Sharing:
     def warnings(self) -> list[str]:
         """What the user should know of the values that have been asked for so far."""
         texts = {
-            "These values in records stay as typed; check for names": self._kept,
+            "These values in records stay as typed; check for names": self.kept,
             f'These typed values could be names, and are given as "{OTHER}"': self._replaced,
         }
         quoted = {text: [f'"{one}"' for one in sorted(values)] for text, values in texts.items()}
@@ -82,10 +83,13 @@ class Sharing:
             return ""
         if field.names:
             return self.name("person", value)
+        if self._keep_typed and field.key in CHOICES and value not in field.choices:
+            self.kept.add(value)
+            return value
         if is_clinical(value):
             return value
-        if value in field.choices or (self._keep_typed and field.key in CHOICES):
-            self._kept.add(value)
+        if value in field.choices:
+            self.kept.add(value)
             return value
         self._replaced.add(value)
         return OTHER

@@ -89,7 +89,7 @@ def validate(connection: sqlite3.Connection) -> None:
     for kind in get_args(Row):
         _check_text(connection, kind)
     if newer:
-        connection.execute("SELECT recording, frame_count, seconds, steps FROM clocks")
+        connection.execute("SELECT recording, frame_count, seconds, decoding, steps FROM clocks")
     connection.execute("SELECT id, at, reviewer, tool, recording, frame, rows_changed FROM audit")
     settings = dict(connection.execute("SELECT key, value FROM settings"))
     try:

@@ -122,6 +122,13 @@ def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
     return made
 
 
+def set_role(widget: QWidget, role: str) -> None:
+    """Change the look that the style sheet gives it."""
+    if widget.property("role") != role:
+        widget.setProperty("role", role)
+        widget.style().polish(widget)
+
+
 def named(widget: _Widget, name: str) -> _Widget:
     """Give a widget with no text of its own the name that a screen reader says."""
     widget.setAccessibleName(name)

@@ -45,6 +45,7 @@ def coco_writer(root: Path, options: ExportOptions, classes: Sequence[str]) -> I
             image["crop"] = item.crop
         about_frame = {"video": part.name, "frame": item.frame, "patient": part.patient_pseudonym}
         about_frame |= {"state": item.state, "checked": item.checked, "origin": item.origin}
+        about_frame |= {"procedure": part.procedure, "tags": " ".join(item.tags)}
         plain, described = [], []
         for value, mask in item.masks.items():
             annotation = {"id": next(annotation_ids), "image_id": image["id"], "category_id": 1}

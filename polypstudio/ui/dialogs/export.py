@@ -21,13 +21,14 @@ from PySide6.QtWidgets import (
 
 from polypengine.files import unused_path
 from polypstudio.exchange.counts import count_splits
+from polypstudio.exchange.export import split_problem
 from polypstudio.exchange.options import CLASS_FORMATS, FLAT_FORMATS, FORMATS, ExportOptions
 from polypstudio.exchange.records import class_fields
 from polypstudio.formatting import counted
 from polypstudio.ui.dialogs.blanking_panel import BlankingPanel, LayoutList
 from polypstudio.ui.dialogs.export_counts import CountsTable
 from polypstudio.ui.dialogs.messages import confirm_buttons, tell
-from polypstudio.ui.theme import label, named
+from polypstudio.ui.theme import label, named, set_role
 from polypstudio.workspace.blanking.preview import BlankingPreview
 from polypstudio.workspace.outputs import export_project
 from polypstudio.workspace.workspace import Workspace
@@ -46,7 +47,7 @@ class ExportDialog(QDialog):
         self.setWindowTitle("Export")
         room = window.screen().availableSize()
         self.resize(min(_SIZE[0], room.width() - 40), min(_SIZE[1], room.height() - 60))
-        self._window, self._space = window, space
+        self._window, self._space, self._split_problem = window, space, ""
         project = space.require_project().project
         self.preview = BlankingPreview(project, space.runner, partial(tell, window))
         self.layouts, self.panel = LayoutList(self.preview), BlankingPanel(space, self.preview)
@@ -126,7 +127,7 @@ class ExportDialog(QDialog):
 
     def accept(self) -> None:
         """The dialog stays if the export fails or is cancelled."""
-        if not self._space.busy and self.preview.review.may_export:
+        if not self._space.busy and self.confirm.isEnabled():
             self._space.act(self._export)
 
     async def _export(self) -> None:
@@ -233,6 +234,9 @@ class ExportDialog(QDialog):
         )
         self.preview.choose(options)
         review = self.preview.review
+        rows = (row for row in review.project.recordings() if len(review.frames.get(row.uuid, ())))
+        self._split_problem = split_problem(review.project, rows)
+        self._refresh()
         self.counts.display(count_splits(review.project, review.frames, options), options)
         self.typed.setText(review.typed_warning)
         for note in (self.loses, self.typed):
@@ -244,5 +248,7 @@ class ExportDialog(QDialog):
         self.panel.refresh()
         for part in (self.layouts, self.panel):
             part.setEnabled(bool(review.layouts))
-        self.summary.setText(review.summary())
-        self.confirm.setEnabled(review.may_export)
+        advice = f"{self._split_problem} Correct that in the worklist, and then export."
+        self.summary.setText(advice if self._split_problem else review.summary())
+        set_role(self.summary, "warning" if self._split_problem else "")
+        self.confirm.setEnabled(review.may_export and not self._split_problem)

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from polypstudio.ui.actions import button
 from polypstudio.ui.panels.sheet_grid import SheetGrid
-from polypstudio.ui.theme import aside, label, named
+from polypstudio.ui.theme import aside, label, named, set_role
 from polypstudio.workspace.outlining.contents import RATES
 from polypstudio.workspace.outlining.sheet import Sheet
 from polypstudio.workspace.workspace import Workspace
@@ -110,10 +110,7 @@ class SheetPanel(QWidget):
         self.rate.setVisible(sheet.contents.has_rate and not stills)
         self.forecast.setText(sheet.forecast() if sheet.is_complete else "Drawing the page…")
         self.advice.setText(self._hint or sheet.contents.advice)
-        role = "warning" if self._hint else "muted"
-        if self.advice.property("role") != role:
-            self.advice.setProperty("role", role)
-            self.advice.style().polish(self.advice)
+        set_role(self.advice, "warning" if self._hint else "muted")
 
 
 class CorrectionBar(QWidget):

@@ -40,7 +40,7 @@ class Detection:
     def add(self, procedure: Procedure, clock: ProcedureClock, lesions: Collection[str]) -> None:
         """A procedure counts only if it is video, and every frame of it has been analysed."""
         rows = procedure.recordings
-        summaries = [summary_of(row, self._model) for row in rows if not row.stills]
+        summaries = [summary_of(self._project, row, self._model) for row in rows if not row.stills]
         if len(summaries) < len(rows) or not all((s.quality == EXACT).all() for s in summaries):
             return
         views = [self._in_view(row, s, lesions) for row, s in zip(rows, summaries, strict=True)]

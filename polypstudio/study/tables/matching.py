@@ -1,19 +1,17 @@
-"""Matches a table's rows to procedures and lesions, and plans what they would change."""
+"""Matches a table's rows to procedures and lesions. A row that is not clear is never guessed."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
 
-from polypengine.errors import InputError, UserError
+from polypengine.errors import UserError
 from polypengine.names import readable_name
 from polypstudio.editing.procedures import DONE, PATIENT, READER, SPLIT, ProcedureEdits
 from polypstudio.editing.records import RecordParser
-from polypstudio.formatting import counted, listed
+from polypstudio.formatting import listed
 from polypstudio.project import links
 from polypstudio.project.procedures import (
     Procedure,
@@ -25,68 +23,22 @@ from polypstudio.project.record import LESION, PROCEDURE, value_text
 from polypstudio.project.rows import Change, Lesion, RowChange
 from polypstudio.project.store import Project
 from polypstudio.project.values import folded, parse_value
-from polypstudio.study.table_columns import (
+from polypstudio.study.tables.columns import (
     JAR_COLUMN,
     NUMBER_COLUMN,
     PATIENT_COLUMN,
     PROCEDURE_COLUMN,
     RECORDING_COLUMN,
     Column,
-    ColumnNames,
 )
-from polypstudio.study.table_files import read_sheets
+from polypstudio.study.tables.plan import Difference, Problem, TablePlan
+from polypstudio.study.tables.rows import TableRow, read_rows
 from polypstudio.study.worklist import lesions_by_procedure
-
-_NO_VALUE = "", "-", "\N{EN DASH}", "\N{EM DASH}", "n/a", "#n/a"
-_KEYS = RECORDING_COLUMN, PROCEDURE_COLUMN, PATIENT_COLUMN, JAR_COLUMN
-
-
-class Difference(NamedTuple):
-    """One value that the table would change."""
-
-    row: str
-    subject: str
-    field: str
-    before: str
-    after: str
-
-
-class Problem(NamedTuple):
-    """A row, or one cell of it, that is not taken, and why."""
-
-    row: str
-    cause: str
-
-
-@dataclass
-class TablePlan:
-    """What a table would do to the project. An empty cell never erases a value."""
-
-    rows: int = 0
-    matched: int = 0
-    """Rows of which at least one value is taken, or is stored already."""
-    differences: list[Difference] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    change: Change = field(default_factory=lambda: Change("read a table", ()))
-
-    def summary(self) -> str:
-        return (
-            f"{self.matched:,} of {counted(self.rows, 'row')} matched, with "
-            f"{counted(len(self.differences), 'change')} and "
-            f"{counted(len(self.problems), 'problem')}."
-        )
-
-
-class _Row(NamedTuple):
-    where: str
-    cells: dict[Column, str]
-    """Those that have a value."""
 
 
 def plan_table(project: Project, path: Path) -> TablePlan:
     plan = TablePlan()
-    rows = _read_rows(project, path, plan)
+    rows = read_rows(project, path, plan)
     _Matcher(project, plan).match(rows)
     order = {row.where: n for n, row in enumerate(rows)}
     plan.differences.sort(key=lambda one: order[one.row])
@@ -94,44 +46,7 @@ def plan_table(project: Project, path: Path) -> TablePlan:
     return plan
 
 
-def _read_rows(project: Project, path: Path, plan: TablePlan) -> list[_Row]:
-    names, rows, found = ColumnNames(project), [], False
-    for sheet in read_sheets(path, lambda grid: len(names.header(grid).columns)):
-        top, columns = names.header(sheet.rows)
-        if len(columns) < 2 or not {*columns.values()} & {*_KEYS}:
-            plan.notes += [f"The sheet {sheet.name} was not read."] * bool(
-                sheet.name and sheet.rows
-            )
-            continue
-        found, titles = True, [title.strip() for title in sheet.rows[top]]
-        for column in dict.fromkeys(columns.values()):
-            if len(same := [titles[x] for x, one in columns.items() if one == column]) > 1:
-                cause = f"the columns {' and '.join(same)} could each be {column.label}; keep one"
-                raise InputError(path, cause)
-        if unknown := [title for x, title in enumerate(titles) if title and x not in columns]:
-            plan.notes.append(f"These columns were not read: {listed(unknown)}.")
-        width = max(x for x, title in enumerate(titles) if title) + 1
-        for number, cells in enumerate(sheet.rows[top + 1 :], top + 2):
-            cells = [unicodedata.normalize("NFC", cell).strip() for cell in cells]
-            if not any(cells) or cells == titles:
-                continue
-            where = f"{sheet.name}, row {number}".removeprefix(", ")
-            plan.rows += 1
-            if any(cells[width:]):  # an unquoted comma has shifted the cells after it
-                plan.problems.append(Problem(where, "it has more cells than the header"))
-                continue
-            known = ((columns[x], cell) for x, cell in enumerate(cells) if x in columns)
-            rows.append(_Row(where, {c: v for c, v in known if v.casefold() not in _NO_VALUE}))
-    if not found:
-        raise InputError(
-            path,
-            "no header was found; the table needs a column called Recording, Procedure, Patient or "
-            "Specimen jar, and one such as Patient or Histology to read",
-        )
-    return rows
-
-
-class _Index:
+class NameIndex:
     """Finds procedures by a name. The first way of spelling it that fits any is the one used."""
 
     def __init__(self, names: Iterable[tuple[str, Procedure]]) -> None:
@@ -160,22 +75,22 @@ class _Matcher:
         self._edits = ProcedureEdits(project, self._parser)
         self._procedures, self._lesions = all_procedures(project), lesions_by_procedure(project)
         files = [(row, one) for one in self._procedures for row in one.recordings]
-        self._by_recording = _Index((row.name, one) for row, one in files)
-        self._by_name = _Index((one.name, one) for one in self._procedures)
-        self._by_file = _Index(
+        self._by_recording = NameIndex((row.name, one) for row, one in files)
+        self._by_name = NameIndex((one.name, one) for one in self._procedures)
+        self._by_file = NameIndex(
             (readable_name(name), one)
             for row, one in files
             for path in links.link(project, row).places[-1:]
             for name in (path.name, path.stem)
         )
-        self._by_patient = _Index(())
+        self._by_patient = NameIndex(())
         self._by_jar: defaultdict[str, list[Lesion]] = defaultdict(list)
         for lesion in project.every(Lesion):
             self._by_jar[_jar(lesion.jar)].append(lesion)
         self._procedure_of = {row.uuid: one for row, one in files}
         self._matched: set[str] = set()
 
-    def match(self, rows: list[_Row]) -> None:
+    def match(self, rows: list[TableRow]) -> None:
         named: dict[str, Procedure] = {}
         for row in rows:
             with self._reporting(row):
@@ -184,15 +99,14 @@ class _Matcher:
         refused = {problem.row for problem in self._plan.problems}
         self._settle_procedures((row, named[row.where]) for row in rows if row.where in named)
         now = [self._edits[one.uuid] for one in self._procedures]
-        self._by_patient = _Index((one.patient, one) for one in now)
+        self._by_patient = NameIndex((one.patient, one) for one in now)
         others, lesions = [], []
         for row in (row for row in rows if row.where not in refused):
             with self._reporting(row):
                 places = [named[row.where]] if row.where in named else self._of_patient(row)
-                if row.where not in named and _values(row, PROCEDURE, but=PATIENT_COLUMN):
-                    if len(places) != 1 and _values(row, PROCEDURE, but=PATIENT_COLUMN).keys() != {
-                        column for column in row.cells if column.key == SPLIT
-                    }:
+                if row.where not in named and (values := _values(row, PROCEDURE, PATIENT_COLUMN)):
+                    # Only a split is the same for all of a patient's procedures.
+                    if not places or (len(places) > 1 and {c.key for c in values} != {SPLIT}):
                         raise UserError(_which_procedure(row, places))
                     others += [(row, one) for one in places]
                 if _has_lesion_values(row):
@@ -209,13 +123,13 @@ class _Matcher:
         self._plan.notes += filter(None, [split_warning(patients_in_two_splits(after))])
 
     @contextmanager
-    def _reporting(self, row: _Row) -> Iterator[None]:
+    def _reporting(self, row: TableRow) -> Iterator[None]:
         try:
             yield
         except UserError as error:
             self._plan.problems.append(Problem(row.where, str(error)))
 
-    def _named(self, row: _Row) -> Procedure | None:
+    def _named(self, row: TableRow) -> Procedure | None:
         """The procedure that the row's recording and procedure columns name, if it has either."""
         found: list[Procedure] | None = None
         for column, indexes in (
@@ -237,12 +151,12 @@ class _Matcher:
             raise UserError(f"it could be any of {listed([one.name for one in found])}")
         code, stored = row.cells.get(PATIENT_COLUMN), found[0].patient
         if code and stored and _has_lesion_values(row):
-            if not _Index([(stored, found[0])]).find(code):
+            if not NameIndex([(stored, found[0])]).find(code):
                 raise UserError(f"it is for patient {code}, but {found[0].name} is {stored}'s")
             del row.cells[PATIENT_COLUMN]
         return found[0]
 
-    def _of_patient(self, row: _Row) -> list[Procedure]:
+    def _of_patient(self, row: TableRow) -> list[Procedure]:
         """Empty for a row that has only a specimen jar to go by."""
         if code := row.cells.get(PATIENT_COLUMN):
             found = self._by_patient.find(code)
@@ -255,7 +169,7 @@ class _Matcher:
             raise UserError("it names no recording, procedure or patient")
         return []
 
-    def _lesion(self, row: _Row, places: list[Procedure]) -> Lesion:
+    def _lesion(self, row: TableRow, places: list[Procedure]) -> Lesion:
         number, jar = row.cells.get(NUMBER_COLUMN), row.cells.get(JAR_COLUMN)
         owner = listed([one.name for one in places]) or "the study"
         lesions = [lesion for one in places for lesion in self._lesions[one.uuid]]
@@ -287,7 +201,7 @@ class _Matcher:
         return f"{self._procedure_of[lesion.recording].name}, {lesion.name}"
 
     def _settle_procedures(
-        self, rows: Iterable[tuple[_Row, Procedure]], but: Column | None = None
+        self, rows: Iterable[tuple[TableRow, Procedure]], but: Column | None = None
     ) -> None:
         claims: defaultdict[tuple[str, Column], dict[str, str]] = defaultdict(dict)
         for row, procedure in rows:
@@ -299,11 +213,11 @@ class _Matcher:
             before = self._edits[key]
             if self._agree(claimed, before.name, column):
                 (where, text), old = next(iter(claimed.items())), _shown(before, column.key)
-                if column != PATIENT_COLUMN or not _Index([(old, before)]).find(text):
+                if column != PATIENT_COLUMN or not NameIndex([(old, before)]).find(text):
                     self._edits.set(key, column.key, text)
                 self._note(where, before.name, column, old, _shown(self._edits[key], column.key))
 
-    def _settle_lesions(self, rows: Iterable[tuple[_Row, Lesion]]) -> list[RowChange]:
+    def _settle_lesions(self, rows: Iterable[tuple[TableRow, Lesion]]) -> list[RowChange]:
         claims: defaultdict[tuple[Lesion, Column], dict[str, str]] = defaultdict(dict)
         for row, lesion in rows:
             for column, text in _values(row, LESION, JAR_COLUMN if lesion.jar else None).items():
@@ -340,15 +254,15 @@ class _Matcher:
             self._plan.differences.append(Difference(where, subject, column.label, before, after))
 
 
-def _values(row: _Row, scope: str, but: Column | None = None) -> dict[Column, str]:
+def _values(row: TableRow, scope: str, but: Column | None = None) -> dict[Column, str]:
     return {c: text for c, text in row.cells.items() if c.scope == scope and c != but}
 
 
-def _has_lesion_values(row: _Row) -> bool:
+def _has_lesion_values(row: TableRow) -> bool:
     return bool(_values(row, LESION))
 
 
-def _which_procedure(row: _Row, places: list[Procedure]) -> str:
+def _which_procedure(row: TableRow, places: list[Procedure]) -> str:
     if not places:
         return "it has values for a procedure, but names none"
     return f"{row.cells[PATIENT_COLUMN]} has {listed([one.name for one in places])}; name one"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from polypengine.masks.packing import shared_pixels
 from polypstudio.project.reading_rows import ReadMask
 from polypstudio.project.rows import State
-from polypstudio.study.readings import Place, Reading, ReadingPair
+from polypstudio.study.readings.pairs import Place, Reading, ReadingPair
 
 
 class Matching(NamedTuple):

@@ -12,9 +12,9 @@ from polypstudio.project.record import LESION, PROCEDURE, TEXT, Field, Value, si
 from polypstudio.project.store import Project
 from polypstudio.project.values import listed_value
 from polypstudio.study import figures
-from polypstudio.study.comparison import common_frames, dice, is_usable, match_lesions
 from polypstudio.study.figures import Section
-from polypstudio.study.readings import ReadingPair
+from polypstudio.study.readings.comparison import common_frames, dice, is_usable, match_lesions
+from polypstudio.study.readings.pairs import ReadingPair
 from polypstudio.study.statistics import RESAMPLES, Estimate, kappa, ratio, resampled
 
 _NOTE = f"""Frames count if both readers checked them and neither called them unusable. Dice is

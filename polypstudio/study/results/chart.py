@@ -9,7 +9,7 @@ from reportlab.graphics.shapes import Drawing, Group, String
 from reportlab.graphics.widgets.markers import makeMarker
 from reportlab.lib.colors import HexColor
 
-from polypstudio.study.results import Results
+from polypstudio.study.results.counts import Results
 
 CURVE_SECTION = "model_curve"
 _WIDTH, _HEIGHT = 420, 210

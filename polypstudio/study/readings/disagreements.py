@@ -10,9 +10,15 @@ from polypstudio.project.reading_rows import FIRST, SECOND, Decision, ReadMask
 from polypstudio.project.record import LESION, PROCEDURE, Field, value_text
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
-from polypstudio.study.agreement import answer, compared_fields
-from polypstudio.study.comparison import Matching, common_frames, dice, is_usable, match_lesions
-from polypstudio.study.readings import Place, Reading, ReadingPair, stored_pairs
+from polypstudio.study.readings.agreement import answer, compared_fields
+from polypstudio.study.readings.comparison import (
+    Matching,
+    common_frames,
+    dice,
+    is_usable,
+    match_lesions,
+)
+from polypstudio.study.readings.pairs import Place, Reading, ReadingPair, stored_pairs
 
 AGREED_DICE = 0.9
 """Outlines that overlap at least this well are taken to agree."""

@@ -12,10 +12,10 @@ from polypengine.files import require_unused_folder, spreadsheet_text
 from polypstudio import __version__
 from polypstudio.exchange.staging import staged
 from polypstudio.formatting import RESEARCH_NOTICE
-from polypstudio.study.chart import CURVE_SECTION, curve_svg
 from polypstudio.study.figures import Section
-from polypstudio.study.pdf import write_pdf
-from polypstudio.study.results import Results
+from polypstudio.study.results.chart import CURVE_SECTION, curve_svg
+from polypstudio.study.results.counts import Results
+from polypstudio.study.results.pdf import write_pdf
 
 
 def write_report(results: Results, out: Path, stem: str = "results") -> list[Path]:

@@ -9,9 +9,9 @@ from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Flowable, KeepTogether, Paragraph, SimpleDocTemplate, Table
 
-from polypstudio.study.chart import CURVE_SECTION, curve_drawing
 from polypstudio.study.figures import Section
-from polypstudio.study.results import Results
+from polypstudio.study.results.chart import CURVE_SECTION, curve_drawing
+from polypstudio.study.results.counts import Results
 
 _MARGIN, _FRAME_PADDING = 50, 6
 _LONGEST_CELL = 300

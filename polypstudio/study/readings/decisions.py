@@ -26,7 +26,7 @@ from polypstudio.project.rows import (
     RowChange,
     State,
 )
-from polypstudio.study.disagreements import Choice, Disagreement, Kind
+from polypstudio.study.readings.disagreements import Choice, Disagreement, Kind
 
 
 def decide(

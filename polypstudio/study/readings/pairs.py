@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, replace
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from polypengine.errors import InputError
@@ -23,6 +24,7 @@ from polypstudio.project.rows import Change, MaskRow, RecordingRow, RowChange
 from polypstudio.project.store import Project
 
 _ReadRow: TypeAlias = ReadRecording | ReadLesion | ReadFrame | ReadMask
+_SHAPE = attrgetter("frame_count", "width", "height")
 Place: TypeAlias = tuple[str, int]
 """A recording's UUID and a frame."""
 
@@ -132,9 +134,7 @@ def keep_readings(project: Project, pairs: Iterable[ReadingPair]) -> tuple[Chang
 
 
 def _decode_alike(one: RecordingRow, other: RecordingRow) -> bool:
-    return all(
-        getattr(one, key) == getattr(other, key) for key in ("frame_count", "width", "height")
-    )
+    return _SHAPE(one) == _SHAPE(other)
 
 
 def _stored(project: Project, row: RecordingRow, *numbers: int) -> list[_ReadRow]:

@@ -22,11 +22,11 @@ from polypstudio.project.rows import LANDMARKS, Lesion
 from polypstudio.project.sharing import OTHER, Sharing
 from polypstudio.project.store import Project
 from polypstudio.study import figures
-from polypstudio.study.agreement import measure_agreement
 from polypstudio.study.analysis import status_of
-from polypstudio.study.detection import Detection
 from polypstudio.study.figures import Figure, Section
-from polypstudio.study.readings import stored_pairs
+from polypstudio.study.readings.agreement import measure_agreement
+from polypstudio.study.readings.pairs import stored_pairs
+from polypstudio.study.results.detection import Detection
 from polypstudio.study.worklist import lesions_by_procedure
 
 UNSEEN = """Lesions that nobody noticed cannot be counted. A polyp that the endoscopist, the readers

@@ -1,0 +1,1 @@
+"""A second reader: their project, the agreement with the first, and adjudication."""

@@ -1,0 +1,1 @@
+"""Reads patient codes and pathology from a spreadsheet."""
