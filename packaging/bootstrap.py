@@ -11,6 +11,9 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
+
+from setup_log import failure, run_logged
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
@@ -31,6 +34,7 @@ compute capability that it runs on. From `torch.cuda.PYTORCH_RELEASES_CODE_CC`."
 RETRY_SECONDS = 24 * 3600
 """How long after failing to get the GPU's build it is tried again."""
 _RETRY_NOTE = ".retry-torch"
+_LOG = "setup.log"
 _BRIEFLY = ("--retries", 1, "--timeout", 20)
 
 QT_LIBRARIES = {
@@ -63,11 +67,26 @@ def say(text: str) -> None:
 
 
 def succeeds(*command: object, quiet: bool = False) -> bool:
-    output = subprocess.DEVNULL if quiet else None
+    """The command's output goes to the log, or if ``quiet`` nowhere."""
+    words = [str(word) for word in command]
+    if not quiet:
+        return run_logged(words, VENV / _LOG, _pip_progress() if "pip" in words else {})
     try:
-        return subprocess.call([str(word) for word in command], stdout=output, stderr=output) == 0
+        return subprocess.call(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) == 0
     except OSError:
         return False
+
+
+def _pip_progress() -> dict[str, str]:
+    """From 24.1, pip can report a download's progress as lines. An older one refuses the option."""
+    found = re.match(r"pip (\d+)\.(\d+)", output_of(PYTHON, "-m", "pip", "--version"))
+    return (
+        {"PIP_PROGRESS_BAR": "raw"} if found and (int(found[1]), int(found[2])) >= (24, 1) else {}
+    )
+
+
+def fail(problem: str) -> NoReturn:
+    sys.exit(failure(problem, VENV / _LOG))
 
 
 def missing_libraries() -> list[str]:
@@ -104,6 +123,7 @@ def ensure_qt_libraries() -> None:
             succeeds(*([] if is_root else ["sudo", "-n"]), *command)
         if not missing_libraries():
             return
+        print(failure("They could not be installed.", VENV / _LOG), file=sys.stderr)
     advice = " && ".join(shlex.join(["sudo", *command]) for command in commands)
     say(f"The window needs more system libraries:\n\n    {advice or ' '.join(missing)}\n")
 
@@ -167,7 +187,6 @@ def install_torch(variant: str) -> bool:
     """
     pip = [PYTHON, "-m", "pip", "install"]
     if variant != variant_on_pypi():
-        say(f"Installing torch ({variant})")
         exact = [f"{requirement}+{variant}" for requirement in TORCH]
         if succeeds(*pip, *_BRIEFLY, "--index-url", TORCH_INDEX + variant, *exact):
             return True
@@ -178,17 +197,14 @@ def install_torch(variant: str) -> bool:
         if succeeds(*pip, *(requirement.replace("==", "===") for requirement in TORCH)):
             return True
     if not succeeds(*pip, *TORCH):
-        sys.exit("torch could not be installed; pip's message is above")
+        fail("torch could not be installed.")
     return installed_variant() == variant
 
 
 def ensure_pip() -> None:
-    if not succeeds(PYTHON, "-m", "pip", "--version", quiet=True):
-        say(f"Making {VENV}")
-        if not succeeds(sys.executable, "-m", "venv", VENV):
-            sys.exit(
-                "Python cannot make a venv. On Debian or Ubuntu: sudo apt-get install python3-venv"
-            )
+    has_pip = succeeds(PYTHON, "-m", "pip", "--version", quiet=True)
+    if not has_pip and not succeeds(sys.executable, "-m", "venv", VENV):
+        fail("Python cannot make a venv. On Debian or Ubuntu: sudo apt-get install python3-venv")
     # Debian 12's pip 23.0 rejects wheels on PyTorch's index, over the spelling of their names.
     succeeds(PYTHON, "-m", "pip", "install", *_BRIEFLY, "pip>=24")
 
@@ -214,17 +230,21 @@ def prepare(extras: str = "") -> None:
     stamp = VENV / f".ready-{hashlib.sha256(recipe).hexdigest()[:12]}-{extras}"
     if stamp.exists() or (not extras and any(VENV.glob(f"{stamp.name}*"))):
         if variant != "cpu" and installed_variant() != variant and not _tried_lately():
+            say(f"Trying again to install torch's {variant} build")
             ensure_pip()
             ensure_torch(variant)
         return
+    say(f"Step 1 of 3: preparing {VENV}")
     ensure_pip()
     for old in VENV.glob(".ready-*"):
         old.unlink()
+    say(f"Step 2 of 3: installing torch ({variant}), the largest download")
     ensure_torch(variant)
-    say("Installing PolypStudio")
+    say("Step 3 of 3: installing PolypStudio and the other packages that it needs")
     if not succeeds(PYTHON, "-m", "pip", "install", "-e", f"{ROOT}[{extras}]" if extras else ROOT):
-        sys.exit("PolypStudio could not be installed; pip's message is above")
+        fail("PolypStudio could not be installed.")
     stamp.touch()
+    say("Ready. Later starts skip these steps.")
 
 
 def _tried_lately() -> bool:

@@ -207,3 +207,49 @@ def test_without_root_the_exact_command_is_printed(bootstrap, monkeypatch, capsy
     assert (
         "sudo apt-get update && sudo apt-get install -y libxcb-cursor0" in capsys.readouterr().err
     )
+
+
+PIP_OUTPUT = """Collecting torch==2.14.1
+  Downloading torch-2.14.1-cp311-cp311-manylinux_2_28_x86_64.whl.metadata (30 kB)
+Downloading https://example.org/whl/torch-2.14.1%2Bcpu-cp311-cp311-win_amd64.whl (200.0 MB)
+Progress 50000000 of 200000000
+Installing collected packages: mpmath, sympy, torch
+"""
+
+
+def test_progress_is_read_from_pips_output(bootstrap):
+    from setup_log import Activity
+
+    activity = Activity()
+    assert [activity.read(line) or str(activity) for line in PIP_OUTPUT.splitlines()] == [
+        "looking up torch",
+        "looking up torch",
+        "downloading torch",
+        "downloading torch, 25 % of 200 MB",
+        "unpacking 3 packages",
+    ]
+
+
+def test_output_goes_to_the_log_and_shows_only_on_failure(bootstrap, monkeypatch, tmp_path, capfd):
+    monkeypatch.setattr(bootstrap, "VENV", tmp_path / "venv")
+    assert bootstrap.succeeds(sys.executable, "-c", f"print({PIP_OUTPUT!r})")
+    assert not bootstrap.succeeds(tmp_path / "absent")
+    assert not bootstrap.succeeds(sys.executable, "-c", "raise OSError(28, 'No space' + ' left')")
+    assert capfd.readouterr() == ("", "")
+    with pytest.raises(SystemExit) as stop:
+        bootstrap.fail("It failed.")
+    message, log = str(stop.value), tmp_path / "venv/setup.log"
+    assert "No space left" in message and str(log) in message and "Collecting" not in message
+    assert "Collecting torch" in log.read_text("utf-8")
+
+
+def test_a_first_set_up_prints_a_few_steps_and_a_later_start_nothing(bootstrap, computer, capsys):
+    bootstrap.prepare()
+    assert [line[4:10] for line in capsys.readouterr().err.splitlines()] == [
+        "Step 1",
+        "Step 2",
+        "Step 3",
+        "Ready.",
+    ]
+    bootstrap.prepare()
+    assert not capsys.readouterr().err

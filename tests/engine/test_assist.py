@@ -128,3 +128,17 @@ def test_a_wrong_folder_or_a_failed_download_says_so_and_leaves_no_sam(tmp_path,
     with pytest.raises(UserError, match=r"could not be downloaded \(no route\)"):
         download_sam(tmp_path / "sam")
     assert not (tmp_path / "sam").exists()
+
+
+def test_a_download_that_is_not_the_pinned_one_is_thrown_away(tmp_path, monkeypatch):
+    def download(repository, name, revision, local_dir):
+        assert len(revision) == 40  # a commit, and not a branch that could move
+        local_dir.mkdir(exist_ok=True)
+        (local_dir / name).write_text("<html>Sign in to use this network</html>")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    (tmp_path / "sam").mkdir()
+    (earlier := tmp_path / "sam/config.json").touch()
+    with pytest.raises(UserError, match="expected checksum"):
+        download_sam(tmp_path / "sam")
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [earlier]
