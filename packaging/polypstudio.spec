@@ -1,4 +1,5 @@
 # The one PyInstaller spec, for both systems and both variants. build.py runs it.
+import json
 import os
 import pkgutil
 import re
@@ -12,7 +13,7 @@ from PyInstaller.utils.hooks import collect_data_files, copy_metadata
 ROOT = Path(SPECPATH).parent
 sys.path[:0] = [SPECPATH, str(ROOT), str(ROOT / "engine")]
 
-from notices import write_notices
+from cuda_libraries import bundle_entries, cuda_libraries
 
 SAM_NEEDS = {"auto", "encoder_decoder", "sam2", "sam2_video", "timm_wrapper"}
 DICOM_NEEDS = re.compile("imagecodecs|_(jpeg8|jpegls|shared.*)")  # it imports its codecs by name
@@ -42,9 +43,10 @@ models = {one.name for one in pkgutil.iter_modules([str(folder_of("transformers"
 unused_models = [f"transformers.models.{name}" for name in models - SAM_NEEDS]
 codecs = [one.name for one in pkgutil.iter_modules([str(folder_of("imagecodecs"))])]
 unused_codecs = [f"imagecodecs.{name}" for name in codecs if not DICOM_NEEDS.fullmatch(name)]
+sam = Path(os.environ["POLYPSTUDIO_SAM"])
 datas = [
     (ROOT / "resources", "polypengine/resources"),
-    (os.environ["POLYPSTUDIO_SAM"], "polypengine/resources/sam2.1-hiera-tiny"),
+    *((sam / name, "polypengine/resources/sam2.1-hiera-tiny") for name in ("config.json", "model.safetensors")),
     *(
         (path, path.parent.relative_to(ROOT))
         for path in (ROOT / "polypstudio").rglob("*.*")
@@ -81,6 +83,7 @@ if sys.platform == "linux":  # drop the system's libraries that only a dropped p
     binaries = [one for one in binaries if one not in system]
     needed = {name for one in binaries for name, _ in get_imports(one[1])}
     binaries += [one for one in system if one[0] in needed]
+binaries += bundle_entries(cuda_libraries(), {Path(one[0]).as_posix() for one in (*binaries, *datas)})
 kept = {Path(entry[0]) for entry in (*binaries, *datas)}
 datas = [one for one in datas if one[2] != "SYMLINK" or Path(os.path.normpath(Path(one[0]).parent / one[1])) in kept]
 archive = PYZ(analysis.pure)
@@ -98,7 +101,10 @@ COLLECT(
     datas,
     name="PolypStudio",
 )
-write_notices(
-    Path(DISTPATH, "PolypStudio"),
-    [source for _, source, _ in (*analysis.pure, *binaries, *datas) if source],
-)
+
+# For notices.py: where every file that is not our own, or PyInstaller's work, came from.
+ours = [*(ROOT / name for name in ("polypstudio", "engine", "resources", "packaging")), sam, Path(workpath)]
+entries = (*analysis.scripts, *analysis.pure, *binaries, *datas)
+sources = {Path(source) for _, source, kind in entries if kind != "SYMLINK" and source and os.path.isfile(source)}
+foreign = sorted(str(path) for path in sources if not any(map(path.is_relative_to, ours)))
+Path(DISTPATH, "bundled.json").write_text(json.dumps(foreign, indent=0), encoding="utf-8")
