@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-22.04, windows-2022]
+        os: [ubuntu-24.04, windows-2022]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
@@ -29,37 +29,70 @@ jobs:
           echo POLYPSTUDIO_TORCH=cu130 >> "$GITHUB_ENV"
       - run: python run.py test
 
-  installers:
+  linux-installers:
     if: startsWith(github.ref, 'refs/tags/v')
     needs: test
     strategy:
       fail-fast: false
       matrix:
-        # A Linux build needs the glibc that it was made with, so the oldest runner makes it.
-        os: [ubuntu-22.04, windows-2022]
-        variant: [cpu, cuda]
-    runs-on: ${{ matrix.os }}
+        variant: [cpu, cuda, cuda13]
+    runs-on: ubuntu-24.04
+    container:
+      # A build needs the glibc that it was made with, and this is the oldest that we support: 2.35.
+      image: ubuntu:22.04
+      volumes:
+        - /usr/local/lib/android:/unused/android
+        - /usr/share/dotnet:/unused/dotnet
     timeout-minutes: 120
+    env:
+      DEBIAN_FRONTEND: noninteractive
+      LANG: C.UTF-8
+      PIP_NO_CACHE_DIR: "1"
+    steps:
+      - name: Make room for CUDA
+        if: matrix.variant != 'cpu'
+        run: rm -rf /unused/*/*
+      - name: Install what Python and PyInstaller need
+        run: |
+          apt-get update
+          apt-get install -y --no-install-recommends binutils ca-certificates git \
+            libexpat1 libreadline8 libsqlite3-0
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python packaging/build.py --variant ${{ matrix.variant }}
+      - name: Run the frozen program
+        run: build/linux-${{ matrix.variant }}/PolypStudio/polypstudio doctor
+      - uses: actions/upload-artifact@v4
+        with:
+          name: PolypStudio-linux-${{ matrix.variant }}
+          path: dist/
+          if-no-files-found: error
+
+  windows-installers:
+    if: startsWith(github.ref, 'refs/tags/v')
+    needs: test
+    strategy:
+      fail-fast: false
+      matrix:
+        variant: [cpu, cuda, cuda13]
+    runs-on: windows-2022
+    timeout-minutes: 120
+    env:
+      PIP_NO_CACHE_DIR: "1"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - name: Make room for CUDA
-        if: runner.os == 'Linux' && matrix.variant == 'cuda'
-        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
-      - name: Install NSIS
-        if: runner.os == 'Windows'
-        run: choco install nsis --no-progress -y
+      - run: choco install nsis --no-progress -y
       - run: python packaging/build.py --variant ${{ matrix.variant }}
-        env:
-          PIP_NO_CACHE_DIR: "1"
       - name: Run the frozen program
-        shell: bash
-        run: cd build/*-${{ matrix.variant }}/PolypStudio && ./polypstudio doctor
+        run: build/windows-${{ matrix.variant }}/PolypStudio/polypstudio.exe doctor
       - uses: actions/upload-artifact@v4
         with:
-          name: PolypStudio-${{ runner.os }}-${{ matrix.variant }}
+          name: PolypStudio-windows-${{ matrix.variant }}
           path: dist/
           include-hidden-files: true
           if-no-files-found: error

@@ -14,7 +14,7 @@ PACKAGING = Path(__file__).parents[2] / "packaging"
 
 @pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="dpkg-deb is not installed")
 @pytest.mark.parametrize(
-    ("variant", "name"), [("cpu", "polypstudio"), ("cuda", "polypstudio-cuda")]
+    ("variant", "name"), [("cpu", "polypstudio"), ("cuda13", "polypstudio-cuda13")]
 )
 def test_linux_gets_a_deb_and_an_archive_that_match_their_checksums(
     tmp_path, monkeypatch, variant, name
@@ -30,11 +30,13 @@ def test_linux_gets_a_deb_and_an_archive_that_match_their_checksums(
     )
     program, dist = tmp_path / f"build/linux-{variant}/PolypStudio", tmp_path / "dist"
     program.mkdir(parents=True)
-    for file in ("polypstudio", build.NOTICES):
-        (program / file).write_text(file, encoding="utf-8")
+    (program / "polypstudio").write_text("a program", encoding="utf-8")
     monkeypatch.setattr(build, "ROOT", tmp_path)
     monkeypatch.setattr(build, "DIST", dist)
     monkeypatch.setattr(sys, "argv", ["build.py", "--only", "package", "--variant", variant])
+    with pytest.raises(SystemExit, match="has not passed its checks"):
+        build.main()
+    (program / build.NOTICES).write_text("notices", encoding="utf-8")
     build.main()
 
     def output(*command, cwd=dist):
@@ -43,6 +45,8 @@ def test_linux_gets_a_deb_and_an_archive_that_match_their_checksums(
     assert output("sha256sum", "--check", f"SHA256SUMS-linux-{variant}").count(": OK") == 2
     deb = f"{name}_{build.VERSION}_amd64.deb"
     assert "libxcb-cursor0" in output("dpkg-deb", "--field", deb, "Depends")
+    others = {"polypstudio", "polypstudio-cuda", "polypstudio-cuda13"} - {name}
+    assert {*output("dpkg-deb", "--field", deb, "Conflicts").strip().split(", ")} == others
     listed = output("dpkg-deb", "--contents", deb)
     assert "./usr/bin/polypstudio -> /opt/polypstudio/polypstudio" in listed
     assert "applications/polypstudio.desktop" in listed
