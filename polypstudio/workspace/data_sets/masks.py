@@ -70,7 +70,7 @@ def _question(name: str, parts: Mapping[RecordingRow, Part]) -> Question[bool]:
     if masked:
         text += " Imported as proposals, they wait for you to check them."
         answers[False] = "Import as proposals"
-    return Question(text, answers, "Not now")
+    return Question(text, answers, "Not now", cautious=True)  # a stray Enter must check nothing
 
 
 def _change(
