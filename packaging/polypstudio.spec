@@ -19,7 +19,7 @@ SAM_NEEDS = {"auto", "encoder_decoder", "sam2", "sam2_video", "timm_wrapper"}
 DICOM_NEEDS = re.compile("imagecodecs|_(jpeg8|jpegls|shared.*)")  # it imports its codecs by name
 NEVER_IMPORTED = [
     *("hf_xet", "IPython", "kernels", "matplotlib", "mypy", "pandas", "py_sod_metrics", "pytest", "ray"),
-    *("scipy", "skimage", "sklearn", "tkinter", "triton", "onnx.backend", "onnx.reference"),
+    *("scipy", "skimage", "sklearn", "readline", "tkinter", "triton", "onnx.backend", "onnx.reference"),
     *("onnxruntime.quantization", "onnxruntime.tools", "onnxruntime.transformers"),
     *("pyqtgraph.examples", "pyqtgraph.opengl", "torch.utils.tensorboard"),
     *(f"PySide6.Qt{name}" for name in ("Network", "Qml", "Quick", "Sql", "Test", "UiTools")),
@@ -30,6 +30,7 @@ NEVER_LOADED = re.compile(
     | ^pydicom/data/(test|charset)_files/ | ^pyqtgraph/(examples|icons/peegee)/
     | ^PySide6/(Qt/)?(translations|plugins/(egldevice|generic|networkinf|tls)[a-z]*)/
     | Qt6?(EglF|Network|Pdf|Qml|Quick|VirtualKeyboard) | q(eglfs|linuxfb|vnc|minimal|pdf|vkkhr|gtk3)
+    | ^lib(mvec|cuda|cudart|nvidia-ml)\.so(\.1)?$  # of this computer's glibc, driver or CUDA toolkit
     | opengl32sw | opencv_videoio_ffmpeg | ^cv2/data/ | ^onnxruntime/capi/libonnxruntime\.so""",
     re.VERBOSE,
 )

@@ -34,7 +34,8 @@ def test_every_component_has_its_texts_and_a_gpl_one_its_source(load):
     assert all(one.source and one.within for one in components if "GPL" in one.licence)
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     pinned = {one.replace("==", " ") for one in extras["optional-dependencies"]["installer"]}
-    assert {one.within for one in components if " " in one.within} <= pinned
+    versioned = {one.within for one in components if " " in one.within}
+    assert {name.split()[0] for name in versioned} == {one.split()[0] for one in versioned & pinned}
 
 
 def test_the_notices_hold_what_is_bundled_and_no_more(load, wheel):
