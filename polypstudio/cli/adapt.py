@@ -105,7 +105,7 @@ def _described(model: Path, verdict: Verdict) -> str:
     lines = [f"Wrote {model}", "", verdict.headline]
     for bar in verdict.bars:
         change = " to ".join(bar.percentages)
-        lines.append(f"  {bar.title:29}{change:18}{bar.outcome.caption}, {bar.source}")
+        lines.append(f"  {bar.title:29}{change:18}{bar.caption}, {bar.source}")
     if changed := [one.caption for one in read_gallery(model) if one.kind == "changed"]:
         lines += ["", f"The frames that changed most are pictured in {gallery_folder(model)}:"]
         lines += [f"  {caption}" for caption in changed]

@@ -137,6 +137,7 @@ class Bench:
             "after": figures(new, rate),
             "recommended": Verdict.of(header).recommended,
             "headline": Verdict.of(header).headline,
+            "bars": Verdict.of(header).bars,
             **{key: header.record[key] for key in ("frames", "kept", "presence_shift")},
         }
         out.with_suffix(".result").write_text(json.dumps(result), encoding="utf-8")

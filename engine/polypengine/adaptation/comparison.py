@@ -87,7 +87,14 @@ def settle(
     old_frames, new_frames = (one.only(range(len(frames))) for one in (old_frames, new_frames))
     before = HeldOutResults(old_frames, old_mirrored, old_views)
     after = HeldOutResults(new_frames.shifted(shift), new_mirrored, new_views.shifted(shift))
-    verdict = gate.judge(frames, masks, before, after, pool.held_out_by)
+    verdict = gate.judge(
+        frames,
+        masks,
+        before,
+        after,
+        pool.held_out_by,
+        is_presence_fitted=network.finish is not None,
+    )
     shown = list(zip(frames, before.upright.masks, after.upright.masks, strict=True))
     return Compared(verdict, kept, shift, shown)
 

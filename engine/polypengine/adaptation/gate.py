@@ -45,7 +45,10 @@ def judge(
     before: HeldOutResults,
     after: HeldOutResults,
     held_out_by: str,
+    *,
+    is_presence_fitted: bool,
 ) -> Verdict:
+    """``is_presence_fitted`` says that the presence shift was set on these polyp-free views."""
     with_polyp = [n for n, one in enumerate(frames) if one.shows_polyp]
     old, new = (
         _Masks(one.upright.masks, dict(zip(with_polyp, one.mirrored.masks, strict=True)))
@@ -81,9 +84,13 @@ def judge(
     )
 
     found_in = (_found(checked_fit + approved_fit), _found(pseudo_fit))
+    alarms = _bar(Topic.FALSE_ALARMS, checked_alarms, other_alarms, reference_alarms)
+    if is_presence_fitted and alarms and alarms.outcome == Outcome.BETTER:
+        # The shift was lowered until these views passed, so they can show harm but no gain.
+        alarms = alarms._replace(outcome=Outcome.TOO_CLOSE, fitted_gain=True)
     possible = (
         _bar(Topic.FOUND, *found_in),
-        _bar(Topic.FALSE_ALARMS, checked_alarms, other_alarms, reference_alarms),
+        alarms,
         _bar(Topic.OUTLINES, checked_fit, approved_fit + pseudo_fit),
     )
     bars = tuple(one for one in possible if one is not None)

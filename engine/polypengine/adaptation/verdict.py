@@ -107,10 +107,16 @@ class Bar(NamedTuple):
     """How many of the frames a person checked."""
     from_reference: int = 0
     """How many are the reference set's views, which are harder than a user's frames."""
+    fitted_gain: bool = False
+    """Whether it would be better, had the new model not been tuned on these very frames."""
 
     @property
     def title(self) -> str:
         return _WORDINGS[self.topic].title
+
+    @property
+    def caption(self) -> str:
+        return "No worse" if self.fitted_gain else self.outcome.caption
 
     @property
     def gain(self) -> float:
@@ -195,6 +201,8 @@ class Verdict:
         elif all(one.topic == Topic.FALSE_ALARMS for one in bars):
             reason = "too few held-out frames show a polyp to judge it by"
             next_step = "Add recordings that show polyps, or outline a few, and adapt again."
+        elif any(one.fitted_gain for one in bars):
+            reason = "its only gain is fewer false alarms on the frames that it was tuned on"
         else:
             reason = "the two models are too close to tell apart"
         is_direct = any(one.checked >= FEWEST_EVIDENCE_FRAMES for one in bars)

@@ -49,7 +49,7 @@ class BarRow:
             return
         self.title.setText(bar.title)
         self.source.setText(bar.source)
-        self.outcome.setText(bar.outcome.caption)
+        self.outcome.setText(bar.caption)
         self.outcome.setStyleSheet(f"color: {_OUTCOME_COLOURS[bar.outcome]}")
         for place, share in enumerate((bar.before, bar.after)):
             self.bars[place].setValue(round(1000 * share))

@@ -30,7 +30,7 @@ def detections(masks):
     return replace(scored([5 if mask.any() else -5 for mask in masks]), outlines=masks)
 
 
-def verdict_on(*groups, reference=()):
+def verdict_on(*groups, reference=(), fitted=True):
     """Each group is a count, a basis, the label, the parent's mask and the new model's."""
     rows = [row for count, *row in groups for _ in range(count)]
     frames = [
@@ -44,7 +44,7 @@ def verdict_on(*groups, reference=()):
         )
         for place in (2, 3)
     ]
-    return judge(frames, [row[0] for row in reference], *results, "")
+    return judge(frames, [row[0] for row in reference], *results, "", is_presence_fitted=fitted)
 
 
 def outcomes(verdict):
@@ -92,7 +92,7 @@ def test_a_gain_in_one_recording_or_one_block_is_too_close_to_tell():
 def test_the_headline_is_one_sentence_that_follows_from_the_bars():
     better = verdict_on(IMPROVED, QUIET)
     assert better.headline == "The new model is recommended: it outlines polyps better."
-    assert [bar.outcome.caption for bar in better.bars] == [*["Too close to tell"] * 2, "Better"]
+    assert [bar.caption for bar in better.bars] == [*["Too close to tell"] * 2, "Better"]
     assert better.evidence == "checked" and "switch" in better.next_step
 
     eager = verdict_on(IMPROVED, QUIET, (4, "checked", NOTHING, NOTHING, MASK))
@@ -107,6 +107,35 @@ def test_the_headline_is_one_sentence_that_follows_from_the_bars():
     assert blind.evidence == "indirect" and "misses more polyps" in blind.headline
     assert "no polyp at all" in verdict_on((5, "pseudo", MASK, MASK, NOTHING), QUIET).headline
     assert "too few held-out frames show a polyp" in verdict_on(QUIET).headline
+
+
+SAME = 5, "checked", MASK, ROUGH, ROUGH
+QUIETER = 8, "checked", NOTHING, MASK, NOTHING
+
+
+@pytest.mark.parametrize(
+    ("groups", "reference"),
+    [
+        ([QUIETER], []),
+        ([(8, "unsure", NOTHING, MASK, NOTHING)], []),
+        ([], [(NOTHING, MASK, NOTHING)] * 8),
+    ],
+)
+def test_fewer_false_alarms_where_the_shift_was_fitted_recommend_nothing(groups, reference):
+    verdict = verdict_on(SAME, *groups, reference=reference)
+    alarms = verdict.bars[1]
+    assert not verdict.recommended and "frames that it was tuned on" in verdict.headline
+    assert (alarms.percentages, alarms.caption) == (("100 %", "0 %"), "No worse")
+    assert Outcome.BETTER not in outcomes(verdict).values() and "settle" in verdict.next_step
+    unfitted = verdict_on(SAME, *groups, reference=reference, fitted=False)
+    assert unfitted.headline == "The new model is recommended: it raises fewer false alarms."
+
+
+def test_fitted_false_alarms_neither_add_to_another_bar_nor_hide_it():
+    better = verdict_on(IMPROVED, QUIETER)
+    assert better.headline == "The new model is recommended: it outlines polyps better."
+    worse = verdict_on((5, "checked", MASK, MASK, ROUGH), QUIETER)
+    assert worse.headline == "The new model is not recommended: it outlines polyps less well."
 
 
 def test_checked_frames_outrank_any_number_of_steady_ones():
@@ -154,7 +183,7 @@ def test_percentages_never_hide_a_difference_that_counts():
 
 
 def test_a_verdict_is_stored_whole_under_the_released_keys():
-    verdict = verdict_on(IMPROVED, QUIET)
+    verdict = verdict_on(IMPROVED, QUIETER)
     record = json.loads(json.dumps(verdict.to_record()))
     assert record["verdict"].keys() == json.loads(RELEASED_VERDICT).keys()
     assert Verdict.of(ModelHeader(MastSettings(), record=record)) == verdict

@@ -64,7 +64,7 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     assert "Indirect" in dialog.verdict.basis.text()
     assert dialog.verdict.figures.topLevelItemCount() >= 3
     shown = [row for row in dialog.verdict.bars.rows.values() if row.outcome.isVisible()]
-    assert [row.outcome.text() for row in shown] == [bar.outcome.caption for bar in verdict.bars]
+    assert [row.outcome.text() for row in shown] == [bar.caption for bar in verdict.bars]
     assert shown and verdict.next_step in dialog.verdict.next_step.text()
     dialog.buttons["switch"].click()
     user.idle()
