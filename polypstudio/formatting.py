@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from polypengine.wording import counted as counted
+
 _LONGEST_LIST = 12
 RESEARCH_NOTICE = "For research use. Not a medical device, and not for diagnosis."
 
@@ -9,10 +11,6 @@ RESEARCH_NOTICE = "For research use. Not a medical device, and not for diagnosis
 def clock(seconds: float, decimals: int = 0) -> str:
     minutes, rest = divmod(round(seconds, decimals), 60)
     return f"{int(minutes)}:{rest:0{decimals + 3 if decimals else 2}.{decimals}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def minutes(seconds: float) -> str:

@@ -108,6 +108,10 @@ class SettingsFile:
             self.notice = f"These entries of {self.path.name} were not understood: {names}. "
             self.notice += "Their defaults are used."
 
+    @property
+    def is_saved(self) -> bool:
+        return not self._unsaved
+
     def update(self, **changes: Any) -> None:
         self.values = Settings(**dict(self.values) | changes)
         self._remember(Settings, changes)

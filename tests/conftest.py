@@ -9,6 +9,7 @@ from polypengine.shipped import MODEL, resource
 from polypstudio.jobs.worker import wait_for_workers
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("POLYPSTUDIO_TEST_PLATFORM", "offscreen")
+os.environ["WAKEPY_FAKE_SUCCESS"] = "1"  # no test, or its child process, asks the real system
 if hasattr(os, "nice"):
     # Adapt's process lowers its priority, and would otherwise wait for the other tests.
     os.nice(19)

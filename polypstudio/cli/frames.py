@@ -7,6 +7,7 @@ from polypengine.errors import InputError
 from polypengine.files import require_unused_folder
 from polypengine.progress import Progress
 from polypstudio.cli import common
+from polypstudio.formatting import counted
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -53,5 +54,5 @@ def run(args: Namespace) -> int:
         "frame_rate": recording.frame_rate,
         "warning": recording.warning,
     }
-    common.report(args, result, f"Wrote {len(indices)} of {count} frames to {args.out}")
+    common.report(args, result, f"Wrote {len(indices)} of {counted(count, 'frame')} to {args.out}")
     return 0

@@ -5,6 +5,7 @@ import multiprocessing
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NoReturn
 
 from polypengine.errors import UserError, describe
@@ -26,6 +27,7 @@ from polypstudio.cli import (
     window,
 )
 from polypstudio.cli.common import BAD_INPUT, warn
+from polypstudio.jobs.awake import kept_awake
 from polypstudio.project.database import remove_stray_snapshots
 
 _COMMANDS = {
@@ -69,7 +71,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words)
     remove_stray_snapshots()
     try:
-        return int(command.run(args))
+        with nullcontext() if command is window else kept_awake():
+            return int(command.run(args))
     except (UserError, OSError) as error:
         warn(describe(error))
         return BAD_INPUT

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from polypstudio.cli import common
+from polypstudio.formatting import counted
 
 if TYPE_CHECKING:
     from polypstudio.batch.archive import Result, SegmentRequest, SegmentSettings
@@ -70,7 +71,8 @@ def run(args: Namespace) -> int:
         if "error" not in result:
             if args.cache:
                 import_predictions(request.out)
-            found = f"a polyp in {result['frames_with_polyp']} of {result['frames']} frames"
+            frames = counted(result["frames"], "frame")
+            found = f"a polyp in {result['frames_with_polyp']:,} of {frames}"
             lines.append(
                 f"{request.out}: {found}{' (done earlier)' if 'skipped' in result else ''}"
             )

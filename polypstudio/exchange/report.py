@@ -25,7 +25,7 @@ from polypstudio.exchange.blanking_summary import (
     typed_values_warning,
 )
 from polypstudio.exchange.records import sharing_for
-from polypstudio.formatting import RESEARCH_NOTICE, clock
+from polypstudio.formatting import RESEARCH_NOTICE, clock, counted
 from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy
 from polypstudio.project.procedure_clock import withdrawal_seconds
@@ -87,7 +87,7 @@ def render_report(
         "Patient code": named("patient", row.patient),
         "Procedure": f"{sharing.procedure_name(procedure)}, {place}" if len(parts) > 1 else "",
         **record(PROCEDURE, procedure.row),
-        "Length": f"{clock(times[-1])} ({count:,} frames)",
+        "Length": f"{clock(times[-1])} ({counted(count, 'frame')})",
         "Withdrawal time": "not marked" if withdrawal is None else clock(withdrawal),
         "Reviewers": ", ".join(reviewers),
         "Model": f"{model}, cut-off {cutoff:g}",
@@ -139,7 +139,9 @@ def _review(
     in_full = np.count_nonzero(summary.quality == EXACT)
     states = {state: np.count_nonzero(policy.in_states(state)) for state in State}
     return {
-        "Analysed by the model": f"{looked_at:,} of {len(times):,} frames, {in_full:,} in full",
+        "Analysed by the model": (
+            f"{looked_at:,} of {counted(len(times), 'frame')}, {in_full:,} in full"
+        ),
         "Findings accepted": len(project.marks(row.uuid, ACCEPTED)),
         "Findings rejected": len(project.marks(row.uuid, REJECTED)),
         "Findings not reviewed": ", ".join(clock(times[one.first]) for one in waiting) or "none",

@@ -12,6 +12,7 @@ from polypengine.diagnostics.results import CheckResult, anonymised
 from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypengine.shipped import DEMO_POLYP_FRAME, MODEL, resource
 from polypstudio import __version__
+from polypstudio.formatting import counted
 from polypstudio.paths import conversions_folder, sam_folder
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ def _try_demo(segmenter: "Segmenter", demo: "Recording", problems: list[str]) ->
     rate = len(scores) / (time.perf_counter() - began)
     if not (found := sum(score > segmenter.header.cutoff for score in scores)):
         problems.append("the model does not find the demo's polyp")
-    return f"a polyp in {found} of {len(scores)} frames, at {rate:.1f} frames a second"
+    return f"a polyp in {found} of {counted(len(scores), 'frame')}, at {rate:.1f} frames a second"
 
 
 def _version(name: str) -> str:

@@ -17,6 +17,7 @@ from polypengine.media.opening import open_recording
 from polypengine.media.recording import Decoding, Recording
 from polypengine.progress import OnProgress, ignore_progress
 from polypengine.shipped import DEMO, resource
+from polypstudio.formatting import counted
 from polypstudio.paths import cache_folder
 from polypstudio.project import links
 from polypstudio.project.clocks import keep_clock
@@ -89,7 +90,7 @@ def _misalignment(project: Project, row: RecordingRow, recording: Recording) -> 
         width, height = recording.size
         return f"its frames were {row.width}x{row.height}, and are now {width}x{height}"
     if len(recording) != row.frame_count:
-        return f"it had {row.frame_count} frames, and now has {len(recording)}"
+        return f"it had {counted(row.frame_count, 'frame')}, and now has {len(recording):,}"
     for index, seconds in project.frame_times(row.uuid):
         if abs((now := recording.times[index]) - seconds) > _TIME_TOLERANCE_SECONDS:
             return f"frame {index} was at {seconds:.3f} s, and is now at {now:.3f} s"

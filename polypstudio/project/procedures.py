@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from polypengine.names import natural_key
-from polypstudio.formatting import listed
+from polypstudio.formatting import counted, listed
 from polypstudio.project.queries import ProjectReader
 from polypstudio.project.rows import SPLITS, ProcedureRow, RecordingRow
 
@@ -83,5 +83,5 @@ def split_warning(patients: Mapping[str, Sequence[str]]) -> str:
     if not patients:
         return ""
     names = listed([f"{code} ({' and '.join(splits)})" for code, splits in patients.items()])
-    subject = "One patient is" if len(patients) == 1 else f"{len(patients):,} patients are"
+    subject = "One patient is" if len(patients) == 1 else counted(len(patients), "patient") + " are"
     return f"{subject} in more than one split, which makes a model look better than it is: {names}."

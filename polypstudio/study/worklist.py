@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from polypengine.names import natural_key
 from polypstudio.editing.procedures import DONE, NAME, PATIENT, READER, SPLIT
-from polypstudio.formatting import clock
+from polypstudio.formatting import clock, counted
 from polypstudio.project.clocks import stored_lengths
 from polypstudio.project.procedures import Procedure, all_procedures, patients_in_two_splits
 from polypstudio.project.record import LABELS, LIST, NUMBER, PROCEDURE
@@ -124,13 +124,13 @@ class Worklist:
         return Cell(one.row.text(key), None if isinstance(value, str) else value)
 
     def _length(self, one: Procedure) -> Cell:
-        files = f" in {len(one.recordings)} files" * (len(one.recordings) > 1)
+        files = f" in {counted(len(one.recordings), 'file')}" * (len(one.recordings) > 1)
         if all(row.stills for row in one.recordings):
-            return Cell(f"{one.frame_count:,} stills", 0)
+            return Cell(counted(one.frame_count, "still"), 0)
         if any(row.uuid not in self._lengths for row in one.recordings):
-            return Cell(f"{one.frame_count:,} frames{files}", 0)
+            return Cell(counted(one.frame_count, "frame") + files, 0)
         seconds = sum(self._lengths[row.uuid] for row in one.recordings)
-        return Cell(clock(seconds) + files, seconds, f"{one.frame_count:,} frames")
+        return Cell(clock(seconds) + files, seconds, counted(one.frame_count, "frame"))
 
 
 def _count(count: int) -> Cell:

@@ -44,7 +44,8 @@ def run_window(path: Path | None, model: Path | None, device: str | None) -> int
         if path is not None:
             window.open(path)
         if interrupted():
-            space.notice.emit("An adaptation was interrupted. Model > Adapt resumes it.")
+            text = "An adaptation was interrupted. Model > Adapt resumes it."
+            space.notice.emit(text, lambda: space.adaptation.job is None)
         space.act(start_analysis)
 
     def report_thread_error(failure: threading.ExceptHookArgs) -> None:

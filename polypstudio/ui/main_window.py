@@ -79,7 +79,7 @@ class MainWindow(QMainWindow):
         space.outlining.changed.connect(partial(actions.refresh, only="stop_outlining"))
 
         self.timeline, self.findings = Timeline(space), FindingsPanel(space, actions)
-        self.banner, self.status = Banner(space), StatusBar(space, actions)
+        self.banner, self.status = Banner(space.notices), StatusBar(space, actions)
         self.recordings = RecordingsPanel(space, actions)
         self.lesions, self.overlay = LesionPanel(space, actions), OverlayPanel(space, actions)
         self.welcome = Welcome(space, actions)
@@ -94,10 +94,8 @@ class MainWindow(QMainWindow):
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._transport = Transport(space, actions)
-        self._pages.addWidget(
-            _column(self.banner, self._views, self._transport, self.timeline, grows=1)
-        )
-        self.setCentralWidget(self._pages)
+        self._pages.addWidget(_column(self._views, self._transport, self.timeline, grows=0))
+        self.setCentralWidget(_column(self.banner, self._pages, grows=1))
 
         self.lesions.typing_done.connect(self.canvas.setFocus)
         space.changed.connect(self._show_title)

@@ -28,7 +28,7 @@ class Clicks:
         self._start: Mask | None = None
         self._answer: Job[Mask] | None = None
         self._prepared: tuple[object, Job[object]] | None = None
-        self._priority = ExitStack()
+        self._priority, self._has_failed = ExitStack(), False
         self._worker = PromptWorker(state.service, self._failed)
         state.model_changed.connect(self._follow_model)
 
@@ -115,13 +115,16 @@ class Clicks:
             if draft is None or answer.exception():  # the worker has reported why
                 self.drop()
             else:
-                self._answer = None
+                self._answer, self._has_failed = None, False
                 draft.reshape_aimed(answer.result(), self._state.model.fingerprint)
                 self._review.draft_changed.emit()
         self.changed.emit()
 
     def _failed(self, error: Exception) -> None:
-        self._state.post_notice(f"The click tool failed: {explain(error)}")
+        self._has_failed = True
+        self._state.post_notice(
+            f"The click tool failed: {explain(error)}", lambda: self._has_failed
+        )
 
     def _follow_model(self) -> None:
         self.shut_down()

@@ -33,7 +33,7 @@ class ModelCommands:
         outdated = self._analysed_by(state.model) - self._analysed_by(model)
         await state.use_model(model)
         if outdated:
-            state.notice.emit(_analysed_again(sorted(outdated)))
+            state.notice.emit(_analysed_again(sorted(outdated)), lambda: state.model is model)
 
     async def run_as(self, device: str, mode: Mode | None) -> None:
         model = self._state.model
@@ -56,7 +56,7 @@ class ModelCommands:
         check_sam(folder)
         self._state.settings.update(sam=folder)
         self._state.service.sam_folder = folder
-        self._state.notice.emit("Clicks and boxes now use SAM.")
+        self._state.hint.emit("Clicks and boxes now use SAM")
 
     def _analysed_by(self, model: ModelChoice) -> set[str]:
         """The names of the project's recordings for which this model has cached results."""

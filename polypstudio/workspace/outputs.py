@@ -17,7 +17,7 @@ from polypstudio.exchange.options import ExportOptions
 from polypstudio.formatting import counted
 from polypstudio.jobs.boxes import box_masks
 from polypstudio.jobs.predictor import Predictor
-from polypstudio.project.rows import Change
+from polypstudio.project.rows import Change, State
 from polypstudio.workspace.interfaces import Question
 from polypstudio.workspace.state import WorkspaceState
 
@@ -42,10 +42,14 @@ async def import_masks(state: WorkspaceState, pending: "PendingImport", reviewer
         frames = plan.written(overwrite=pending.overwrite)
         unchecked = [index for index in frames if not plan.frames[index].state.checked]
         state.playback.seek(unchecked[0] if unchecked else change.frame)
-        if unchecked:
-            how = "Shift+S shows the sheet of the lesion in view"
+        if unchecked and (current := state.current):
             state.notice.emit(
-                f"The masks of {counted(len(unchecked), 'frame')} are unchecked. {how}."
+                f"Imported without a check: the masks of {counted(len(unchecked), 'frame')}. "
+                "Shift+S shows the sheet of the lesion in view.",
+                lambda: (
+                    state.current is current
+                    and current.policy.in_states(State.PROPAGATED)[unchecked].all()
+                ),
             )
 
 

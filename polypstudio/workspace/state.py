@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from psygnal import Signal
 
@@ -15,6 +15,7 @@ from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress
 from polypstudio.editing.context import login_name
 from polypstudio.editing.history import Step
+from polypstudio.formatting import counted
 from polypstudio.jobs.model_service import ModelService
 from polypstudio.jobs.unfamiliar import UnfamiliarFrames
 from polypstudio.log import explain
@@ -36,6 +37,8 @@ from polypstudio.workspace.playback import Playback
 
 _Result = TypeVar("_Result")
 _BOOKMARK_SECONDS = 2.0
+Condition: TypeAlias = Callable[[], object]
+"""Says whether something is still true. It is asked often, so it must be quick."""
 
 
 class WorkspaceState:
@@ -61,8 +64,11 @@ class WorkspaceState:
     """A command has ended, so what is enabled or ticked may have changed."""
     preview = Signal(object)
     """The first picture of a recording that is still being read, or None once that is over."""
-    notice = Signal(str)
-    """Something that the user must not miss, but need not answer."""
+    notice = Signal(str, object)
+    """Something that the user must not miss, but need not answer.
+
+    It goes when the project closes. One that can become untrue sooner comes with a `Condition`.
+    """
     hint = Signal(str)
     """Why a key did nothing, or what it did. It is shown for a moment."""
 
@@ -72,6 +78,8 @@ class WorkspaceState:
         self.settings, self.asker, self.runner = settings, asker, runner
         self.opened: OpenProject | None = None
         self.current: OpenRecording | None = None
+        self.is_working = False
+        """Whether a command is waiting for long work, rather than for the user."""
         self._commands = CommandQueue(runner, lambda error: asker.tell(explain(error)))
         self.service = self._service_for(model)
         self.playback = Playback(runner, settings, self.service)
@@ -133,11 +141,15 @@ class WorkspaceState:
 
     async def run(self, title: str, work: Callable[[OnProgress], _Result]) -> _Result:
         """Do long work on another thread. Raises its error, or `Cancelled`."""
-        return await result_of(self.runner.run(title, work))
+        self.is_working = True
+        try:
+            return await result_of(self.runner.run(title, work))
+        finally:
+            self.is_working = False
 
-    def post_notice(self, text: str) -> None:
+    def post_notice(self, text: str, holds: Condition = lambda: True) -> None:
         """`notice`, from any thread."""
-        self.runner.post(partial(self.notice.emit, text))
+        self.runner.post(partial(self.notice.emit, text, holds))
 
     def post_preview(self, picture: Picture | None) -> None:
         self.runner.post(partial(self.preview.emit, picture))
@@ -187,8 +199,9 @@ class WorkspaceState:
         if current.row != row:
             self.project_changed.emit()
             self.notice.emit(
-                f"{row.name} has grown from {row.frame_count:,} to {current.row.frame_count:,} "
-                "frames. Its earlier frames are the same, and keep their labels."
+                f"{row.name} has grown from {row.frame_count:,} to "
+                f"{counted(current.row.frame_count, 'frame')}. "
+                "Its earlier frames are the same, and keep their labels."
             )
 
     async def reload(self) -> None:
@@ -273,6 +286,13 @@ class WorkspaceState:
         self.project_changed.emit()
         return True
 
+    async def become_writer(self) -> None:
+        """Take over a read-only project, if the copy of the program that held it has closed."""
+        if (opened := self.opened) and opened.project.become_writer():
+            opened.checked_counts = opened.project.checked_counts()  # that copy may have edited
+            await self.refresh_overview(self.reader)
+            self.project_changed.emit()
+
     async def _travel(self, step: Change | None, apply: Callable[[str], Change | None]) -> None:
         saved = step is not None and await self._save(step, apply)
         if step is None or not saved:
@@ -289,10 +309,7 @@ class WorkspaceState:
 
     async def _save(self, step: Change, apply: Callable[[str], Change | None]) -> bool:
         opened, current, reader = self.require_project(), self.current, self.reader
-        if opened.project.become_writer():  # the other copy may have changed it meanwhile
-            opened.checked_counts = opened.project.checked_counts()
-            await self.refresh_overview(reader)
-            self.project_changed.emit()
+        await self.become_writer()
 
         def save_large(_: OnProgress) -> tuple[Change | None, Overview | None]:
             if (change := apply(reader.name)) and FrameRow in change.kinds:
@@ -345,7 +362,13 @@ class WorkspaceState:
         self.settings.update_overlay(cutoff=model.header.cutoff)
         folders = self.settings.values.sam, sam_folder()
         sam = next((folder for folder in folders if folder and folder.is_dir()), None)
-        return ModelService(model, self.post_notice, sam)
+
+        def notify(text: str) -> None:
+            in_use = service, service.sam_folder
+            self.post_notice(text, lambda: (self.service, self.service.sam_folder) == in_use)
+
+        service = ModelService(model, notify, sam)
+        return service
 
     def _remember_position(self) -> None:
         if self.current is not None and not self.playback.playing:

@@ -3,15 +3,17 @@
 from psygnal import Signal
 
 from polypengine.errors import describe
+from polypstudio.jobs.awake import KeepAwake
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.settings import SettingsFile
-from polypstudio.workspace.adaptation import Adaptation
+from polypstudio.workspace.adaptation import Adaptation, Phase
 from polypstudio.workspace.analysis import ProjectAnalysis
 from polypstudio.workspace.clicks import Clicks
 from polypstudio.workspace.findings.look_alikes import LookAlikes
 from polypstudio.workspace.findings.repairs import FindingRepairs
 from polypstudio.workspace.findings.review import FindingReview
 from polypstudio.workspace.frame_checks import FrameChecks
+from polypstudio.workspace.guidance.notices import Notices
 from polypstudio.workspace.interfaces import Asker, Runner, Timer
 from polypstudio.workspace.lesions import LesionCommands
 from polypstudio.workspace.marks import MarkCommands
@@ -25,6 +27,7 @@ from polypstudio.workspace.state import WorkspaceState
 from polypstudio.workspace.summary import ReviewSummary
 
 _SAVE_SETTINGS_SECONDS = 0.5
+_KEEP_AWAKE_SECONDS = 15
 
 
 class Workspace(WorkspaceState):
@@ -36,6 +39,7 @@ class Workspace(WorkspaceState):
         self, model: ModelChoice, settings: SettingsFile, asker: Asker, runner: Runner
     ) -> None:
         super().__init__(model, settings, asker, runner)
+        self.notices = Notices(self)
         self.opening = Opening(self)
         self.selection = Selection(self)
         self.outlining = Outlining(self, self.selection)
@@ -56,6 +60,15 @@ class Workspace(WorkspaceState):
         settings.changed.connect(lambda: self._saving.start(_SAVE_SETTINGS_SECONDS))
         if settings.notice:
             self.post_notice(settings.notice)
+        self._awake, self._watching = KeepAwake(), Timer(runner, self._keep_awake)
+        self._watching.start(_KEEP_AWAKE_SECONDS)
+
+    @property
+    def has_long_work(self) -> bool:
+        """Whether something is under way that goes on without the user."""
+        analysing = self.playback.status.rate > 0
+        adapting = self.adaptation.phase == Phase.RUNNING
+        return self.is_working or analysing or adapting or self.outlining.lesion is not None
 
     def propagate(self, step: int = 0) -> None:
         """Approving moves on by a frame, so straight after that it starts from the approved one."""
@@ -85,6 +98,8 @@ class Workspace(WorkspaceState):
             for part in (self.clicks, self.summary, self.analysis, self.adaptation, self.playback):
                 part.shut_down()
             self.shutting_down.emit()
+            self._watching.stop()
+            self._awake.shut_down()
             self._saving.stop()
             self._save_settings()
             self.is_shut_down = True
@@ -92,8 +107,13 @@ class Workspace(WorkspaceState):
     async def _next_finding(self) -> None:
         await self.findings.next_finding()
 
+    def _keep_awake(self) -> None:
+        self._awake.set(self.has_long_work)
+        self._watching.start(_KEEP_AWAKE_SECONDS)
+
     def _save_settings(self) -> None:
         try:
             self.settings.save()
         except OSError as error:
-            self.notice.emit(f"The settings could not be saved: {describe(error)}")
+            text = f"The settings could not be saved: {describe(error)}"
+            self.notice.emit(text, lambda: not self.settings.is_saved)

@@ -83,7 +83,7 @@ def test_what_is_missing_or_unclear_is_refused(cli, tmp_path):
     assert "a folder of its own name" in refusal(flat, etis)
     assert "runs no model" in refusal(flat, "--mode", "fast")
     assert "no such folder" in refusal("absent")
-    assert "1 of the 3 frames" in refusal(write(tmp_path / "few", "{}.png", grey, [1, 2]))
+    assert "1 of 3 frames" in refusal(write(tmp_path / "few", "{}.png", grey, [1, 2]))
     write(tmp_path / "other/CVC-ColonDB", "{}.png", grey, range(12))
     assert "none of its folders is named for" in refusal("other")
     for model in "AB":

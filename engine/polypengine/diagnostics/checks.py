@@ -32,6 +32,7 @@ from polypengine.media.recording import Recording
 from polypengine.models.header import has_dictionary
 from polypengine.progress import Progress
 from polypengine.shipped import MODEL, resource
+from polypengine.wording import counted
 
 _CPU = torch.device("cpu")
 _EMPTY_FRAMES, _POLYP_FRAMES = 3, 9
@@ -121,7 +122,8 @@ class _Checks:
         lowest = self._lowest_dice(self._masks(self._segmenter(), mode), mode)
         return CheckResult(
             "passed" if lowest >= _SAME_MASK_DICE else "failed",
-            f"lowest Dice {lowest:.3f} in {len(self._pictures)} frames, against float32 on the CPU",
+            f"lowest Dice {lowest:.3f} in {counted(len(self._pictures), 'frame')}, "
+            "against float32 on the CPU",
             {"lowest_dice": lowest},
         )
 
@@ -175,7 +177,8 @@ class _Checks:
         recordings, out = [training_recording(setup.recording, "demo")], setup.scratch / "adapted"
         with suppress(_EnoughStepsError):
             adapt(recordings, model, model, out, plan, setup.device, on_progress)
-        detail = f"{len(losses)} steps of {plan.batch_size} frames, last loss {losses[-1]:.2f}"
+        steps = f"{counted(len(losses), 'step')} of {counted(plan.batch_size, 'frame')}"
+        detail = f"{steps}, last loss {losses[-1]:.2f}"
         figures = {"steps": len(losses), "last_loss": losses[-1]}
         if self._on_gpu:
             figures["peak_bytes"] = torch.cuda.max_memory_reserved(setup.device)

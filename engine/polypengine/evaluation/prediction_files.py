@@ -12,6 +12,7 @@ from polypengine.masks.files import PROBABILITY_FOLDER
 from polypengine.masks.names import Words, telling_folder, words
 from polypengine.media.images import list_images
 from polypengine.set_layouts import subfolders
+from polypengine.wording import counted
 
 _DEEPEST_NESTING = 5
 _WORD = r"(pred|predict|predicted|predictions?|probs?|probability|probabilities|results?|sal)"
@@ -51,7 +52,7 @@ def find_predictions(root: Path, sets: Sequence[LabelledSet]) -> dict[Path, Path
         folder = _best(choices, root, source)
         paired = _paired(images, folders[folder])
         if missing := [image for image in images if image not in paired]:
-            count = f"{len(missing):,} of the {len(images):,} frames"
+            count = f"{len(missing):,} of {counted(len(images), 'frame')}"
             raise InputError(folder, f"there is no prediction for {count}, such as {missing[0]}")
         for image, file in paired.items():
             if (rival := owners.setdefault(file, image)) != image:

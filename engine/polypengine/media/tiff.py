@@ -12,6 +12,7 @@ from polypengine.errors import InputError
 from polypengine.media.changes import WatchedVideo
 from polypengine.media.images import image_errors, opened_image, upright_picture
 from polypengine.media.recording import DEFAULT_RATE, MAX_FRAMES, Decoding, Recording
+from polypengine.wording import counted
 
 _SUFFIXES = (".tif", ".tiff")
 _NEW_SUBFILE_TYPE = 254
@@ -60,7 +61,9 @@ class TiffStack(Recording):
         sizes_differ = len(set(self._sizes)) > 1
         self.stills = stills or sizes_differ or len(self) == 1
         if pages.cut_off:
-            self.warning = f"the end is damaged or cut off; {len(self):,} pages were found"
+            self.warning = (
+                f"the end is damaged or cut off; {counted(len(self), 'page')} could be read"
+            )
         elif sizes_differ and not stills:
             self.warning = "the pages differ in size, so each is treated as an unrelated still"
         with self:

@@ -26,6 +26,7 @@ from polypengine.media.packets import PacketReader, PacketTable, scan, video_str
 from polypengine.media.recording import DEFAULT_RATE, Decoding, Recording
 from polypengine.media.video_index import index_path, load_index, save_index
 from polypengine.progress import OnProgress, ignore_progress
+from polypengine.wording import counted
 
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "hls", "dash", "concat", "sdp"})
 """FFmpeg also plays text files and playlists."""
@@ -96,7 +97,7 @@ class Video(Recording):
         self._entry_frames = np.concatenate([[0], self._order.indices[usable]])
         if self._order.damaged_end:
             self.warning = (
-                f"the end is damaged or cut off; the first {len(self):,} frames are whole"
+                f"the end is damaged or cut off; {counted(len(self), 'frame')} could be read"
             )
 
     def quick_frames(self) -> NDArray[np.int64]:

@@ -32,6 +32,7 @@ from polypengine.training.objectives import EndToEnd, FrozenEncoder, RefinementT
 from polypengine.training.pairs import Pairs
 from polypengine.training.recipe import Recipe, Tuning
 from polypengine.training.tuning import HardViewTuning
+from polypengine.wording import counted
 
 _DROP_PATH = 0.1
 _REFINEMENT_RATE = 2e-3
@@ -69,7 +70,8 @@ def train(
             "every frame is in the validation or test split, so none is left to learn from"
         )
     if recipe.batch_size % ranks.size():
-        raise UserError(f"{ranks.size()} processes cannot share a batch of {recipe.batch_size}")
+        processes = counted(ranks.size(), "process")
+        raise UserError(f"{processes} cannot share a batch of {recipe.batch_size}")
     torch.manual_seed(recipe.seed)
     if tuning:
         network = _tunable(start, tuning)

@@ -93,7 +93,7 @@ class Canvas(QWidget):
             try:
                 self._scene = build_scene(self._space)
             except UserError as error:
-                self._space.post_notice(str(error))
+                self._space.post_notice(str(error), lambda: self._scene is None)
             if self._scene is not None:
                 self._preview = None
         return self._scene or self._preview

@@ -139,14 +139,20 @@ class Dialogs:
 
     def _announce_adaptation(self) -> None:
         """No dialog comes up unasked, since it would take the keys from someone who is drawing."""
-        if self.adapt_dialog is None or not self.adapt_dialog.isVisible():
-            self._space.notice.emit("Adapting has ended. Press Adapt to see the result.")
+        if not self._shows_adapt():
+            self._send_to_adapt("Adapting has ended. Press Adapt to see the result.")
 
     def _offer_checks(self) -> None:
         if self.adapt_dialog is not None and self.adapt_dialog.isVisible():
             self._space.act(self.adapt_dialog.check_frames)
         else:
-            self._space.notice.emit("The frames to check are ready. Press Adapt to see them.")
+            self._send_to_adapt("The frames to check are ready. Press Adapt to see them.")
+
+    def _shows_adapt(self) -> bool:
+        return self.adapt_dialog is not None and self.adapt_dialog.isVisible()
+
+    def _send_to_adapt(self, text: str) -> None:
+        self._space.notice.emit(text, lambda: not self._shows_adapt())
 
     def _hide_in_blind_mode(self) -> None:
         for dialog in (self.adapt_dialog, self._table):

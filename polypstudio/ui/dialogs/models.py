@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
 
 from polypengine.adaptation.verdict import Verdict
 from polypengine.shipped import MODEL, resource
+from polypstudio.formatting import counted
 from polypstudio.paths import models_folder
 from polypstudio.predictions.models import SUFFIX, KnownModel, known_models
 from polypstudio.ui.dialogs.verdict_view import VerdictView
@@ -63,12 +64,13 @@ class ModelsDialog(QDialog):
             parent, in_use = self._parent(model), model.path == current.path.absolute()
             frames = record.get("frames", {})
             checked = frames.get("checked", 0) + frames.get("approved", 0)
+            others = counted(frames.get("pseudo", 0), "other frame")
             cells = [
                 _name(model) + (" (in use)" if in_use else ""),
                 _name(parent) if parent else "no longer here" if verdict else "",
-                f"{checked:,} checked and {frames.get('pseudo', 0):,} other frames"
+                f"{checked:,} checked and {others}"
                 if verdict
-                else f"{sum(record.get('sets', {}).values()):,} labelled frames",
+                else counted(sum(record.get("sets", {}).values()), "labelled frame"),
                 "" if not verdict else "Recommended" if verdict.recommended else "Not recommended",
             ]
             item = QTreeWidgetItem(self.list, cells)

@@ -8,9 +8,9 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStatusBar, QToolButton, QWidget
 
 from polypengine.inference.prediction import analysed_stage
-from polypstudio.formatting import minutes
-from polypstudio.project.opening import is_demo
+from polypstudio.formatting import counted, minutes
 from polypstudio.ui.theme import icon, label, named, tooltip
+from polypstudio.workspace.guidance.notices import Notices
 from polypstudio.workspace.workspace import Workspace
 
 
@@ -64,9 +64,11 @@ class StatusBar(QStatusBar):
             done = np.count_nonzero(stages >= analysed_stage(space.model.mode))
             total = current.row.frame_count
             text = (
-                "All frames analysed" if done == total else f"Analysed {done:,} of {total:,} frames"
+                "All frames analysed"
+                if done == total
+                else f"Analysed {done:,} of {counted(total, 'frame')}"
             )
-            text += f", {status.rate:.1f} a second" if status.rate and done < total else ""
+            text += f", {status.rate:.1f} frames a second" if status.rate and done < total else ""
         if queue := space.analysis.queue:
             left = f", about {minutes(queue.frames_left / status.rate)} left" if status.rate else ""
             text = f"Analysing all: {queue.stage}{left}"
@@ -85,46 +87,24 @@ class StatusBar(QStatusBar):
 
 
 class Banner(QWidget):
-    """Standing facts about what is open, and notices until they are dismissed."""
+    """Standing facts about what is open, and notices that the user must not miss."""
 
-    def __init__(self, space: Workspace) -> None:
+    def __init__(self, notices: Notices) -> None:
         super().__init__(visible=False)
-        self._space = space
-        self._notices: list[str] = []
+        self._notices = notices
         self.text = label(role="banner", wrap=True)
         self._dismiss = named(QToolButton(), "Dismiss")
         self._dismiss.setIcon(icon("close"))
-        self._dismiss.clicked.connect(self._clear)
+        self._dismiss.setToolTip("Dismiss")
+        self._dismiss.clicked.connect(notices.dismiss)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(0)
         layout.addWidget(self.text, 1)
         layout.addWidget(self._dismiss)
-        space.notice.connect(self.add_notice)
-        space.project_changed.connect(self._refresh)
-        space.recording_changed.connect(self._refresh)
-        space.changed.connect(self._refresh)
-
-    def add_notice(self, text: str) -> None:
-        self._notices = [*(old for old in self._notices[-2:] if old != text), text]
-        self._refresh()
-
-    def _clear(self) -> None:
-        self._notices.clear()
-        self._refresh()
+        notices.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
-        opened, current, lines = self._space.opened, self._space.current, []
-        if opened and opened.project.read_only:
-            lines.append(f"Read-only, because {opened.project.read_only}. Save a copy to edit.")
-        if opened and not current and not opened.project.recordings():
-            lines.append(
-                "This project is empty. Drop recordings here, or use File > Add recordings."
-            )
-        if current and is_demo(current.row):
-            lines.append("Synthetic demo, not from a patient. The model is real. Space plays.")
-        if current and current.recording.warning:
-            lines.append(f"In this recording {current.recording.warning}.")
-        self.text.setText("\n".join([*lines, *self._notices]))
-        self._dismiss.setVisible(bool(self._notices))
-        self.setVisible(bool(lines or self._notices))
+        self.text.setText("\n".join(self._notices.lines))
+        self._dismiss.setVisible(self._notices.can_dismiss)
+        self.setVisible(bool(self._notices.lines))

@@ -67,7 +67,7 @@ def _find(path: Path, on_progress: OnProgress) -> list[SetLayout]:
 async def _chosen(state: WorkspaceState, path: Path, layouts: list[SetLayout]) -> list[SetLayout]:
     if len(layouts) == 1:
         return layouts
-    answers = {_ALL: f"All {len(layouts)} sets"}
+    answers = {_ALL: f"All {counted(len(layouts), 'set')}"}
     for place, name in enumerate(distinct_names([layout.folder for layout in layouts])):
         parts = layouts[place].parts
         kind = "stills" if parts[0].stills is not False else counted(len(parts), "clip")

@@ -14,6 +14,7 @@ from polypengine.review.sheet import Outline
 from polypstudio.editing.context import EditContext
 from polypstudio.editing.history import Step
 from polypstudio.editing.propagation import store_outlines
+from polypstudio.formatting import counted
 from polypstudio.jobs.outlining import LesionOutliner, outline_request
 from polypstudio.jobs.worker import Job, Worker
 from polypstudio.log import explain
@@ -67,6 +68,7 @@ class Outlining:
         """Outlines that wait to be stored. None ends a run."""
         self._held: dict[str, tuple[_Run, Outline]] = {}
         self._outliner: LesionOutliner | None = None
+        self._has_failed = False
         self._worker = Worker("outlining", self._report)
         self._storing = Timer(state.runner, lambda: state.act(self._store_next, mid_edit=True))
         state.edited.connect(self._follow_edit)
@@ -89,7 +91,8 @@ class Outlining:
         run, policy = self._runs[-1], current.policy
         total = int((policy.passage_of(run.lesion) & ~policy.checked).sum())
         has_end = run.passage is None and not run.step and total >= max(1, len(run.done))
-        return f"Outlining {lesion.name}: {len(run.done):,}{f' of {total:,}' * has_end} frames"
+        frames = counted(total if has_end else len(run.done), "frame")
+        return f"Outlining {lesion.name}: {f'{len(run.done):,} of ' * has_end}{frames}"
 
     def awaits(self, lesion: str, index: int) -> bool:
         """Whether that frame's mask of the lesion may be about to change."""
@@ -176,6 +179,7 @@ class Outlining:
         if self._runs and self._runs[-1].stores:
             self._state.hint.emit("Outlining has stopped. The lesion's sheet carries it on")
         self.stop()
+        self._has_failed = False
         for kept in (self.outlines, self._first, self._held):
             kept.clear()
         if (outliner := self._outliner) is not None:
@@ -188,7 +192,7 @@ class Outlining:
         others = [other for other in self._runs if other.lesion != run.lesion]
         if others and others[-1] is self._runs[-1]:
             others[-1] = replace(others[-1], done=set())
-        self._runs = [*others, run]
+        self._runs, self._has_failed = [*others, run], False
         if self._outliner is None:
             analysed = self._state.require_recording().analysed
             self._outliner = LesionOutliner(self._state.service, analysed)
@@ -248,7 +252,10 @@ class Outlining:
         report(flush=True)
 
     def _report(self, error: Exception) -> None:
-        self._state.post_notice(f"Outlining has stopped: {explain(error)}")
+        self._has_failed = True
+        self._state.post_notice(
+            f"Outlining has stopped: {explain(error)}", lambda: self._has_failed
+        )
 
     # Storing
 

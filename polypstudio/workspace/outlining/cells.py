@@ -33,9 +33,10 @@ class PageCells:
         self._waiting: dict[int, object] = {}
         """For each outdated cell, a token that the worker's answer must bear."""
         self._seen: dict[int, tuple[ShownMasks, float]] = {}
-        self._has_failed = False
+        self._has_failed = self._is_closed = False
 
     def close(self) -> None:
+        self._is_closed = True
         self._waiting.clear()
         self._worker.stop(self._painter.close)
 
@@ -90,4 +91,5 @@ class PageCells:
 
     def _failed(self, error: Exception) -> None:
         self._has_failed = True
-        self._state.post_notice(f"The sheet cannot be drawn: {explain(error)}")
+        text = f"The sheet cannot be drawn: {explain(error)}"
+        self._state.post_notice(text, lambda: not self._is_closed)

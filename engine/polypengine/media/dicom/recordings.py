@@ -16,6 +16,7 @@ from polypengine.media.dicom_files import dicom_stem
 from polypengine.media.folder import ImageFolder
 from polypengine.media.images import require_usable_size, resize
 from polypengine.media.recording import DEFAULT_RATE, MAX_FRAMES, Decoding, Recording
+from polypengine.wording import counted
 
 
 def open_dicom(
@@ -49,7 +50,7 @@ class _Frames(Recording):
     def __init__(self, watched: WatchedVideo, file: DicomFile, decoding: Decoding) -> None:
         require_pictures(file)
         if not 1 <= file.count <= MAX_FRAMES:
-            cause = f"{file.count:,} frames is outside the limits of 1 to {MAX_FRAMES:,}"
+            cause = f"{counted(file.count, 'frame')} is outside the limits of 1 to {MAX_FRAMES:,}"
             raise InputError(file.path, cause)
         self.path, self.watched, self.decoding, self._file = file.path, watched, decoding, file
         self.size = self.stored_size = file.size
