@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tries a built installer as a user would: install, doctor, segment, the window, a short
-# adaptation, export, finding lettering, reinstall and uninstall. Look at the screenshots that it
-# leaves in WORK/trial.
+# adaptation, export, a study's results, compressed DICOM, finding lettering, reinstall and
+# uninstall. Look at the screenshots that it leaves in WORK/trial.
 #
 #   sudo packaging/try_out.sh dist/polypstudio_*.deb CLIP.mp4 WORK [LAST]    in a clean Debian root
 #   packaging/try_out.sh dist/PolypStudio-*-windows-cpu.exe CLIP.mp4 WORK [LAST]    under wine
@@ -110,6 +110,19 @@ open_old_project() {
   compare -metric AE "$trial"/{old,new}-export/clip/masks/000005.png null:
   echo " pixels of the old project's mask differ"
 }
+write_results() {
+  cli study table "$inside/study.polyp" "$inside/samples/patients.xlsx" | tee "$trial/table.txt"
+  grep -q P001 "$trial/table.txt"
+  cli study results "$inside/study.polyp" --out "$inside/results"
+  grep -q "<svg" "$trial/results/results.html"
+  grep -qa "^%PDF" "$trial/results/results.pdf"
+}
+read_dicom() { # The two samples hold the same picture, and each needs a codec that is loaded by name.
+  for name in jpeg-ls lossless-jpeg; do
+    cli frames "$inside/samples/$name.dcm" --index 0 --out "$inside/$name"
+  done
+  cmp "$trial"/{jpeg-ls,lossless-jpeg}/000000.png
+}
 find_lettering() {
   cli frames "$inside/clip.mp4" --index 5 --out "$inside/lettered"
   local picture=$trial/lettered/000005.png
@@ -123,6 +136,7 @@ find_lettering() {
 }
 
 rm -rf "$trial" && mkdir -p "$trial/home" && cp "$clip" "$trial/clip.mp4"
+cp -r "$here/samples" "$trial"
 Xvfb "$DISPLAY" -ac -screen 0 1440x900x24 >/dev/null 2>&1 &
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 wait_for 20 xdotool getmouselocation
@@ -163,6 +177,8 @@ wait "$shown"
 
 step export && cli export "$inside/study.polyp" --out "$inside/export" --format coco
 cli report "$inside/study.polyp" --out "$inside/report"
+step "a study's results" && write_results
+step DICOM && read_dicom
 step "lettering, offline" && find_lettering
 step reinstall && install "$installer"
 cli --version
