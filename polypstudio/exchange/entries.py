@@ -82,7 +82,7 @@ class Entry:
     crop: Box | None = None
     """The part of the frame that it shows, if one of our exports cut it."""
     annotator: str = ""
-    """Who drew it, where several people annotated the frame."""
+    """Who drew it, where the source may hold several people's work."""
 
 
 @dataclass

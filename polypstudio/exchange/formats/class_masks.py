@@ -33,7 +33,7 @@ _NOTHING = ("background", "_background_", "__background__", "__ignore__")
 def _recognises(file: Document) -> bool:
     if file.path.name == "_classes.csv":
         return file.start.casefold().startswith("pixel value")
-    return file.path.name in LEGENDS and _mask_folder(file.path.parent).is_dir()
+    return file.path.name in LEGENDS and any(_mask_folder(file.path.parent).glob("*"))
 
 
 def _mask_folder(root: Path) -> Path:
@@ -65,11 +65,19 @@ def _names(path: Path) -> _Names:
     for index, line in enumerate(lines):
         name, colour, *_ = line.rsplit(":", 3)
         names[index] = category(name)
-        if colour:
-            key = _COLOUR + int.from_bytes(bytes(map(int, colour.split(","))))
-            if names.setdefault(key, names[index]) != names[index]:
-                raise ValueError(f"{names[key]} and {name} have the same colour")
+        levels = bytes(map(int, colour.split(","))) if colour else _usual_colour(index)
+        key = _COLOUR + int.from_bytes(levels)
+        if names.setdefault(key, names[index]) != names[index]:
+            raise ValueError(f"{names[key]} and {name} have the same colour")
     return names
+
+
+def _usual_colour(index: int) -> bytes:
+    """Pascal VOC deals an index's bits out to red, green and blue, from their highest bit down."""
+    return bytes(
+        sum((index >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(8))
+        for channel in range(3)
+    )
 
 
 def _values(path: Path, size: tuple[int, int]) -> NDArray[np.int32]:

@@ -139,7 +139,7 @@ def _shape(shape: Element, owner: Element) -> Shape:
     label: Label = UNNAMED if group == "0" else Track(f"{name} group {group}")
     if not label and (track := shape.findtext("attribute[@name='track_id']")):
         label = Track(f"track {track}")
-    unchecked = INTERPOLATED if shape.get("keyframe") == "0" else ""
+    unchecked = INTERPOLATED if owner is not shape and shape.get("keyframe") == "0" else ""
     return Shape(
         name, _figure(shape), label, BY_MODEL if owner.get("source") == "auto" else unchecked
     )

@@ -36,8 +36,7 @@ def _read(document: Document, reading: Reading) -> Iterator[Entry]:
         for annotation in done:
             who = annotation.get("completed_by")
             who = who.get("email") or who.get("id") if isinstance(who, dict) else who
-            more = {"annotator": str(who)} if len(done) > 1 else {}
-            yield from _entries(path, task, annotation, reading, more)
+            yield from _entries(path, task, annotation, reading, {"annotator": str(who or "")})
         # An export may list only the ids of the predictions.
         predictions = [one for one in task.get("predictions") or [] if isinstance(one, dict)]
         if predictions and not made:
@@ -52,8 +51,8 @@ def _as_task(item: _Record) -> _Record:
         return item
     lists = (values for values in item.values() if isinstance(values, list))
     results = [{"value": one, **one} for values in lists for one in values if isinstance(one, dict)]
-    annotations = [{"result": results}] if item.get("annotation_id") else []
-    return {"data": item, "annotations": annotations}
+    annotations = [{"result": results, "completed_by": item.get("annotator")}]
+    return {"data": item, "annotations": annotations if item.get("annotation_id") else []}
 
 
 def _media_name(data: _Record) -> str:
@@ -88,7 +87,10 @@ def _entries(
         if "sequence" not in region:
             stated = stated_size(region.get("original_width"), region.get("original_height"))
             size = size or stated
-            figure = regions.figure(region, stated or reading.recording.size)
+            try:
+                figure = regions.figure(region, stated or reading.recording.size)
+            except ValueError as error:
+                figure = str(error)
             drawn.append(Shape(region["category"], figure, UNNAMED))
     if PureWindowsPath(name).suffix.lower() in IMAGE_SUFFIXES:
         yield reading.entry(path, name, drawn, size, tags, **more)

@@ -42,7 +42,8 @@ def _shape(shape: dict[str, Any], checked: Any) -> shapes.Shape:
     name, group = category(shape["label"]), shape.get("group_id")
     unchecked = "" if checked is True else scored(shape.get("score"))
     label = UNNAMED if group is None else f"{name} group {group}"
-    return shapes.Shape(name, _figure(shape), label, _FAILED if checked == "failed" else unchecked)
+    unchecked = _FAILED if checked == "failed" else unchecked
+    return shapes.Shape(name, _figure(shape), label, unchecked, erases=name == "_background_")
 
 
 def _figure(shape: dict[str, Any]) -> shapes.Figure:

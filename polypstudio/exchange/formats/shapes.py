@@ -4,7 +4,7 @@ import base64
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -60,12 +60,14 @@ Figure: TypeAlias = Polygon | Bitmap | str
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    """One thing that was drawn on a frame. The other fields are those of `MaskObject`."""
+    """One thing that was drawn on a frame. Most fields are those of `MaskObject`."""
 
     category: str
     figure: Figure
     label: Label = UNNAMED
     unchecked: str = ""
+    erases: bool = False
+    """Whether it cuts a hole in the outlines before it."""
 
 
 def polygon(corners: ArrayLike, *, is_box: bool = False, in_shares: bool = False) -> Figure:
@@ -149,16 +151,24 @@ def filled(
     """``stated`` is the size of the picture that they were drawn on, and ``size`` the frame's."""
     require_size(stated or size, size)
     require_few_objects(len(drawn))
-    budget, objects = OutlineBudget(), []
+    budget, objects = OutlineBudget(), list[MaskObject]()
     for shape in drawn:
         figure = shape.figure
         if isinstance(figure, Polygon):
             pixels = _inside(figure, size, budget)
         else:
             pixels = figure if isinstance(figure, str) else _packed(_painted(figure, size))
+        if shape.erases and not isinstance(pixels, str):
+            objects = [_without(one, unpack(pixels, size), size) for one in objects]
         is_box = isinstance(figure, Polygon) and figure.is_box
         objects.append(MaskObject(shape.label, pixels, shape.category, is_box, shape.unchecked))
     return Content(objects, tags=tags)
+
+
+def _without(one: MaskObject, hole: Mask, size: Size) -> MaskObject:
+    if one.is_box or isinstance(one.pixels, str):
+        return one
+    return replace(one, pixels=_packed(unpack(one.pixels, size) & ~hole))
 
 
 def _inside(figure: Polygon, size: Size, budget: OutlineBudget) -> PackedMask | str:

@@ -16,7 +16,6 @@ from polypstudio.exchange.entries import NO_PIXELS, Content, Entry, SizeError
 from polypstudio.exchange.formats.shapes import Size
 from polypstudio.exchange.importing.choices import Answer, ImportChoices, Question
 from polypstudio.exchange.importing.planned import ImportPlan
-from polypstudio.exchange.importing.stored_size import stored_size
 
 ContentCache: TypeAlias = dict[Entry, tuple[tuple[Size, ...], Content]]
 """With the sizes at which each was read."""
@@ -81,8 +80,8 @@ def read_contents(
 
 def _stored_size(plan: ImportPlan, choices: ImportChoices) -> Size | None:
     """For a video whose pixels are not square. Most tools show such frames as they are stored."""
-    stored, size = stored_size(plan.recording), plan.recording.size
-    if stored and plan.source.unsized and not choices.drawn_on:
+    stored, size = plan.recording.stored_size, plan.recording.size
+    if stored and stored != size and plan.source.unsized and not choices.drawn_on:
         text = "this video's pixels are not square, and the annotations do not give their size"
         answers = (
             Answer("stored", f"they were drawn at {stored[0]}x{stored[1]}, as it is stored"),

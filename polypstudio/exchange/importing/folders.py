@@ -22,6 +22,7 @@ from polypstudio.exchange.importing.ownership import Identity
 from polypstudio.formatting import counted
 
 _MOST_DEPTH = 4
+_LISTED_FILES = 10
 _SEARCHED_FILES = 40
 """Of each suffix in each folder, until one is of a format that has many files."""
 _LAYOUT = re.compile(r"(jpeg)?images?|frames|labels?|annotations?|bbox|xmls?|jsons?|txts?")
@@ -36,6 +37,7 @@ class Found:
     files: dict[Format, list[Path]] = field(default_factory=dict)
     refusal: InputError | None = None
     """For a file that is damaged, or whose format is known but not read."""
+    damaged: list[InputError] = field(default_factory=list)
 
 
 def find_annotations(folder: Path, on_progress: OnProgress, depth: int = _MOST_DEPTH) -> Found:
@@ -84,11 +86,12 @@ def _format(path: Path, found: Found) -> Format | None:
     file = Document(path)
     try:
         kind = recognition.format_of(file)
-        if kind is None and recognition.unread_format(file):
-            raise recognition.refusal(file)
     except InputError as error:
+        found.damaged.append(error)
         found.refusal = found.refusal or error
         return None
+    if kind is None and found.refusal is None and recognition.unread_format(file):
+        found.refusal = recognition.refusal(file)
     return kind
 
 
@@ -122,6 +125,8 @@ def read_folder(
     kind, source = kinds[key or next(iter(kinds))], reading.source
     source.kinds = {one.key: one.name for one in found.files} if len(kinds) > 1 else {}
     places = {path: _place(path, folder, kind, identity) for path in found.files[kind]}
+    unread = [error for error in found.damaged if error.path not in places]
+    source.notes += [f"Left out: {error}." for error in unread[:_LISTED_FILES]]
     places = _of_recording(places, folder, reading)
     if not kind.many_files:
         places = _of_one_set(places, folder, kind, identity)

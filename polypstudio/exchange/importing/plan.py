@@ -1,6 +1,6 @@
 """Plans an import: reads everything, writes nothing, and notes what must be asked."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -68,6 +68,7 @@ def plan_import(
     _note_categories(plan)
     _settle_checked(plan, choices)
     _label_frames(plan, project, contents, mentioned, choices, on_progress)
+    source.entries = []  # the plan has what it needs of them, and they take most of the memory
     return plan
 
 
@@ -122,13 +123,20 @@ def _wanted(plan: ImportPlan, entries: list[Entry], choices: ImportChoices) -> l
     if states[REJECTED]:
         frames = counted(states[REJECTED], "frame")
         notes.append(f"Left out: {frames} of rejected findings, which nobody checked one by one.")
-    people = sorted({entry.annotator for entry in entries} - {""})
-    if len(people) > 1 and choices.annotator not in people:
-        text = f"some frames were annotated by several people: {some(people, 9)}"
-        answers = tuple(Answer(name, f"the work of annotator {name} is wanted") for name in people)
+    entries = [entry for entry in entries if entry.state not in unwanted]
+    people = defaultdict(set)
+    for entry in (entry for entry in entries if entry.annotator):
+        people[entry.folder, entry.name].add(entry.annotator)
+    shared = {frame for frame, names in people.items() if len(names) > 1}
+    if not (rivals := sorted({name for frame in shared for name in people[frame]})):
+        return entries
+    if (chosen := choices.annotator) not in rivals:
+        text = f"some frames were annotated by several people: {some(rivals, 9)}"
+        answers = tuple(Answer(name, f"the work of annotator {name} is wanted") for name in rivals)
         plan.questions.append(Question("annotator", text, answers[:20]))
-    chosen = ("", choices.annotator if choices.annotator in people else next(iter(people), ""))
-    return [entry for entry in entries if entry.state not in unwanted and entry.annotator in chosen]
+        chosen = rivals[0]
+    notes.append(f"Left out: other annotators than {chosen}, on {counted(len(shared), 'frame')}.")
+    return [e for e in entries if e.annotator == chosen or (e.folder, e.name) not in shared]
 
 
 def _counting_question(plan: ImportPlan, matching: Matching) -> Question | None:

@@ -126,6 +126,7 @@ def _from_archive(
         source = _open(root, reading, identity, choices)
     except InputError as error:
         raise InputError(archive.named(str(error.path)), error.cause) from None
+    source.notes = [*map(archive.named, source.notes)]
     source.entries = [
         replace(entry, where=archive.named(entry.where), folder=outer + entry.folder)
         for entry in source.entries

@@ -134,6 +134,13 @@ def test_roboflows_splits_are_read_together(importer, tmp_path, kind):
         assert importer.stores(masks) == {n: label(square(n)) for n in range(3)}
 
 
+def test_a_split_whose_file_is_damaged_is_named(importer, tmp_path):
+    write_coco(tmp_path / "job/train/_annotations.coco.json", ["0.png"], [(0, 0, corners(0))])
+    damaged = write_text(tmp_path / "job/valid/_annotations.coco.json", '{"images": [')
+    assert importer.stores(tmp_path / "job") == {0: approved(square(0))}
+    assert f"Left out: {damaged}: not valid JSON" in importer.notes
+
+
 def ld_polyp_video(root):
     for video in (7, 8):
         images = {f"{n:04d}.png": photograph(video * 3 + n) for n in (1, 2)}

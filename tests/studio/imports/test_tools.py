@@ -120,6 +120,31 @@ def test_labelme_groups_masks_and_boxes_round_outlines(importer, tmp_path):
     assert labels == {1: approved(square(0) | square(0, 60), ring)}
 
 
+def test_labelmes_background_cuts_a_hole(importer, tmp_path):
+    shapes = [labelme_shape(corners(0)), labelme_shape(corners(1), label="_background_")]
+    labels = importer.stores(labelme_file(tmp_path / "job", 1, shapes))
+    assert labels == {1: approved(square(0) & ~square(1))}
+
+
+def test_class_masks_in_pascal_vocs_own_colours(importer, tmp_path):
+    write_text(tmp_path / "job/labelmap.txt", "background:::\nsnare:::\npolyp:::\n")
+    colours = 128 * np.dstack([square(0), square(4), square(4) & False]).astype(np.uint8)
+    write_images(tmp_path / "job/SegmentationClass", {"0.png": colours})
+    assert importer.stores(tmp_path / "job") == {0: approved(square(4))}
+
+
+def test_boxes_beside_an_empty_folder_for_class_masks(importer, tmp_path):
+    annotations.voc(tmp_path / "job", {0: [np.reshape(corners(0), (-1, 2))]}, SIZE)
+    write_text(tmp_path / "job/labelmap.txt", "background:::\npolyp:::\n")
+    (tmp_path / "job/SegmentationClass").mkdir()
+    assert importer.stores(tmp_path / "job") == {0: proposed(inner(square(0)))}
+
+
+def test_a_cvat_shape_outside_a_track_is_never_interpolated(importer, tmp_path):
+    file = cvat(tmp_path, cvat_polygon(corners(0), 'label="polyp" keyframe="0"'))
+    assert importer.stores(file) == {0: approved(square(0))}
+
+
 def test_a_polyp_that_is_only_a_point_cannot_be_used(importer, tmp_path):
     file = labelme_file(tmp_path / "job", 1, [labelme_shape([5, 5], "point")])
     assert "“point” gives neither" in importer.refuses(file)
