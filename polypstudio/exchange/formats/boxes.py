@@ -61,8 +61,12 @@ def _read_table(document: Document, reading: Reading) -> Iterator[Entry]:
         for values in filter(any, rows):
             row = dict(zip(columns, values, strict=False))
             image = row[image_column] if image_column else None
-            sizes[image] = shapes.stated_size(row.get("width"), row.get("height"))
-            drawn[image] += [_shape(row)] if any(row[side].strip() for side in _SIDES) else []
+            try:
+                sizes[image] = shapes.stated_size(row.get("width"), row.get("height"))
+                drawn[image] += [_shape(row)] if any(row[side].strip() for side in _SIDES) else []
+            except ValueError:
+                shown = ",".join(values)[:80]
+                raise ValueError(f"the row “{shown}” lacks a number, such as 10.5") from None
     except csv.Error as error:
         raise ValueError(str(error)) from None
     for image, boxes in drawn.items():

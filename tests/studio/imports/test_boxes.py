@@ -79,6 +79,11 @@ def test_a_box_that_cannot_be_used(importer, tmp_path, text, cause):
     assert cause in importer.refuses(write_text(tmp_path / "0.txt", text))
 
 
+def test_a_table_with_a_word_for_a_number_shows_the_row(importer, tmp_path):
+    file = write_text(tmp_path / "0.csv", "xmin,ymin,xmax,ymax\n10,n/a,30,40\n")
+    assert "“10,n/a,30,40” lacks a number" in importer.refuses(file)
+
+
 def test_a_cancelled_import_writes_nothing_and_goes_on_from_there(tmp_path):
     def cancel(progress):
         if progress.done == 2:

@@ -1,5 +1,6 @@
 import os
 import sys
+from shutil import make_archive
 
 import numpy as np
 import pytest
@@ -7,11 +8,16 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLineEdit
 
+from polypstudio.paths import cache_folder
 from polypstudio.ui.dialogs.importing import ImportDialog
+from tests.support.annotations import voc
 from tests.support.imports import (
     COUNT,
+    SIZE,
     corners,
+    inner,
     polyp,
+    pretend_box_masks,
     square,
     write_clip,
     write_coco,
@@ -99,3 +105,20 @@ def test_masks_whose_names_are_not_utf8(user, dialog, tmp_path):
     click(user, dialog, "The names are M")
     click(user, dialog, "Import")
     assert np.array_equal(user.mask(1), polyp(1))
+
+
+def test_a_zip_of_boxes_becomes_masks_to_check_on_the_sheet(user, dialog, tmp_path, monkeypatch):
+    monkeypatch.setattr("polypstudio.workspace.outputs.box_masks", pretend_box_masks)
+    frames = {n: [np.reshape(corners(n), (-1, 2))] for n in (2, 3)} | {4: []}
+    examine(user, dialog, make_archive(tmp_path / "a", "zip", voc(tmp_path / "job", frames, SIZE)))
+    assert captions(dialog)[0] == "Frame 2: polyp (a box, to become a mask)"
+    assert dialog.summary.text().startswith("Frames that get a mask: 2 (2 unchecked). Become")
+    click(user, dialog, "Import")
+    assert not [*(cache_folder() / "archives").iterdir()] and not user.frame(4)
+    assert [user.frame(n).state for n in (2, 3)] == ["propagated"] * 2
+    user.activate()
+    user.press("Shift+S")
+    user.until(lambda: user.space.sheets.showing and user.space.sheets.showing.is_complete)
+    user.approve_page()
+    assert [user.frame(n).state for n in (2, 3)] == ["approved"] * 2
+    assert np.array_equal(user.mask(2), inner(square(2)))
