@@ -1,9 +1,9 @@
-"""Background analysis: the frame on screen first, then those ahead, then the whole recording."""
+"""Background analysis: the frame on screen first, then those ahead, then the whole procedure."""
 
 import math
 import os
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -69,12 +69,16 @@ class Analyser:
         self._worker = Worker("analyser", self._fail)
         self.started = self._failed = False
         self._analysed: AnalysedRecording | None = None
+        self._others: Sequence[AnalysedRecording] = ()
         self._queue: AnalysisQueue | None = None
         self._focus = Focus()
         # Only the worker's thread touches the rest.
         self._viewed: RecordingAnalysis | None = None
         self._queue_in_hand: AnalysisQueue | None = None
-        self._queued_steps = self._steps_of(None)
+        self._others_in_hand = self._others
+        self._queued_steps, self._others_first_look, self._others_in_full = (
+            self._steps_of(()) for _ in range(3)
+        )
         self._attended: Focus | None = None
         self._seconds_a_frame, self._threads = dict.fromkeys(Stage, 0.0), 0
         service.on_background_changed.append(self._wake)
@@ -87,8 +91,11 @@ class Analyser:
         """The frame in hand is finished and the cache is written, after this has returned."""
         self._worker.stop(self._release)
 
-    def watch(self, analysed: AnalysedRecording | None) -> None:
-        self._analysed = analysed
+    def watch(
+        self, analysed: AnalysedRecording | None, others: Sequence[AnalysedRecording] = ()
+    ) -> None:
+        """The procedure's ``others`` get each pass after the recording in view has had it."""
+        self._analysed, self._others = analysed, others
         self._wake()
 
     def work_through(self, queue: AnalysisQueue | None) -> None:
@@ -141,14 +148,21 @@ class Analyser:
             self._viewed = RecordingAnalysis(analysed, self._service) if analysed else None
         if queue is not self._queue_in_hand:
             self._queued_steps.close()
-            self._queue_in_hand, self._queued_steps = queue, self._steps_of(queue)
+            self._queue_in_hand = queue
+            self._queued_steps = self._steps_of(queue.turns() if queue else ())
+        if (others := self._others) is not self._others_in_hand:
+            self._others_first_look.close()
+            self._others_in_full.close()
+            self._others_in_hand = others
+            self._others_first_look = self._steps_of((one, True) for one in others)
+            self._others_in_full = self._steps_of((one, False) for one in others)
 
     def _steps_of(
-        self, queue: AnalysisQueue | None
+        self, turns: Iterable[tuple[AnalysedRecording, bool]]
     ) -> Generator[tuple["RecordingAnalysis", Step], None, None]:
         from polypstudio.jobs.recording_analysis import RecordingAnalysis
 
-        for analysed, coarse in queue.turns() if queue else ():
+        for analysed, coarse in turns:
             with closing(RecordingAnalysis(analysed, self._service)) as analysis:
                 yield from ((analysis, step) for step in analysis.steps(coarse=coarse))
 
@@ -165,9 +179,11 @@ class Analyser:
             return None
         if viewed and (step := viewed.next_step(coarse=True)):
             return viewed, step
-        if queued := next(self._queued_steps, None):
+        if queued := next(self._others_first_look, None) or next(self._queued_steps, None):
             return queued
-        return (viewed, step) if viewed and (step := viewed.next_step(coarse=False)) else None
+        if viewed and (step := viewed.next_step(coarse=False)):
+            return viewed, step
+        return next(self._others_in_full, None)
 
     def _urgent(self, focus: Focus, analysis: "RecordingAnalysis") -> Step | None:
         """The next frames that the user will need and the model can deliver in time."""
@@ -206,7 +222,8 @@ class Analyser:
     def _release(self) -> None:
         if self._viewed:
             self._viewed.close()
-        self._queued_steps.close()
+        for steps in (self._queued_steps, self._others_first_look, self._others_in_full):
+            steps.close()
         if self._threads:
             import torch
 

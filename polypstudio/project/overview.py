@@ -60,9 +60,11 @@ class Overview:
 
     def _list_lesions(self) -> None:
         self._any_hidden = bool(self.policy.hidden.any())
-        self.lesions = {
+        self.own_lesions = {
             lesion.uuid: lesion
             for lesion in self._project.lesions(self._recording)
             if self.policy.reader.sees_model or lesion.uuid in self._added or self.span(lesion.uuid)
         }
         """In blind mode, these are only the lesions that show, or were added since it began."""
+        self.lesions = self.own_lesions
+        """Those, and any that an open procedure adds because they show in its other files."""

@@ -30,6 +30,7 @@ def define_menus(
     playback, review, selection = space.playback, space.review, space.selection
     findings, marks, lesions, settings = space.findings, space.marks, space.lesions, space.settings
     options, sheets, outlining = toolbox.options, space.sheets, space.outlining
+    navigation = space.navigation
 
     def project() -> bool:
         return space.opened is not None
@@ -303,18 +304,17 @@ def define_menus(
                dialogs.import_predictions),
     ]
     menus["&View"] = [
-        Action("play", "Play or pause", playback.toggle, recording, "Space", "play"),
-        Action("back", "Previous frame", partial(playback.step, -1), frame, "Left A",
+        Action("play", "Play or pause", navigation.toggle_playing, recording, "Space", "play"),
+        Action("back", "Previous frame", partial(navigation.step, -1), frame, "Left A",
                "chevron-left"),
-        Action("forward", "Next frame", partial(playback.step, 1), frame, "Right D",
+        Action("forward", "Next frame", partial(navigation.step, 1), frame, "Right D",
                "chevron-right"),
-        Action("leap_back", "Back a second", partial(playback.step_seconds, -1), recording,
+        Action("leap_back", "Back a second", partial(navigation.step_seconds, -1), recording,
                "Shift+Left"),
-        Action("leap_forward", "Forward a second", partial(playback.step_seconds, 1), recording,
+        Action("leap_forward", "Forward a second", partial(navigation.step_seconds, 1), recording,
                "Shift+Right"),
-        Action("first", "First frame", partial(playback.seek, 0), recording, "Home"),
-        Action("last", "Last frame",
-               lambda: playback.seek(space.require_recording().row.frame_count), recording, "End"),
+        Action("first", "First frame", navigation.to_first, recording, "Home"),
+        Action("last", "Last frame", navigation.to_last, recording, "End"),
         Action("go_to", "Go to frame…", dialogs.go_to_frame, recording, "Ctrl+G"),
         Action("slower", "Slower", partial(playback.change_speed, -1), recording, ","),
         Action("faster", "Faster", partial(playback.change_speed, 1), recording, "."),

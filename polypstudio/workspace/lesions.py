@@ -2,18 +2,19 @@
 
 from polypengine.errors import UserError
 from polypstudio.editing import lesions
-from polypstudio.formatting import counted
+from polypstudio.formatting import clock, counted
 from polypstudio.project.rows import Lesion
 from polypstudio.workspace.interfaces import Question
+from polypstudio.workspace.procedure.navigation import Navigation
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 
 
 class LesionCommands:
-    """Adds, edits, splits, merges and deletes the lesions of the recording in view."""
+    """Adds, edits, splits, merges and deletes the lesions of the procedure in view."""
 
-    def __init__(self, state: WorkspaceState, selection: Selection) -> None:
-        self._state, self._selection = state, selection
+    def __init__(self, state: WorkspaceState, selection: Selection, navigation: Navigation) -> None:
+        self._state, self._selection, self._navigation = state, selection, navigation
 
     async def add(self) -> None:
         current = self._state.require_recording()
@@ -28,12 +29,26 @@ class LesionCommands:
         if stored := project.lesion(lesion):
             await self._state.do(lesions.edit(project, stored, field, text))
 
-    async def visit(self, lesion: Lesion, frame: int | None) -> None:
-        await self._state.go_to(lesion.recording, frame)
+    async def visit(self, lesion: Lesion) -> None:
+        """Go to where a lesion is first seen, in whichever procedure and file, and select it."""
+        state = self._state
+        if state.procedure is None or state.procedure.file(lesion.recording) is None:
+            await state.go_to(lesion.recording, None)
+        if span := state.require_procedure().span(lesion.uuid):
+            self._navigation.seek(span[0])
         self._selection.select(lesion.uuid)
 
+    def describe(self, lesion: Lesion) -> str:
+        """When it is seen on the procedure's clock, and how many masks it has."""
+        procedure = self._state.require_procedure()
+        if (span := procedure.span(lesion.uuid)) is None:
+            return "no mask yet"
+        seen = "–".join(clock(procedure.times[end]) for end in span)
+        masks = len(procedure.positions_of(lesion.uuid))
+        return f"{seen}, {counted(masks, 'mask')}" if masks else seen
+
     def select_next(self) -> None:
-        """Go round the recording's lesions, with a stop at no selection."""
+        """Go round the procedure's lesions, with a stop at no selection."""
         keys = [None, *self._state.require_recording().overview.lesions]
         self._selection.select(keys[(keys.index(self._selection.lesion) + 1) % len(keys)])
 
@@ -63,7 +78,7 @@ class LesionCommands:
 
     async def delete(self) -> None:
         lesion, current = self._current(), self._state.require_recording()
-        frames = counted(len(current.overview.frames_of(lesion.uuid)), "frame")
+        frames = counted(len(self._state.require_procedure().positions_of(lesion.uuid)), "frame")
         text = f"Delete {lesion.name}, its record and its masks in {frames}? "
         text += "Frames left with no mask become unreviewed."
         if await self._state.ask(Question(text, {True: "Delete"})):
@@ -72,7 +87,7 @@ class LesionCommands:
     def _current(self) -> Lesion:
         if (lesion := self._selection.current_lesion()) is None:
             raise UserError("Select a lesion in the list first.")
-        if self._state.require_recording().overview.is_partly_hidden(lesion.uuid):
+        if self._state.require_procedure().is_partly_hidden(lesion.uuid):
             raise UserError(f"Blind mode hides part of {lesion.name}. Leave it to do this.")
         return lesion
 

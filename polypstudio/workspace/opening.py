@@ -136,6 +136,8 @@ class Opening:
         opened.found |= found
         if state.current is None and opened.wanted is not None:
             await state.go_to(opened.wanted.uuid, None)
+        elif state.procedure and len(state.procedure.readable) < len(state.procedure.files):
+            await state.reload()
         state.notice.emit(f"Recordings found: {len(found):,} of the project's {len(rows):,}.")
 
     async def remove(self) -> None:

@@ -1,6 +1,6 @@
 """Which frame is on screen, and the workers that decode and analyse the frames round it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -28,14 +28,18 @@ class Playback:
     frame_changed = Signal()
     """Another frame is shown, or the same one has its prediction."""
     playing_changed = Signal()
+    played_out = Signal()
+    """Playing has stopped at the recording's last frame."""
     covered_changed = Signal()
     result_arrived = Signal()
+    """The model has finished a frame, in any file of the procedure."""
     status_changed = Signal()
     unfamiliar_changed = Signal()
 
     def __init__(self, runner: Runner, settings: SettingsFile, service: ModelService) -> None:
         self._runner, self._settings, self._style = runner, settings, settings.overlay
         self._analysed: AnalysedRecording | None = None
+        self._others: Sequence[AnalysedRecording] = ()
         self.shown: Shown | None = None
         self.attention: PatchAttention | None = None
         self.speed = 1.0
@@ -75,9 +79,14 @@ class Playback:
         self._player.stop()
         self._stop_workers()
 
-    def show(self, analysed: AnalysedRecording | None, index: int = 0) -> None:
-        """The workspace announces the change, once all of it is in place."""
-        self._analysed, self.shown, self.attention = analysed, None, None
+    def show(
+        self,
+        analysed: AnalysedRecording | None,
+        index: int = 0,
+        others: Sequence[AnalysedRecording] = (),
+    ) -> None:
+        """The procedure's ``others`` are analysed too. The workspace announces the change."""
+        self._analysed, self._others, self.shown, self.attention = analysed, others, None, None
         self._request, self.index, self.skip = None, 0, None
         if analysed is None:
             self._set_covered(False)
@@ -85,7 +94,7 @@ class Playback:
             self._tell_workers()
         else:
             self.seek(index)
-        self.analyser.watch(analysed)
+        self.analyser.watch(analysed, others)
 
     def seek(self, index: int) -> None:
         self._submit(index, 0.0)
@@ -94,23 +103,12 @@ class Playback:
         """Stop on a frame, with the sheet in the picture's place."""
         self._submit(index, 0.0, covered=True)
 
-    def step(self, frames: int) -> None:
-        self.seek(self.index + frames)
-
-    def step_seconds(self, seconds: int) -> None:
-        if self._analysed is not None:
-            self.step(seconds * max(1, round(self._analysed.recording.frame_rate)))
-
     def pause(self) -> None:
         if self.playing:
             self.seek(self.index)
 
-    def toggle(self) -> None:
-        if self.playing:
-            self.pause()
-        elif self._analysed is not None:
-            at_end = self.index == len(self._analysed.recording) - 1
-            self._submit(0 if at_end else self.index, self.speed)
+    def play(self) -> None:
+        self._submit(self.index, self.speed)
 
     def loop(self, frames: range) -> None:
         self._submit(frames[0], self.speed, frames)
@@ -232,12 +230,15 @@ class Playback:
             self._tell_workers()
             if shown.index == len(shown.request.analysed.recording) - 1 and not shown.request.loop:
                 self.pause()
+                self._runner.post(self.played_out.emit)
         elif self.attention is None and self._style.follow_cursor:
             self._tell_workers()
         self.frame_changed.emit()
 
     def _take_result(self, result: FrameResult) -> None:
         if self._analysed is None or result.analysed.cache is not self._analysed.cache:
+            if any(result.analysed.cache is other.cache for other in self._others):
+                self.result_arrived.emit()
             return
         shown = self.shown
         if shown is not None and not shown.error:

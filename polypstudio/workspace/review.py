@@ -15,6 +15,7 @@ from polypstudio.project.policy import Refusal
 from polypstudio.project.rows import Change, State
 from polypstudio.workspace import stretches
 from polypstudio.workspace.outlining.commands import SheetCommands
+from polypstudio.workspace.procedure.navigation import Navigation
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 
@@ -32,8 +33,14 @@ class FrameReview:
 
     draft_changed = Signal()
 
-    def __init__(self, state: WorkspaceState, selection: Selection, sheets: SheetCommands) -> None:
-        self._sheets = sheets
+    def __init__(
+        self,
+        state: WorkspaceState,
+        selection: Selection,
+        sheets: SheetCommands,
+        navigation: Navigation,
+    ) -> None:
+        self._sheets, self._navigation = sheets, navigation
         self._state, self._selection, self._playback = state, selection, state.playback
         self.draft: Draft | None = None
         self._just_approved: int | None = None
@@ -122,11 +129,19 @@ class FrameReview:
 
     def jump(self, state: State, step: int) -> None:
         """Go to the next or the previous frame in this state. Propagated counts as unreviewed."""
-        policy, index = self._state.require_recording().policy, self._playback.index
-        matches = np.flatnonzero(policy.in_states(state) if state.checked else ~policy.checked)
+        index = self._state.position
+        matches = np.concatenate(
+            [
+                file.start
+                + np.flatnonzero(
+                    file.policy.in_states(state) if state.checked else ~file.policy.checked
+                )
+                for file in self._state.require_procedure().readable
+            ]
+        )
         ahead = matches[matches > index] if step > 0 else matches[matches < index][::-1]
         if len(ahead):
-            self._playback.seek(int(ahead[0]))
+            self._navigation.seek(int(ahead[0]))
         else:
             side = "after" if step > 0 else "before"
             self._state.hint.emit(f"No {state.label.lower()} frame {side} this one")
@@ -179,7 +194,10 @@ class FrameReview:
         if change is None or (change.row_changes and not await self._state.do(change)):
             return False
         self._selection.set_stretch(None)
-        self._playback.seek(frames.stop)
+        if self._sheets.sheet is None:
+            self._navigation.step(frames.stop - self._playback.index)
+        else:  # a move to the next file would close it
+            self._playback.seek(frames.stop)
         return True
 
     def _proposal(self, prediction: Prediction | None, index: int) -> Proposal | None:

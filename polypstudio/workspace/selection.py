@@ -6,6 +6,7 @@ from psygnal import Signal
 from polypstudio.editing.context import EditContext
 from polypstudio.project.record import SAME_LESION_SECONDS
 from polypstudio.project.rows import ACCEPTED, SIGHTED, Lesion
+from polypstudio.workspace.opened import OpenRecording
 from polypstudio.workspace.state import WorkspaceState
 
 
@@ -19,14 +20,17 @@ class Selection:
         self._state, self._playback = state, state.playback
         self.lesion: str | None = None
         self.stretch: range | None = None
+        """Frames of the file in view."""
         self._selected_at = 0
-        state.recording_changed.connect(self._reset)
+        """The position at which the lesion was selected."""
+        state.procedure_changed.connect(lambda: self.select(None))
+        state.recording_changed.connect(self._drop_stretch)
         for signal in (state.playback.frame_changed, state.changed, state.project_changed):
             signal.connect(self._check_lesion)
 
-    def context(self) -> EditContext:
-        """Who is editing what, for the commands in `editing`."""
-        current, reader = self._state.require_recording(), self._state.reader
+    def context(self, file: OpenRecording | None = None) -> EditContext:
+        """Who is editing which file, for the commands in `editing`. By default, the one in view."""
+        current, reader = file or self._state.require_recording(), self._state.reader
         return EditContext(
             current.project,
             current.row,
@@ -38,7 +42,7 @@ class Selection:
         )
 
     def select(self, lesion: str | None) -> None:
-        self._selected_at = self._playback.index
+        self._selected_at = self._state.position
         if lesion != self.lesion:
             self.lesion = lesion
             self.lesion_changed.emit()
@@ -85,17 +89,18 @@ class Selection:
             return False
         return True
 
-    def _reset(self) -> None:
-        self.select(None)
+    def _drop_stretch(self) -> None:
+        if self.stretch is not None and self._state.current is not None:
+            self._state.hint.emit("A stretch lies within one file, so the selected one is cleared")
         self.set_stretch(None)
 
     def _check_lesion(self) -> None:
         """Let go of a lesion that is gone or long past, so that the next polyp does not join it."""
-        if self.lesion is None or (current := self._state.current) is None:
+        if self.lesion is None or (procedure := self._state.procedure) is None:
             return
-        overview, times, index = current.overview, current.recording.times, self._playback.index
-        near = times[[self._selected_at, *overview.frames_of(self.lesion)]]
-        first, last = overview.span(self.lesion) or (0, -1)
-        far = np.abs(near - times[index]).min() > SAME_LESION_SECONDS
-        if (far and not first <= index <= last) or self.lesion not in overview.lesions:
+        times, position = procedure.times, self._state.position
+        near = times[[self._selected_at, *procedure.positions_of(self.lesion)]]
+        first, last = procedure.span(self.lesion) or (0, -1)
+        far = np.abs(near - times[position]).min() > SAME_LESION_SECONDS
+        if (far and not first <= position <= last) or self.lesion not in procedure.lesions:
             self.select(None)

@@ -1,9 +1,9 @@
 """What is open, and the one way by which a change reaches the project."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -20,19 +20,22 @@ from polypstudio.jobs.model_service import ModelService
 from polypstudio.jobs.unfamiliar import UnfamiliarFrames
 from polypstudio.log import explain
 from polypstudio.paths import sam_folder
-from polypstudio.predictions.analysed import open_analysed
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project import links
 from polypstudio.project.database import SUFFIX, NotSavedError
-from polypstudio.project.opening import open_project_recording
 from polypstudio.project.overview import Overview
 from polypstudio.project.policy import Reader
-from polypstudio.project.rows import Change, FrameRow, Mark, RecordingRow, RowChange
+from polypstudio.project.procedures import procedure_of
+from polypstudio.project.rows import Change, FrameRow, Mark, RecordingRow
 from polypstudio.project.store import Project
 from polypstudio.settings import SettingsFile
 from polypstudio.workspace.commands import Command, CommandQueue, result_of
 from polypstudio.workspace.interfaces import Asker, PathKind, Question, Runner, Timer
-from polypstudio.workspace.opened import OpenProject, OpenRecording
+from polypstudio.workspace.opened import (
+    OpenProcedure,
+    OpenProject,
+    OpenRecording,
+)
 from polypstudio.workspace.playback import Playback
 
 _Result = TypeVar("_Result")
@@ -49,6 +52,8 @@ class WorkspaceState:
 
     project_changed = Signal()
     """Another project is open, or its file, its history or its blind mode has changed."""
+    procedure_changed = Signal()
+    """Precedes `recording_changed`, unless that is only a move to another file of the procedure."""
     recording_changed = Signal()
     """Another recording is in view, or none is."""
     changed = Signal(Change)
@@ -80,6 +85,8 @@ class WorkspaceState:
         self.current: OpenRecording | None = None
         self.is_working = False
         """Whether a command is waiting for long work, rather than for the user."""
+        self.procedure: OpenProcedure | None = None
+        """The one that `current` is a file of."""
         self._commands = CommandQueue(runner, lambda error: asker.tell(explain(error)))
         self.service = self._service_for(model)
         self.playback = Playback(runner, settings, self.service)
@@ -109,6 +116,16 @@ class WorkspaceState:
         if self.current is None:
             raise UserError("Open a recording first.")
         return self.current
+
+    def require_procedure(self) -> OpenProcedure:
+        if self.procedure is None:
+            raise UserError("Open a recording first.")
+        return self.procedure
+
+    @property
+    def position(self) -> int:
+        """The frame in view, counted through all the files of its procedure."""
+        return self.playback.index + (self.current.start if self.current else 0)
 
     # Commands
 
@@ -170,56 +187,73 @@ class WorkspaceState:
     async def load(
         self, row: RecordingRow, index: int | None = None, recording: Recording | None = None
     ) -> None:
-        """Bring a recording into view, at ``index`` or where the user left it."""
+        """Open a recording's procedure, at ``index`` of that file or where the user left it."""
         opened, reader, model = self.require_project(), self.reader, self.model
         project, opened.wanted = opened.project, row
+        rows = procedure_of(project, row).recordings
         self.show(None)
 
-        def work(on_progress: OnProgress) -> OpenRecording:
-            known = opened.found.get(row.uuid) if recording is None else recording
-            now, found = open_project_recording(
-                project, row, on_progress, known=known, on_first_picture=self.post_preview
+        def work(on_progress: OnProgress) -> tuple[OpenRecording, OpenProcedure]:
+            current = opened.open_file(
+                row, reader, model, on_progress, recording, self.post_preview
             )
-            analysed = open_analysed(found, now.fingerprint, now.field, model)
-            with suppress(NotSavedError):  # it will be found again next time
-                if found.path.absolute() not in links.link(project, row).places[:1]:
-                    links.relink(project, row.uuid, found.path)
-                if now != row:
-                    grown = Change("extend a recording", (RowChange(row, now),), row.uuid)
-                    project.apply(grown, reader.name)
-                    opened.history.forget()  # older steps would bring back the shorter recording
-            return OpenRecording(project, now, analysed, Overview(project, now, reader))
+            return current, OpenProcedure(
+                [
+                    current
+                    if one.uuid == row.uuid
+                    else opened.try_file(one, reader, model, on_progress)
+                    for one in rows
+                ]
+            )
 
         try:
-            current = await self.run(f"Opening {row.name}", work)
+            current, procedure = await self.run(f"Opening {row.name}", work)
         except Exception:
             self.post_preview(None)
             raise
-        self.show(current, links.position(project, row.uuid) if index is None else index)
-        if current.row != row:
-            self.project_changed.emit()
-            self.notice.emit(
-                f"{row.name} has grown from {row.frame_count:,} to "
-                f"{counted(current.row.frame_count, 'frame')}. "
-                "Its earlier frames are the same, and keep their labels."
-            )
+        self.show(current, links.position(project, row.uuid) if index is None else index, procedure)
+        for old, file in zip(rows, procedure.files, strict=True):
+            if file.row.fingerprint != old.fingerprint:
+                self.project_changed.emit()
+                self.notice.emit(
+                    f"{old.name} has grown from {old.frame_count:,} to "
+                    f"{counted(file.row.frame_count, 'frame')}. "
+                    "Its earlier frames are the same, and keep their labels."
+                )
 
     async def reload(self) -> None:
         if (current := self.current) is not None:
             await self.load(current.row, self.playback.index, current.recording)
 
     async def go_to(self, recording: str, index: int | None) -> None:
-        if self.current is not None and self.current.row.uuid == recording:
+        project = self.require_project().project
+        file = self.procedure.file(recording) if self.procedure else None
+        if file is not None and file is self.current:
             if index is not None:
                 self.playback.seek(index)
-        elif row := self.require_project().project.recording(recording):
+        elif isinstance(file, OpenRecording):
+            self.show(file, links.position(project, recording) if index is None else index)
+        elif row := project.recording(recording):
             await self.load(row, index)
 
-    def show(self, current: OpenRecording | None, index: int = 0) -> None:
+    def show(
+        self, current: OpenRecording | None, index: int = 0, procedure: OpenProcedure | None = None
+    ) -> None:
+        """Without a ``procedure``, ``current`` is a file of the one that is open."""
         self.playback.pause()
         self._remember_position()
-        self.current = current
-        self.playback.show(current.analysed if current else None, index)
+        before, self.current = self.procedure, current
+        self.procedure = (procedure or before) if current else None
+        others = self.procedure.readable if self.procedure else []
+        if current is not None:
+            self.require_project().wanted = current.row
+            place = others.index(current)
+            others = others[place + 1 :] + others[:place]
+        self.playback.show(
+            current.analysed if current else None, index, [f.analysed for f in others]
+        )
+        if self.procedure is not before:
+            self.procedure_changed.emit()
         self.recording_changed.emit()
         self.playback.frame_changed.emit()
 
@@ -232,10 +266,9 @@ class WorkspaceState:
         self.project_changed.emit()
 
     async def refresh_overview(self, reader: Reader) -> None:
-        if (current := self.current) is not None:
-            current.overview = await self.run(
-                "Reading the labels", lambda _: Overview(current.project, current.row, reader)
-            )
+        if (procedure := self.procedure) is not None:
+            work = partial(procedure.read_overviews, reader)
+            procedure.use_overviews(await self.run("Reading the labels", lambda _: work()))
 
     async def use_model(self, model: ModelChoice) -> None:
         """Switch to another model, device or mode. Stored masks are not touched."""
@@ -303,36 +336,36 @@ class WorkspaceState:
             await self.go_to(step.recording, step.frame)
 
     def _require_same_file(self, change: Change) -> None:
-        if self.current and (change.is_large or change.kinds & {FrameRow, Mark}):
-            with self.current.recording.reader() as reader:
+        file = (self.procedure and self.procedure.file(change.recording)) or self.current
+        if isinstance(file, OpenRecording) and (change.is_large or change.kinds & {FrameRow, Mark}):
+            with file.recording.reader() as reader:
                 reader.require_unchanged(change.frame or 0)
 
     async def _save(self, step: Change, apply: Callable[[str], Change | None]) -> bool:
-        opened, current, reader = self.require_project(), self.current, self.reader
+        opened, procedure, reader = self.require_project(), self.procedure, self.reader
         await self.become_writer()
 
-        def save_large(_: OnProgress) -> tuple[Change | None, Overview | None]:
+        def save_large(_: OnProgress) -> tuple[Change | None, list[Overview]]:
             if (change := apply(reader.name)) and FrameRow in change.kinds:
                 opened.checked_counts = opened.project.checked_counts()
-            stays = current and opened.project.recording(current.row.uuid)
-            return change, Overview(opened.project, stays, reader) if stays else None
+            return change, procedure.read_overviews(reader) if procedure else []
 
         while True:
             try:
                 if step.is_large:
-                    change, overview = await self.run("Saving", save_large)
-                    if current and overview:
-                        current.overview = overview
+                    change, overviews = await self.run("Saving", save_large)
+                    if procedure:
+                        procedure.use_overviews(overviews)
                 elif change := apply(reader.name):
                     opened.count(change)
-                    if current:
-                        current.overview.update(change)
+                    if procedure:
+                        procedure.update(change)
                 break
             except NotSavedError as error:
                 if not await self._save_elsewhere(str(error)):
                     return False
-        if change and current and RecordingRow in change.kinds:
-            await self._follow_row(current)
+        if change and procedure and RecordingRow in change.kinds:
+            await self._follow_rows(procedure)
         if change:
             self.changed.emit(change)
         return change is not None
@@ -349,14 +382,19 @@ class WorkspaceState:
                 problem = describe(error)
         return False
 
-    async def _follow_row(self, current: OpenRecording) -> None:
-        after = current.project.recording(current.row.uuid)
-        if after is None:
+    async def _follow_rows(self, procedure: OpenProcedure) -> None:
+        """The procedure is opened again if it has other files now, or they have other frames."""
+        current = self.require_recording()
+        if (after := current.project.recording(current.row.uuid)) is None:
             self.show(None)
-        elif (after.field, after.frame_count) != (current.row.field, current.row.frame_count):
+            return
+        rows = procedure_of(current.project, after).recordings
+        shape = attrgetter("uuid", "field", "frame_count")
+        if [shape(row) for row in rows] != [shape(file.row) for file in procedure.files]:
             await self.load(after, self.playback.index, current.recording)
         else:
-            current.row = after
+            for file, row in zip(procedure.files, rows, strict=True):
+                file.row = row
 
     def _service_for(self, model: ModelChoice) -> ModelService:
         self.settings.update_overlay(cutoff=model.header.cutoff)

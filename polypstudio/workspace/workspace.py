@@ -21,6 +21,7 @@ from polypstudio.workspace.models import ModelCommands
 from polypstudio.workspace.opening import Opening
 from polypstudio.workspace.outlining.background import Outlining
 from polypstudio.workspace.outlining.commands import SheetCommands
+from polypstudio.workspace.procedure.navigation import Navigation
 from polypstudio.workspace.review import FrameReview
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
@@ -41,12 +42,13 @@ class Workspace(WorkspaceState):
         super().__init__(model, settings, asker, runner)
         self.notices = Notices(self)
         self.opening = Opening(self)
+        self.navigation = Navigation(self)
         self.selection = Selection(self)
         self.outlining = Outlining(self, self.selection)
         self.sheets = SheetCommands(self, self.selection, self.outlining, self._next_finding)
-        self.review = FrameReview(self, self.selection, self.sheets)
+        self.review = FrameReview(self, self.selection, self.sheets, self.navigation)
         self.clicks = Clicks(self, self.review)
-        self.lesions = LesionCommands(self, self.selection)
+        self.lesions = LesionCommands(self, self.selection, self.navigation)
         self.summary = ReviewSummary(self)
         self.findings = FindingReview(self, self.selection, self.summary, self.sheets.open_lesion)
         self.repairs = FindingRepairs(self, self.selection, self.summary, self.findings)

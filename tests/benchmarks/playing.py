@@ -73,7 +73,7 @@ def session(window):
 
     type(window.canvas).paintEvent = note_paint
     yield lambda: playback.status.device and playback.settled
-    playback.toggle()
+    playback.play()
     yield 10
     playback.pause()
     print(f"frames shown with their overlay: {len(painted)} of {max(painted) + 1} in 10 s")

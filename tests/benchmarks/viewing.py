@@ -49,7 +49,7 @@ def session(window):
         for speed, seconds in ((1, 10), (4, 3)):
             playback.set_speed(speed)
             painted.clear()
-            playback.toggle()
+            playback.play()
             yield seconds
             playback.pause()
             if speed == 1:
@@ -58,7 +58,9 @@ def session(window):
                     shown, result.get("frames shown a second at 1x, worst", shown)
                 )
         for move in range(30):
-            playback.seek(rng.randrange(count)) if move % 3 == 0 else playback.step(-1)
+            playback.seek(rng.randrange(count)) if move % 3 == 0 else playback.seek(
+                playback.index - 1
+            )
             yield lambda: playback.settled
         memory.append(psutil.Process().memory_info().rss / 2**20)
     gaps = sorted(later - earlier for earlier, later in itertools.pairwise(beats))

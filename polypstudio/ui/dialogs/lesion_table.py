@@ -31,7 +31,7 @@ from polypstudio.workspace.workspace import Workspace
 _Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _FIXED = ["Recording", "Patient", "Lesion", "First frame", "Last frame", "Frames"]
-_LESION_COLUMN, _FIRST_FRAME_COLUMN = 2, 3
+_LESION_COLUMN = 2
 _FIELDS: list[str | None] = [*([None] * len(_FIXED)), *LABELS]
 
 
@@ -168,5 +168,5 @@ class LesionTable(QDialog):
 
     def _visit(self, index: QModelIndex) -> None:
         if _FIELDS[index.column()] is None:
-            lesion, fixed = self._model.lines[self._sorted.mapToSource(index).row()]
-            self._space.act(partial(self._space.lesions.visit, lesion, fixed[_FIRST_FRAME_COLUMN]))
+            lesion, _ = self._model.lines[self._sorted.mapToSource(index).row()]
+            self._space.act(partial(self._space.lesions.visit, lesion))

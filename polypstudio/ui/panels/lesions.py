@@ -1,4 +1,4 @@
-"""The current recording's lesions, and the record of the one in view."""
+"""The open procedure's lesions, and the record of the one in view."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -16,7 +16,6 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.formatting import clock
 from polypstudio.project.record import CHOICES, LABELS
 from polypstudio.project.rows import Lesion
 from polypstudio.ui.actions import button
@@ -111,9 +110,7 @@ class LesionPanel(QWidget):
         self._selection.select(self._lesions[rows[0].row()].uuid if rows else None)
 
     def _visit(self, item: QListWidgetItem) -> None:
-        overview = self._space.require_recording().overview
-        if span := overview.span(self._lesions[self.list.row(item)].uuid):
-            self._space.playback.seek(span[0])
+        self._space.act(partial(self._space.lesions.visit, self._lesions[self.list.row(item)]))
 
     def _picked(self, field: str, *_: object) -> None:
         """Qt also reports a pick when Tab completes a value, and then typing must go on."""
@@ -139,14 +136,8 @@ class LesionPanel(QWidget):
             while self.list.count() > len(self._lesions):
                 self.list.takeItem(self.list.count() - 1)
             for place, lesion in enumerate(self._lesions):
-                assert current is not None
-                frames, times = current.overview.frames_of(lesion.uuid), current.recording.times
-                span = current.overview.span(lesion.uuid)
-                seen = "–".join(clock(times[end], 1) for end in span) if span else "no mask yet"
                 item = self.list.item(place) or QListWidgetItem(self.list)
-                item.setText(
-                    f"{lesion.name}   {seen}" + (f"   ({len(frames):,})" if frames else "")
-                )
+                item.setText(f"{lesion.name}   {self._space.lesions.describe(lesion)}")
                 item.setIcon(swatch(lesion.colour))
         self.list.setVisible(bool(self._lesions))
         self._empty.setVisible(not self._lesions)

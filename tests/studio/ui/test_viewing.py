@@ -230,7 +230,7 @@ def test_a_damaged_image_or_end_is_said_and_the_rest_still_shows(user, tmp_path)
     folder = write_images(tmp_path / "f", {f"{i}.png": numbered(i) for i in range(3)})
     (folder / "1.png").write_bytes(b"junk")
     user.open(folder)
-    user.playback.step(1)
+    user.space.navigation.step(1)
     user.until(lambda: user.playback.shown.index == 1)
     assert "1.png: not an image" in user.canvas.scene().caption
     user.press("D")

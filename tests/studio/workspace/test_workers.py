@@ -43,7 +43,7 @@ def test_every_error_is_reported_once_and_the_worker_goes_on():
 def test_a_bug_in_the_player_is_logged_shown_once_and_ends_playing(bars, monkeypatch, caplog):
     monkeypatch.setattr(logging.getLogger("polypstudio"), "propagate", True)
     monkeypatch.setattr(Recording, "read", lambda *_: {}["bug"])
-    bars.space.act(bars.playback.toggle)
+    bars.space.act(bars.playback.play)
     bars.until(lambda: bars.notices and not bars.playback.playing)
     (notice,) = bars.notices
     assert notice.startswith("Playback has stopped") and "polypstudio.log" in notice

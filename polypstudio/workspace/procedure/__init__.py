@@ -1,0 +1,1 @@
+"""Moving through the files of a procedure, and on to the next procedure."""
