@@ -116,7 +116,7 @@ def test_ray_gives_the_same_masks_when_a_worker_is_killed_and_stays_on_loopback(
 
 
 def test_the_apis_example_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/api.md").read_text("utf-8")
     write_demo(tmp_path / "case.mp4", [0, POLYP])
     shutil.copy(
         next(Path(__file__).parents[1].glob("fixtures/format-1/**/*.polyp")),

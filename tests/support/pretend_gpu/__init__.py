@@ -2,7 +2,8 @@
 
 Its tensors say that they are on ``cuda:0``, so torch applies CUDA's autocast rules to them, but
 their values are computed on the CPU. It refuses what a card refuses, counts its memory, records and
-replays CUDA graphs, and fails where a test asks it to. docs/gpu.md says what it cannot show.
+replays CUDA graphs, and fails where a test asks it to.
+docs/how-it-works/developing.md says what it cannot show.
 """
 
 from tests.support.pretend_gpu.card import (
