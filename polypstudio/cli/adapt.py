@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from polypengine.adaptation.recordings import TrainingRecording
 
 NOT_RECOMMENDED = 3
-_Reader: TypeAlias = "Callable[[Path, OnProgress], list[TrainingRecording]]"
-"""Opens an input that is not a project."""
+_Reader: TypeAlias = "Callable[[list[Path], OnProgress], list[TrainingRecording]]"
+"""Opens inputs that are not projects, under names that tell them apart."""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -60,13 +61,16 @@ def add_options(parser: ArgumentParser, inputs: str) -> None:
 
 
 def run(args: Namespace) -> int:
-    from polypengine.adaptation.recordings import training_recording
+    from polypengine.adaptation.recordings import recording_names, training_recording
     from polypengine.media.opening import open_recording
     from polypstudio.predictions.models import source_model
 
-    def read(path: Path, on_progress: OnProgress) -> "list[TrainingRecording]":
-        with open_recording(path, stills=args.stills, on_progress=on_progress) as recording:
-            return [training_recording(recording, path.name)]
+    def read(paths: list[Path], on_progress: OnProgress) -> "list[TrainingRecording]":
+        found = []
+        for path, name in zip(paths, recording_names(paths), strict=True):
+            with open_recording(path, stills=args.stills, on_progress=on_progress) as recording:
+                found.append(training_recording(recording, name))
+        return found
 
     if args.suggest:
         return _print_suggestions(args, read, source_model(args.model))
@@ -146,11 +150,12 @@ def _opened(
 
     with ExitStack() as stack:
         sources = []
-        for path in args.inputs:
-            if path.suffix.lower() == SUFFIX:
+        for are_projects, paths in groupby(args.inputs, lambda one: one.suffix.lower() == SUFFIX):
+            if not are_projects:
+                sources += read(list(paths), on_progress)
+                continue
+            for path in paths:
                 project = stack.enter_context(Project.open(path, read_only=True))
                 snapshot = stack.enter_context(project.snapshot())
                 sources += project_sources(snapshot, common.warn, on_progress)
-            else:
-                sources += read(path, on_progress)
         yield sources

@@ -18,4 +18,4 @@ def run(args: Namespace) -> int:
     from polypengine.adaptation.recordings import labelled_recordings
     from polypengine.datasets import find_sets
 
-    return adapt.learn(args, lambda path, _: labelled_recordings(find_sets([path])), args.model, 0)
+    return adapt.learn(args, lambda paths, _: labelled_recordings(find_sets(paths)), args.model, 0)

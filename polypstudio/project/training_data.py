@@ -11,6 +11,7 @@ from polypengine.errors import UserError, describe
 from polypengine.progress import OnProgress
 from polypstudio.project.opening import open_project_recording
 from polypstudio.project.policy import FramePolicy
+from polypstudio.project.procedures import all_procedures
 from polypstudio.project.rows import FrameRow, RecordingRow, State
 from polypstudio.project.store import Project
 
@@ -40,7 +41,8 @@ def project_sources(
 ) -> list[TrainingRecording]:
     """They read masks from ``project`` while they are used. A missing recording is left out."""
     sources, rows = [], usable_recordings(project)
-    set_aside = {row.patient for row in rows if row.split == "validation"} - {""}
+    patients = _patient_keys(project)
+    set_aside = {patients[row.uuid] for row in rows if row.split == "validation"} - {""}
     for row in rows:
         try:
             row, recording = open_project_recording(project, row, on_progress)
@@ -56,12 +58,21 @@ def project_sources(
                 row.field,
                 labels(project, row),
                 policy.unusable,
-                row.patient,
-                row.split == "validation" or row.patient in set_aside,
+                patients[row.uuid],
+                row.split == "validation" or patients[row.uuid] in set_aside,
                 policy.in_passage | policy.in_states(State.PROPAGATED),
             )
         )
     return sources
+
+
+def _patient_keys(project: Project) -> dict[str, str]:
+    """By recording. One procedure's recordings share a key, even if it has no patient code."""
+    return {
+        row.uuid: one.patient_key if one.patient or len(one.recordings) > 1 else ""
+        for one in all_procedures(project)
+        for row in one.recordings
+    }
 
 
 def _union(project: Project, frame: FrameRow) -> Mask:

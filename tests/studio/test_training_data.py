@@ -51,3 +51,20 @@ def test_a_project_teaches_what_people_checked_and_never_its_test_patients(conte
         Change("split", (RowChange(context.row, replace(context.row, split="validation")),)),
     )
     assert project_sources(context.project, notices.append, ignore_progress)[0].validation
+
+
+def test_one_patients_recordings_share_a_key_whatever_their_code(context, tmp_path):
+    details = {
+        "part-1": {"procedure": "uncoded"},
+        "part-2": {"procedure": "uncoded", "place": 1},
+        "first": {"patient": "P7", "split": "validation"},
+        "follow-up": {"patient": "p7"},
+    }
+    for frames, (name, known) in enumerate(details.items(), 3):
+        add_recording(context.project, write_video(tmp_path / f"{name}.mp4", frames), **known)
+    found = {one.name: one for one in project_sources(context.project, print, ignore_progress)}
+    alone, part_1, part_2, first, follow_up = (
+        found[name].patient for name in (context.row.name, *details)
+    )
+    assert part_1 == part_2 and first == follow_up and len({alone, part_1, first}) == 3
+    assert {name for name, one in found.items() if one.validation} == {"first", "follow-up"}

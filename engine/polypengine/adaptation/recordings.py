@@ -1,15 +1,18 @@
 """What adaptation learns from: recordings, with whatever people have checked in them. No torch."""
 
 import hashlib
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.datasets import LabelledSet, Sample
+from polypengine.files import distinct_names
 from polypengine.media.field_of_view import Box
 from polypengine.media.fingerprint import content_fingerprint
 from polypengine.media.folder import ImageFiles
@@ -47,6 +50,7 @@ class TrainingRecording:
     skip: Mask | None = None
     """Frames that must get no pseudo-label."""
     patient: str = ""
+    """A key that one patient's recordings share. With none, it is a patient by itself."""
     validation: bool = False
     """Whether a person has set it aside for validation."""
     passages: Mask | None = None
@@ -67,6 +71,17 @@ def digest(*parts: object) -> str:
 def training_recording(recording: Recording, name: str) -> TrainingRecording:
     return TrainingRecording(
         content_fingerprint(recording.path), name, recording, recording.field_of_view()
+    )
+
+
+def recording_names(paths: Sequence[Path]) -> list[str]:
+    """Names that tell the paths apart. A folder called "images" goes by its parent's name."""
+    absolute = (Path(os.path.abspath(path)) for path in paths)
+    return distinct_names(
+        [
+            path.parent if path.is_dir() and path.name.lower() in ("images", "frames") else path
+            for path in absolute
+        ]
     )
 
 

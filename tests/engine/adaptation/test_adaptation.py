@@ -270,16 +270,17 @@ def test_a_damaged_reference_set_is_named(world, tmp_path):
 
 
 def test_suggest_prints_usable_unchecked_frames_and_trains_nothing(world, tmp_path, cli):
-    images = shutil.copytree(world.target / "images", tmp_path / "images")
+    images = shutil.copytree(world.target / "images", tmp_path / "site/images")
     write_images(images, {"zz-dark.png": np.zeros((64, 64, 3), np.uint8)})
     words = "adapt", images, "--stills", "--model", world.model, "--suggest"
     code, out, _ = cli(*words, 8, "--json")
     frames = json.loads(out)["frames"]
     assert code == 0 and len({one["file"] for one in frames}) == 8
     assert {one["detection"] for one in frames} == {True, False}
+    assert {one["recording"] for one in frames} == {"site"}
     everything = cli(*words, 100)[1]
     assert frames[0]["file"] in everything and "zz-dark" not in everything
-    assert [path.name for path in tmp_path.iterdir() if path.name != "home"] == ["images"]
+    assert [path.name for path in tmp_path.iterdir() if path.name != "home"] == ["site"]
 
     checked = replace(world.unlabelled, labels=dict.fromkeys(range(20), CheckedFrame(None)))
     assert min(one.frame for one in suggest([checked], world.model, world.model, 8, CPU)) >= 20

@@ -1,6 +1,7 @@
 """Which frames an adaptation takes, how it labels them, and which it holds out."""
 
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +13,12 @@ from polypengine.adaptation.gather import gather
 from polypengine.adaptation.plan import ON_CPU
 from polypengine.adaptation.pool import Example, hold_out
 from polypengine.adaptation.pseudo_labels import RunSource, run_labels
-from polypengine.adaptation.recordings import CheckedFrame, TrainingRecording, training_recording
+from polypengine.adaptation.recordings import (
+    CheckedFrame,
+    TrainingRecording,
+    recording_names,
+    training_recording,
+)
 from polypengine.adaptation.suggestions import Sighting, Suggestion, choose
 from polypengine.errors import UserError
 from polypengine.evaluation.overlap import dice
@@ -179,3 +185,12 @@ def test_suggestions_are_varied_from_several_patients_and_partly_polyp_free():
     assert len({one.frame % 10 for one in chosen}) == 10
     assert len({one.recording.patient or one.recording.key for one in chosen}) >= 4
     assert len({one.recording for one in chosen}) <= 8
+
+
+def test_folders_of_images_are_named_so_that_they_can_be_told_apart(tmp_path, monkeypatch):
+    folders = "kvasir/images", "north/train/images", "south/train/Frames", "stills"
+    for folder in folders:
+        (tmp_path / folder).mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "kvasir")
+    paths = [Path("images"), *(tmp_path / name for name in (*folders[1:], "case.mp4"))]
+    assert recording_names(paths) == ["kvasir", "north_train", "south_train", "stills", "case"]
