@@ -55,6 +55,11 @@ class Draft:
     def new_lesions(self) -> list[Lesion]:
         return self._identities.made
 
+    def start_empty(self) -> None:
+        """What is drawn from now on replaces the frame's masks, and nothing else changes them."""
+        self.masks, self._start, self._from_model = {}, {}, set()
+        self._model = self._stored.model if self._stored else ""
+
     def add(self, patch: Patch) -> None:
         """Every piece that one draft adds goes to the same lesion."""
         if patch.pixels.any():

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from polypengine.errors import UserError
 from polypstudio.exchange.options import ExportOptions
+from polypstudio.exchange.sharing import Sharing
 from polypstudio.project.record import LESION, LIST
-from polypstudio.project.sharing import Sharing
 from polypstudio.project.store import Project
 
 Record: TypeAlias = dict[str, Any]

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from polypengine.masks.packing import PackedMask
 from polypengine.media.field_of_view import Box
 from polypstudio.project.reading_rows import ReadingRow
-from polypstudio.project.record import Record
+from polypstudio.project.record import Record, rgb_of
 
 _LARGE_CHANGE_ROWS = 2000
 
@@ -167,8 +167,7 @@ class Lesion(Record):
 
     @property
     def rgb(self) -> tuple[int, int, int]:
-        red, green, blue = bytes.fromhex(self.colour[1:])
-        return red, green, blue
+        return rgb_of(self.colour)
 
 
 @dataclass(frozen=True, slots=True)

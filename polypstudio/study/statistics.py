@@ -49,14 +49,15 @@ def resampled(by_patient: Counts, statistic: Callable[[Counts], Counts]) -> Esti
     by_patient = by_patient[by_patient.reshape(len(by_patient), -1).any(axis=1)]
     if (count := len(by_patient)) < 2:
         return Estimate(value)
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    rng = np.random.default_rng(0)
+    weights = rng.multinomial(count, np.full(count, 1 / count), RESAMPLES)
     # A few resamples at a time, because a field with many values has large tables.
-    values = np.concatenate(
-        [statistic(np.tensordot(some, by_patient, 1)) for some in np.array_split(weights, 20)]
-    )
+    sums = (np.tensordot(some, by_patient, 1) for some in np.array_split(weights, 20))
+    values = np.concatenate([statistic(np.asarray(one, np.float64)) for one in sums])
     if np.isnan(values).mean() >= 0.5:
         return Estimate(value)
-    return Estimate(value, *np.nanquantile(values, [_TAIL, 1 - _TAIL]).tolist())
+    low, high = np.nanquantile(values, [_TAIL, 1 - _TAIL]).tolist()
+    return Estimate(value, low, high)
 
 
 def proportion(count: int, total: int) -> Estimate:

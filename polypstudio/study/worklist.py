@@ -3,13 +3,18 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 from polypengine.names import natural_key
 from polypstudio.editing.procedures import DONE, NAME, PATIENT, READER, SPLIT
 from polypstudio.formatting import clock, counted
 from polypstudio.project.clocks import stored_lengths
-from polypstudio.project.procedures import Procedure, all_procedures, patients_in_two_splits
+from polypstudio.project.procedures import (
+    Procedure,
+    all_procedures,
+    patients_in_two_splits,
+)
 from polypstudio.project.record import LABELS, LIST, NUMBER, PROCEDURE
 from polypstudio.project.rows import SPLITS, Lesion
 from polypstudio.project.store import Project
@@ -25,6 +30,16 @@ LENGTH, ANALYSIS, FINDINGS, LESIONS, INCOMPLETE, FRAMES_LEFT = (
 )
 _ESSENTIAL = "segment", "size_mm", "paris", "histology"
 """A lesion's record is incomplete until it has these."""
+
+
+class Subset(StrEnum):
+    """The procedures that the worklist can be narrowed to, each by its label."""
+
+    ALL = "All procedures"
+    NOT_DONE = "Not done"
+    MINE = "Mine to read"
+    FINDINGS = "With findings to judge"
+    INCOMPLETE = "With incomplete records"
 
 
 class Column(NamedTuple):
@@ -96,7 +111,36 @@ class Worklist:
             columns.append(Column(field.key, field.label, True, choices, field.kind == NUMBER))
         split = patients_in_two_splits(row for one in procedures for row in one.recordings)
         lesions, lengths = lesions_by_procedure(project), stored_lengths(project)
-        return cls(procedures, columns, lesions, lengths, left, frozenset(map(str.casefold, split)))
+        patients = frozenset(map(str.casefold, split))
+        return cls(procedures, columns, lesions, lengths, left, patients)
+
+    def totals(self) -> str:
+        patients = counted(len({one.patient_key for one in self.procedures}), "patient")
+        done = sum(one.row.done for one in self.procedures)
+        return f"{counted(len(self.procedures), 'procedure')} of {patients}, {done:,} done"
+
+    def filtered(
+        self, text: str, subset: Subset, reader: str, statuses: Mapping[str, Status]
+    ) -> list[Procedure]:
+        """Those of the subset that have each word of ``text`` in a name or an editable cell."""
+        words, shown = text.casefold().split(), {column.key for column in self.columns}
+        keys = [one.key for one in self.columns if one.editable and one.key != DONE]
+
+        def is_in_subset(one: Procedure) -> bool:
+            if subset in (Subset.FINDINGS, Subset.INCOMPLETE):
+                key = FINDINGS if subset == Subset.FINDINGS else INCOMPLETE
+                return key in shown and bool(self.cell(one, key, statuses).number)
+            is_mine = subset != Subset.MINE or one.row.reader.casefold() == reader.casefold()
+            return subset == Subset.ALL or (is_mine and not one.row.done)
+
+        def has_words(one: Procedure) -> bool:
+            texts = [self.cell(one, key, statuses).text for key in keys]
+            line = " ".join([*texts, *(row.name for row in one.recordings)]).casefold()
+            return all(word in line for word in words)
+
+        return [
+            one for one in self.procedures if is_in_subset(one) and (not words or has_words(one))
+        ]
 
     def cell(self, one: Procedure, key: str, statuses: Mapping[str, Status]) -> Cell:
         """``statuses`` has the recordings whose analysis has been looked up so far."""

@@ -38,6 +38,8 @@ from polypstudio.ui.panels.status import Banner, StatusBar
 from polypstudio.ui.panels.timeline import Timeline
 from polypstudio.ui.panels.transport import Transport
 from polypstudio.ui.panels.welcome import Welcome
+from polypstudio.ui.study.adjudication import AdjudicationBar
+from polypstudio.ui.study.worklist import WorklistPage
 from polypstudio.ui.tools.base import MAX_BRUSH
 from polypstudio.ui.tools.toolbox import Toolbox
 from polypstudio.workspace.workspace import Workspace
@@ -67,6 +69,7 @@ class MainWindow(QMainWindow):
         drawing = "pan", "click", "reshape", "brush", "eraser", "polygon", "lasso", "cut", "island"
         actions.add_toolbar(
             [
+                ("worklist",),
                 (*drawing, self._brush_size()),
                 ("fill_holes", "smooth", "copy_previous", "revert"),
                 ("undo", "redo"),
@@ -75,6 +78,8 @@ class MainWindow(QMainWindow):
             ]
         )
         for signal in (space.settings.overlay_changed, space.analysis.changed):
+            signal.connect(actions.refresh)
+        for signal in (space.worklist_toggled, space.study.adjudication.changed):
             signal.connect(actions.refresh)
         space.outlining.changed.connect(partial(actions.refresh, only="stop_outlining"))
 
@@ -87,9 +92,12 @@ class MainWindow(QMainWindow):
             SheetPanel(space, grid, actions),
             CorrectionBar(space, actions),
         )
+        self.worklist = WorklistPage(space, actions)
+        self.adjudication = AdjudicationBar(space, actions)
         self._views = QStackedWidget()
         self._views.addWidget(self._panes())
         self._views.addWidget(self.sheet)
+        self._views.addWidget(self.worklist)
         self.setStatusBar(self.status)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
@@ -100,6 +108,7 @@ class MainWindow(QMainWindow):
         self.lesions.typing_done.connect(self.canvas.setFocus)
         space.changed.connect(self._show_title)
         space.playback.covered_changed.connect(self._show_view)
+        space.worklist_toggled.connect(self._show_view)
         space.preview.connect(self._show_page)
         space.project_changed.connect(self._show_page)
         space.recording_changed.connect(self._show_page)
@@ -162,7 +171,7 @@ class MainWindow(QMainWindow):
             left.addWidget(part)
             left.setStretchFactor(stretch, stretch)
         left.setSizes([160, 400])
-        for pane in (left, _column(self.correction, self.canvas, grows=1), side):
+        for pane in (left, _column(self.correction, self.adjudication, self.canvas, grows=2), side):
             panes.addWidget(pane)
         self._side_panes = [left, side]
         panes.setStretchFactor(1, 1)
@@ -190,19 +199,24 @@ class MainWindow(QMainWindow):
 
     def _show_page(self, preview: object = None) -> None:
         self._pages.setCurrentIndex(int(self.workspace.opened is not None or preview is not None))
-        self._show_title()
-        if self.workspace.current is not None:
-            self._show_view()
+        self._show_view()
 
     def _show_view(self) -> None:
-        covered = self.workspace.playback.covered
-        self._views.setCurrentIndex(int(covered))
-        self._transport.setVisible(not covered)
-        self.timeline.setVisible(not covered or self.height() >= _ROOM_FOR_SHEET_AND_TIMELINE)
-        (self.sheet.grid if covered else self.canvas).setFocus()
+        covered, on_worklist = self.workspace.playback.covered, self.workspace.on_worklist
+        has_room = not covered or self.height() >= _ROOM_FOR_SHEET_AND_TIMELINE
+        was_on_worklist = self._views.currentWidget() is self.worklist
+        self._views.setCurrentIndex(2 if on_worklist else int(covered))
+        self._transport.setVisible(not covered and not on_worklist)
+        self.timeline.setVisible(has_room and not on_worklist)
+        if on_worklist and not was_on_worklist:
+            self.worklist.setFocus()
+        elif not on_worklist and self.workspace.current is not None:
+            (self.sheet.grid if covered else self.canvas).setFocus()
+        self._show_title()
 
     def _show_title(self) -> None:
-        opened, current = self.workspace.opened, self.workspace.current
+        opened = self.workspace.opened
+        current = None if self.workspace.on_worklist else self.workspace.current
         parts = ["Synthetic demo" if is_demo(current.row) else current.row.name] if current else []
         parts += [opened.project.path.name] if opened and not is_automatic(opened.project) else []
         # Qt reads "[*]" in a title as a placeholder, and "[*][*]" as the text itself.

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QMenu, QWidget
 from polypengine.masks import shapes
 from polypengine.shipped import DEMO, resource
 from polypstudio.project.rows import State
+from polypstudio.study.readings.disagreements import Choice
 from polypstudio.ui.actions import Action, Condition, Menu
 from polypstudio.ui.canvas.view import Canvas
 from polypstudio.ui.dialogs import help
@@ -30,13 +31,13 @@ def define_menus(
     playback, review, selection = space.playback, space.review, space.selection
     findings, marks, lesions, settings = space.findings, space.marks, space.lesions, space.settings
     options, sheets, outlining = toolbox.options, space.sheets, space.outlining
-    navigation = space.navigation
+    navigation, study, adjudication = space.navigation, space.study, space.study.adjudication
 
     def project() -> bool:
         return space.opened is not None
 
     def recording() -> bool:
-        return space.current is not None
+        return space.current is not None and not space.on_worklist
 
     def sighted() -> bool:
         return space.reader.sees_model
@@ -44,9 +45,19 @@ def define_menus(
     def model() -> bool:
         return recording() and sighted()
 
-    def frame() -> bool:
+    def picture() -> bool:
         """The sheet has its own use for the keys that act on the frame in view."""
         return recording() and not playback.covered
+
+    def frame() -> bool:
+        """Whether the frame's own masks are in view, and so may be changed."""
+        return picture() and not adjudication.hides_labels
+
+    def whole_study() -> bool:
+        return project() and sighted()
+
+    def adjudicating() -> bool:
+        return adjudication.current is not None
 
     def model_frame() -> bool:
         return frame() and sighted()
@@ -63,6 +74,7 @@ def define_menus(
     def cancel() -> None:
         canvas.setFocus()
         undone = space.repairs.drop() or toolbox.cancel() or sheets.go_back()
+        undone = undone or adjudication.compare_again()
         if not undone and not selection.clear_one():
             if toolbox.name == "pan" and window.isFullScreen():
                 full_screen()
@@ -102,8 +114,20 @@ def define_menus(
         if toolbox.name == "pan":
             toolbox.choose("click" if sighted() else "brush")
 
-    def concluding(verdict: Command) -> Command:
-        return partial(sheets.concluding, verdict)
+    async def draw_anew() -> None:
+        await adjudication.draw_anew()
+        if toolbox.name not in ("brush", "polygon", "lasso", "click"):
+            toolbox.choose("lasso")
+
+    def concluding(command: Command) -> Command:
+        return partial(sheets.concluding, command)
+
+    def verdict(state: State) -> Command:
+        return concluding(partial(study.give, state, partial(review.mark, state)))
+
+    def take(choice: Choice, text: str, keys: str, short: str) -> Action:
+        return Action(f"take_{choice}", text, partial(adjudication.take, choice),
+                      partial(adjudication.offers, choice), keys, short=f"{keys}  {short}")
 
     menus: dict[str, Menu] = {}
     menus["&File"] = [
@@ -114,16 +138,19 @@ def define_menus(
         Action("demo", "Try the demo", partial(space.opening.open, resource(DEMO)),
                icon="play-box-outline"),
         None,
-        Action("new_project", "New project…", space.opening.new_project, None, "Ctrl+N"),
+        Action("new_project", "New study…", space.opening.new_project, None, "Ctrl+N",
+               "clipboard-plus-outline"),
         Action("save_as", "Save the project as…", space.save_as, project, "Ctrl+Shift+S"),
-        Action("add", "Add recordings…", dialogs.add_files, project, "Ctrl+Shift+A", "plus"),
+        Action("add", "Add recordings…", dialogs.add_files, project, "Ctrl+Shift+A", "plus",
+               short="Add recordings"),
         Action("add_folder", "Add a folder…", dialogs.add_folder, project,
                icon="folder-plus-outline"),
         Action("details", "Recording's name, patient and split…", dialogs.details, recording,
                "F2", "card-text-outline"),
         Action("locate", "Find moved recordings…", space.opening.locate, project,
                icon="folder-search-outline"),
-        Action("remove", "Remove the recording…", space.opening.remove, project, icon="minus"),
+        Action("remove", "Remove the recording…", space.opening.remove,
+               lambda: project() and not space.on_worklist, icon="minus"),
         None,
         Action("import", "Import masks…", dialogs.import_masks, model, "Ctrl+I", "import"),
         Action("export", "Export…", dialogs.export, project, "Ctrl+E", "export", short="Export"),
@@ -142,7 +169,7 @@ def define_menus(
                detail=next_redo),
         Action("step_back", "Remove the last corner", toolbox.step_back, recording, "Backspace",
                mid_edit=True),
-        Action("cancel", "Cancel, or clear the selection", cancel, frame, "Esc", mid_edit=True),
+        Action("cancel", "Cancel, or clear the selection", cancel, picture, "Esc", mid_edit=True),
         None,
         Action("fill_holes", "Fill holes", partial(review.reshape, "fill holes", shapes.fill_holes),
                frame, "F", "format-color-fill"),
@@ -188,11 +215,11 @@ def define_menus(
     ]
     menus["&Review"] = [
         Action("approve", "Approve and move on",
-               concluding(lambda: toolbox.finish() or review.approve()), frame, "Return Enter",
-               "check-bold", short="Approve", mid_edit=True),
-        Action("no_polyp", "No polyp", concluding(partial(review.mark, State.NO_POLYP)), frame, "N",
+               concluding(lambda: toolbox.finish() or study.give(None, review.approve)), picture,
+               "Return Enter", "check-bold", short="Approve", mid_edit=True),
+        Action("no_polyp", "No polyp", verdict(State.NO_POLYP), picture, "N",
                "circle-off-outline", short="No polyp"),
-        Action("unusable", "Unusable", concluding(partial(review.mark, State.UNUSABLE)), frame, "U",
+        Action("unusable", "Unusable", verdict(State.UNUSABLE), picture, "U",
                "image-off-outline", short="Unusable"),
         None,
         Action("propagate", "Propagate both ways", space.propagate, model, "Ctrl+P",
@@ -216,7 +243,8 @@ def define_menus(
         Action("previous_corrected", "Previous corrected frame",
                partial(review.jump, State.CORRECTED, -1), recording, "Shift+PgUp"),
         None,
-        Action("blind", "Blind mode", lambda: space.set_blind(sighted()), project, "Ctrl+B",
+        Action("blind", "Blind mode", lambda: space.set_blind(sighted()),
+               lambda: space.opened and not space.opened.without_model, "Ctrl+B",
                "eye-off-outline", checked=lambda: not sighted()),
     ]
     menus["&Sheet"] = [
@@ -250,9 +278,10 @@ def define_menus(
     ]
     menus["Fi&ndings"] = [
         Action("analyse_all", "Analyse all recordings", space.analysis.toggle, project,
-               icon="playlist-play", checked=lambda: space.analysis.queue),
+               icon="playlist-play", checked=lambda: space.analysis.queue, short="Analyse all"),
         None,
-        Action("next_finding", "Next finding", findings.next_finding, model, "J",
+        Action("next_finding", "Next finding", partial(study.go_on, findings.next_finding),
+               lambda: study.is_limited or model() or (space.on_worklist and sighted()), "J",
                "skip-next-outline"),
         Action("loop", "Loop the finding", findings.toggle_loop, model, "Z", "repeat"),
         Action("accept", "Accept it as a lesion", findings.accept, model_frame, "Y",
@@ -296,6 +325,39 @@ def define_menus(
         Action("lesion_table", "Table of all lesions", dialogs.lesion_table,
                lambda: project() and sighted(), "Ctrl+T", "table"),
     ]
+    menus["St&udy"] = [
+        Action("worklist", "Worklist", lambda: space.show_worklist(not space.on_worklist),
+               project, "F4", "format-list-checks", checked=lambda: space.on_worklist,
+               short="Worklist"),
+        Action("done", "This procedure is done", study.worklist.toggle_done, recording, "Ctrl+D",
+               checked=study.worklist.is_done),
+        None,
+        Action("group", "Group files into procedures…", study.worklist.propose, project),
+        Action("protocol", "The study's own fields…", dialogs.study.protocol, whole_study),
+        Action("read_table", "Read a table of patients or pathology…", dialogs.study.read_table,
+               whole_study, icon="table-arrow-left", short="Read a table"),
+        Action("split_study", "Split by patient…", dialogs.study.split, whole_study,
+               icon="chart-pie", short="Split"),
+        None,
+        Action("reading_copy", "Make a reading copy…", dialogs.study.reading_copy, project,
+               icon="account-plus-outline", short="Reading copy"),
+        Action("take_in_reading", "Take in a second reading…", dialogs.study.take_in_reading,
+               whole_study, icon="account-arrow-left-outline", short="Second reading"),
+        Action("agreement", "Agreement and adjudication…", dialogs.study.agreement, whole_study),
+        take(Choice.FIRST, "Take the first reading", "1", "First reader"),
+        take(Choice.SECOND, "Take the second reading", "2", "Second reader"),
+        take(Choice.UNION, "Take their union", "3", "Union"),
+        take(Choice.OVERLAP, "Take their overlap", "4", "Overlap"),
+        Action("draw_anew", "Draw anew", draw_anew, partial(adjudication.offers, Choice.OWN), "5",
+               short="5  Draw anew"),
+        Action("skip_disagreement", "Skip this disagreement", adjudication.skip, adjudicating,
+               short="Skip (J)"),
+        Action("stop_adjudicating", "Stop adjudicating", adjudication.stop, adjudicating,
+               short="Stop"),
+        None,
+        Action("results", "Write the study's results…", dialogs.study.results, whole_study,
+               icon="chart-box-outline", short="Results"),
+    ]
     menus["&Model"] = [
         Action("adapt", "Adapt the model to these recordings…", dialogs.adapt, sighted,
                "Ctrl+Shift+M", "school-outline", short="Adapt"),
@@ -305,9 +367,9 @@ def define_menus(
     ]
     menus["&View"] = [
         Action("play", "Play or pause", navigation.toggle_playing, recording, "Space", "play"),
-        Action("back", "Previous frame", partial(navigation.step, -1), frame, "Left A",
+        Action("back", "Previous frame", partial(navigation.step, -1), picture, "Left A",
                "chevron-left"),
-        Action("forward", "Next frame", partial(navigation.step, 1), frame, "Right D",
+        Action("forward", "Next frame", partial(navigation.step, 1), picture, "Right D",
                "chevron-right"),
         Action("leap_back", "Back a second", partial(navigation.step_seconds, -1), recording,
                "Shift+Left"),

@@ -23,8 +23,9 @@ from polypstudio.project.clocks import stored_times
 from polypstudio.project.database import NotSavedError
 from polypstudio.project.opening import open_project_recording
 from polypstudio.project.overview import Overview
-from polypstudio.project.policy import FramePolicy, Reader
+from polypstudio.project.policy import WITHOUT_MODEL, FramePolicy, Reader
 from polypstudio.project.procedure_clock import ProcedureClock
+from polypstudio.project.procedures import patients_in_two_splits, split_warning
 from polypstudio.project.rows import (
     Change,
     FrameRow,
@@ -171,11 +172,21 @@ class OpenProject:
     def __init__(self, project: Project) -> None:
         self.project, self.history = project, History(project)
         self.checked_counts = project.checked_counts()
-        self.blind = project.setting("blind") == "1"
+        self.without_model = project.setting(WITHOUT_MODEL) == "1"
+        """Whether it is a reading copy that never leaves blind mode."""
+        self.limited = bool(project.assigned_frames_left())
+        """Whether it is a reading copy in which only some frames are to be read."""
+        self.blind = self.without_model or project.setting("blind") == "1"
+        self.split_warning = ""
+        """Names the patients who are in two splits, if there are any."""
+        self.check_splits()
         self.wanted: RecordingRow | None = None
         """The recording that was asked for last, whether or not it opened."""
         self.found: dict[str, Path] = {}
         """Where the user has found moved recordings, which a read-only project cannot store."""
+
+    def check_splits(self) -> None:
+        self.split_warning = split_warning(patients_in_two_splits(self.project.recordings()))
 
     def count(self, change: Change) -> None:
         for row_change in change.row_changes:

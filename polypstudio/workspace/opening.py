@@ -1,6 +1,6 @@
 """Opening projects and recordings, and managing a project's recordings."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
@@ -14,6 +14,7 @@ from polypengine.progress import OnProgress, Progress
 from polypengine.shipped import DEMO_POLYP_FRAME
 from polypstudio.editing import recordings
 from polypstudio.project import automatic, links
+from polypstudio.project.clocks import keep_clock
 from polypstudio.project.database import SUFFIX, NotSavedError, is_project_path
 from polypstudio.project.names import unique_name
 from polypstudio.project.opening import is_demo, known_row, open_indexed, row_for
@@ -54,8 +55,11 @@ class MissingProjectAnswer(Enum):
 class Opening:
     """The commands that decide which project is open, and which recordings it holds."""
 
-    def __init__(self, state: WorkspaceState) -> None:
-        self._state = state
+    def __init__(
+        self, state: WorkspaceState, on_added: Callable[[Sequence[str]], Awaitable[None]]
+    ) -> None:
+        """``on_added`` is given the UUIDs of the recordings that have just joined the project."""
+        self._state, self._on_added = state, on_added
 
     @property
     def last_folder(self) -> Path:
@@ -85,7 +89,7 @@ class Opening:
 
     async def new_project(self) -> None:
         suggestion = Path.home() / f"study{SUFFIX}"
-        if path := await self._state.choose_path(PathKind.NEW_PROJECT, "New project", suggestion):
+        if path := await self._state.choose_path(PathKind.NEW_PROJECT, "New study", suggestion):
             if path.exists():
                 raise InputError(path, "a new project never replaces a file; choose another name")
             await self._state.set_project(partial(Project.create, path))
@@ -97,15 +101,15 @@ class Opening:
         paths = [path for path in paths if _videos_in(path) or not await open_data_set(state, path)]
         before = project.recordings()
 
-        def work(on_progress: OnProgress) -> tuple[dict[RecordingRow, Path], list[str]]:
-            found: dict[RecordingRow, Path] = {}
+        def work(on_progress: OnProgress) -> tuple[dict[RecordingRow, Recording], list[str]]:
+            found: dict[RecordingRow, Recording] = {}
             failures = []
             for done, file in enumerate(files := _expanded(paths)):
                 report = partial(_report, on_progress, Progress(file.name, done, len(files)))
                 report()
                 try:
                     with open_indexed(file, on_progress=report) as recording:
-                        found.setdefault(row_for(recording, [*before, *found]), file)
+                        found.setdefault(row_for(recording, [*before, *found]), recording)
                 except (InputError, OSError) as error:
                     failures.append(describe(error))
             return found, failures
@@ -113,9 +117,12 @@ class Opening:
         found, failures = await state.run("Adding recordings", work)
         new = tuple(RowChange(None, row) for row in found if row not in before)
         if found and (not new or await state.do(Change("add recordings", new))):
-            for row, path in found.items():
-                links.relink(project, row.uuid, path)
-            await state.go_to(next(iter(found)).uuid, None)
+            await state.run("Adding recordings", lambda _: _keep_places(project, found))
+            if state.on_worklist:
+                await state.load(next(iter(found)))
+            else:
+                await state.go_to(next(iter(found)).uuid, None)
+            await self._on_added([row.uuid for row in found if row not in before])
         if failures:
             lines, more = failures[:_FAILURES_LISTED], len(failures) - _FAILURES_LISTED
             lines += [f"…and {more} more."] if more > 0 else []
@@ -200,6 +207,7 @@ class Opening:
                 start = DEMO_POLYP_FRAME if is_demo(row) else 0
             if not is_demo(row):
                 state.settings.add_recent(path)
+            state.show_worklist(False)
             await state.load(
                 row, start, recording if recording.stills == bool(row.stills) else None
             )
@@ -232,6 +240,14 @@ class Opening:
             return None
         await self._state.run("Opening", lambda _: automatic.set_successor(place.path, found))
         return found or place.path
+
+
+def _keep_places(project: Project, found: dict[RecordingRow, Recording]) -> None:
+    """With their clocks, so that the worklist knows their lengths without opening them again."""
+    for row, recording in found.items():
+        links.relink(project, row.uuid, recording.path)
+        if (len(recording), recording.decoding) == (row.frame_count, row.decoding):
+            keep_clock(project, row, recording)
 
 
 def _report(on_progress: OnProgress, progress: Progress, *_: Progress) -> None:

@@ -20,6 +20,7 @@ from polypengine.media.field_of_view import Box
 from polypengine.review.poor_frames import POOR_KINDS
 from polypstudio.formatting import counted
 from polypstudio.jobs.player import Shown
+from polypstudio.project.record import rgb_of
 from polypstudio.project.rows import SIGHTED, State
 from polypstudio.settings import OverlayStyle
 from polypstudio.workspace.opened import OpenRecording
@@ -93,6 +94,11 @@ def build_scene(space: Workspace) -> Scene | None:
     for mark in policy.marks_at(index, SIGHTED, *POOR_KINDS)[:1]:
         notes.append("lesion marked" if mark.kind == SIGHTED else mark.kind.replace("_", " "))
 
+    readings = space.study.adjudication.outlines(index)
+    if readings is not None and space.settings.overlay.visible:
+        both = (Layer(mask, rgb_of(colour)) for mask, colour in readings)
+        return Scene(shown.picture, (*both,), caption="Adjudicating")
+
     layers: list[Layer] = []
     if space.settings.overlay.visible:
         layers = _mask_layers(space, current, shown)
@@ -110,6 +116,8 @@ def editable_masks(space: Workspace) -> list[Mask]:
     shown, current = space.playback.shown, space.current
     if shown is None or shown.error or current is None:
         return []
+    if space.study.adjudication.outlines(shown.index) is not None:
+        return []
     layers = _mask_layers(space, current, shown)
     any_will_do = space.selection.lesion is None or current.policy.shows_prediction[shown.index]
     return [one.mask for one in layers if (one.selected or any_will_do) and one.mask.any()]
@@ -124,8 +132,7 @@ def _mask_layers(space: Workspace, current: OpenRecording, shown: Shown) -> list
         stored = current.project.frame(current.row.uuid, shown.index)
         masks = current.project.masks(stored) if stored else {}
     elif current.policy.shows_prediction[shown.index] and shown.prediction is not None:
-        red, green, blue = bytes.fromhex(style.mask_colour[1:])
-        return [Layer(shown.prediction.mask(style.cutoff), (red, green, blue))]
+        return [Layer(shown.prediction.mask(style.cutoff), rgb_of(style.mask_colour))]
     # A read-only view can meet a lesion that the other copy of the program has just made.
     found = {key: lesions.get(key) or current.project.lesion(key) for key in masks}
     selected = space.selection.lesion

@@ -22,6 +22,7 @@ from polypstudio.log import explain
 from polypstudio.paths import sam_folder
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project import links
+from polypstudio.project.automatic import is_automatic
 from polypstudio.project.database import SUFFIX, NotSavedError
 from polypstudio.project.overview import Overview
 from polypstudio.project.policy import Reader
@@ -63,6 +64,7 @@ class WorkspaceState:
     travelled = Signal()
     """Follows `changed` for an undo or a redo."""
     model_changed = Signal()
+    worklist_toggled = Signal()
     about_to_act = Signal()
     """Whoever holds something half drawn or half typed should keep it or drop it now."""
     acted = Signal()
@@ -87,6 +89,8 @@ class WorkspaceState:
         """Whether a command is waiting for long work, rather than for the user."""
         self.procedure: OpenProcedure | None = None
         """The one that `current` is a file of."""
+        self.on_worklist = False
+        """Whether the worklist stands in the recording's place."""
         self._commands = CommandQueue(runner, lambda error: asker.tell(explain(error)))
         self.service = self._service_for(model)
         self.playback = Playback(runner, settings, self.service)
@@ -180,6 +184,7 @@ class WorkspaceState:
             opened = await self.run("Opening the project", lambda _: OpenProject(open_project()))
         self.show(None)
         old, self.opened = self.opened, opened
+        self.on_worklist = opened is not None and not is_automatic(opened.project)
         self.project_changed.emit()
         if old is not None:
             await self.run("Closing the project", lambda _: old.project.close())
@@ -225,7 +230,15 @@ class WorkspaceState:
         if (current := self.current) is not None:
             await self.load(current.row, self.playback.index, current.recording)
 
+    def show_worklist(self, shown: bool) -> None:
+        if shown != self.on_worklist:
+            if shown and self.current is not None:
+                self.playback.seek(self.playback.index)  # this stops it, and puts the sheet away
+            self.on_worklist = shown
+            self.worklist_toggled.emit()
+
     async def go_to(self, recording: str, index: int | None) -> None:
+        self.show_worklist(False)
         project = self.require_project().project
         file = self.procedure.file(recording) if self.procedure else None
         if file is not None and file is self.current:
@@ -260,6 +273,8 @@ class WorkspaceState:
     async def set_blind(self, blind: bool) -> None:
         """It is kept with the project, so that reopening gives no glimpse of a prediction."""
         opened = self.require_project()
+        if opened.without_model and not blind:
+            raise UserError("This reading copy was made to be read without the model's help.")
         await self.refresh_overview(replace(self.reader, blind=blind))
         opened.blind = blind
         opened.project.remember("blind", str(int(blind)))
@@ -366,6 +381,8 @@ class WorkspaceState:
                     return False
         if change and procedure and RecordingRow in change.kinds:
             await self._follow_rows(procedure)
+        if change and RecordingRow in change.kinds:
+            opened.check_splits()
         if change:
             self.changed.emit(change)
         return change is not None

@@ -25,6 +25,7 @@ from polypstudio.workspace.procedure.navigation import Navigation
 from polypstudio.workspace.review import FrameReview
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
+from polypstudio.workspace.study.study import Study
 from polypstudio.workspace.summary import ReviewSummary
 
 _SAVE_SETTINGS_SECONDS = 0.5
@@ -41,12 +42,13 @@ class Workspace(WorkspaceState):
     ) -> None:
         super().__init__(model, settings, asker, runner)
         self.notices = Notices(self)
-        self.opening = Opening(self)
         self.navigation = Navigation(self)
         self.selection = Selection(self)
         self.outlining = Outlining(self, self.selection)
         self.sheets = SheetCommands(self, self.selection, self.outlining, self._next_finding)
         self.review = FrameReview(self, self.selection, self.sheets, self.navigation)
+        self.study = Study(self, self.selection, self.review)
+        self.opening = Opening(self, self.study.worklist.propose)
         self.clicks = Clicks(self, self.review)
         self.lesions = LesionCommands(self, self.selection, self.navigation)
         self.summary = ReviewSummary(self)
@@ -97,6 +99,7 @@ class Workspace(WorkspaceState):
             await self.set_project(None)
         finally:
             self.outlining.shut_down()
+            self.study.worklist.shut_down()
             for part in (self.clicks, self.summary, self.analysis, self.adaptation, self.playback):
                 part.shut_down()
             self.shutting_down.emit()

@@ -20,6 +20,7 @@ from polypstudio.project.names import pseudonym, safe_name, unique_name
 from polypstudio.project.opening import open_project_recording
 from polypstudio.project.overview import Overview
 from polypstudio.project.policy import Reader
+from polypstudio.project.procedures import all_procedures
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
 from tests.support.clips import disc, write_video
@@ -72,6 +73,7 @@ def test_a_project_of_format_1_opens_whole(tmp_path):
             ("accepted", 1, 4, lesion.uuid),
             ("blurred", 20, 24, None),
         ]
+        assert [one.recordings for one in all_procedures(project)] == [(row,)]
         export(project, tmp_path / "out", ExportOptions(deidentify=True))
     assert (tmp_path / "out/recording-ed305be3dd/masks/000002.png").exists()
 

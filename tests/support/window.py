@@ -83,9 +83,12 @@ class User:
         self.until(lambda: self.playback.settled or self.playback.covered)
         QApplication.processEvents()
 
-    def open(self, path):
+    def open(self, path, *, worklist=False):
+        """A study opens on its worklist, which this leaves for the picture unless told to stay."""
         self.window.open(path)
         self.settle()
+        if self.space.on_worklist and not worklist:
+            self.trigger("worklist")
         self.activate()
 
     def go(self, index):

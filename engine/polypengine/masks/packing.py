@@ -44,7 +44,8 @@ def unpack(packed: PackedMask, size: tuple[int, int]) -> Mask:
 def shared_pixels(one: PackedMask, other: PackedMask) -> int:
     """The area of their overlap, found without making either as large as the frame."""
     left, top = min(one.x, other.x), min(one.y, other.y)
-    right, bottom = (max(m[axis] + m[axis + 2] for m in (one, other)) for axis in (0, 1))
+    right = max(one.x + one.width, other.x + other.width)
+    bottom = max(one.y + one.height, other.y + other.height)
     size = right - left, bottom - top
     a, b = (unpack(m._replace(x=m.x - left, y=m.y - top), size) for m in (one, other))
     return int(np.count_nonzero(a & b))

@@ -128,7 +128,8 @@ class _Edit:
         key = self._key(reading, lesion)
         if key not in self._made and self._project.lesion(key) is None:
             made = new_lesion(self._project, self._context.row.uuid, len(self._made))
-            record = self._one.pair[reading].record(lesion)
+            pair = self._one.pair
+            record = (pair.first if reading == FIRST else pair.second).record(lesion)
             for field in self._project.fields(LESION):
                 text = value_text(record.get(field.key))
                 made = made.with_value(field.key, self._parser.parse(LESION, field.key, text))
@@ -166,8 +167,7 @@ class _Edit:
         keys = [self._key(SECOND, mask.lesion) for mask in masks]
         if not all(one == key or self._project.lesion(one) for one in keys):
             return []
-        where = frame.recording, frame.frame
         return [
-            MaskRow(*where, one, frame.origin, frame.reviewer, *mask.packed)
+            MaskRow(frame.recording, frame.frame, one, frame.origin, frame.reviewer, *mask.packed)
             for one, mask in zip(keys, masks, strict=True)
         ]

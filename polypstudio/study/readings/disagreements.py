@@ -112,8 +112,8 @@ def _of_pair(pair: ReadingPair, fields: dict[str, list[Field]]) -> Iterator[Disa
     views = [_Views(reading) for reading in readings]
 
     def made(kind: Kind, severity: float, subject: str, place: Place, **more: Any) -> Disagreement:
-        masks = (reading.masks.get(place, []) for reading in readings)
-        return Disagreement(kind, severity, subject, place, pair, matching, *masks, **more)
+        first, second = (reading.masks.get(place, []) for reading in readings)
+        return Disagreement(kind, severity, subject, place, pair, matching, first, second, **more)
 
     for side, keys in enumerate((matching.first_only, matching.second_only)):
         for key in keys:

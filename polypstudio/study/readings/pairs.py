@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from polypengine.errors import InputError
+from polypstudio.project.clocks import stored_decoding
 from polypstudio.project.procedures import Procedure, all_procedures, procedure_of
 from polypstudio.project.reading_rows import (
     FIRST,
@@ -100,7 +101,7 @@ def live_pairs(first: Project, second: Project) -> Iterator[ReadingPair]:
             (r, theirs[r.fingerprint]) for r in procedure.recordings if r.fingerprint in theirs
         ]
         for ours, other in pairs:
-            if not _decode_alike(ours, other):
+            if not _decode_alike((first, ours), (second, other)):
                 cause = f"{other.name} has other frames there than in {first.path.name}"
                 raise InputError(second.path, f"{cause}; make a new reading copy")
         one = Reading(r for ours, _ in pairs for r in _own_reading(first, ours, FIRST, ours))
@@ -133,8 +134,12 @@ def keep_readings(project: Project, pairs: Iterable[ReadingPair]) -> tuple[Chang
     return Change("take in a second reading", tuple(changes)), left
 
 
-def _decode_alike(one: RecordingRow, other: RecordingRow) -> bool:
-    return _SHAPE(one) == _SHAPE(other)
+def _decode_alike(*stored: tuple[Project, RecordingRow]) -> bool:
+    """Newer rules of decoding may mirror a file without changing its size."""
+    if len({_SHAPE(row) for _, row in stored}) > 1:
+        return False
+    same_rules = len({row.decoding for _, row in stored}) == 1
+    return same_rules or len({stored_decoding(p, row) or row.decoding for p, row in stored}) == 1
 
 
 def _stored(project: Project, row: RecordingRow, *numbers: int) -> list[_ReadRow]:

@@ -12,6 +12,7 @@ from reportlab.lib.colors import HexColor
 from polypstudio.study.results.counts import Results
 
 CURVE_SECTION = "model_curve"
+_marker: Any = makeMarker
 _WIDTH, _HEIGHT = 420, 210
 _TEXT: dict[str, Any] = {"fontName": "Helvetica", "fontSize": 9, "textAnchor": "middle"}
 
@@ -25,7 +26,7 @@ def curve_drawing(results: Results) -> Drawing:
     ]
     for number, (colour, size) in enumerate((("#0072b2", 4), ("#d55e00", 8))):
         plot.lines[number].strokeColor = HexColor(colour)
-        plot.lines[number].symbol = makeMarker("FilledCircle", size=size)
+        plot.lines[number].symbol = _marker("FilledCircle", size=size)
     across, up = plot.xValueAxis, plot.yValueAxis
     across.valueMin, across.valueMax = 0, max(1, 1.05 * max(one[0] for one in results.curve))
     up.valueMin, up.valueMax, up.valueStep = 0, 100, 25

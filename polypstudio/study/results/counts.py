@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from polypengine.progress import OnProgress, Progress, ignore_progress
+from polypstudio.exchange.sharing import OTHER, Sharing
 from polypstudio.formatting import clock, counted, listed
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project.procedure_clock import ProcedureClock
@@ -19,7 +20,6 @@ from polypstudio.project.procedures import (
 from polypstudio.project.reading_rows import Decision
 from polypstudio.project.record import LESION, LIST, PROCEDURE, SIZE_CLASSES, Field, size_class
 from polypstudio.project.rows import LANDMARKS, Lesion
-from polypstudio.project.sharing import OTHER, Sharing
 from polypstudio.project.store import Project
 from polypstudio.study import figures
 from polypstudio.study.analysis import status_of

@@ -1,7 +1,7 @@
 """The dialog for a recording's details."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QDialog, QFormLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QDialog, QFormLayout, QLineEdit, QSpinBox, QWidget
 
 from polypstudio.editing import recordings
 from polypstudio.project.names import pseudonym
@@ -29,6 +29,11 @@ class DetailsDialog(QDialog):
         form.addRow("Name", self._name)
         form.addRow("Patient code", self._patient)
         form.addRow("Split", self._split)
+        files = [one.uuid for one in project.procedure_recordings(row.procedure)]
+        self._place = QSpinBox(minimum=1, maximum=len(files), suffix=f" of {len(files)}")
+        self._place.setValue(files.index(row.uuid) + 1)
+        form.addRow("Place in its procedure", self._place)
+        form.setRowVisible(self._place, len(files) > 1)
         aliases = (
             pseudonym(project, "recording", row.uuid),
             pseudonym(project, "patient", row.patient),
@@ -48,4 +53,5 @@ class DetailsDialog(QDialog):
     async def _save(self) -> None:
         current = self._space.require_recording()
         details = self._name.text(), self._patient.text(), self._split.currentData()
-        await self._space.do(recordings.describe(current.project, current.row, *details))
+        place = self._place.value() - 1
+        await self._space.do(recordings.describe(current.project, current.row, *details, place))

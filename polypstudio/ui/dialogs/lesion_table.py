@@ -23,16 +23,18 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.project.record import CHOICES, LABELS
+from polypstudio.project.procedures import Procedure, all_procedures
+from polypstudio.project.record import LESION, LIST, Field
 from polypstudio.project.rows import Lesion
+from polypstudio.study.worklist import lesions_by_procedure
 from polypstudio.ui.theme import choice_box, label, named, swatch
 from polypstudio.workspace.workspace import Workspace
 
 _Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
-_FIXED = ["Recording", "Patient", "Lesion", "First frame", "Last frame", "Frames"]
+_FIXED = ["Procedure", "Patient", "Lesion", "First frame", "Last frame", "Frames"]
 _LESION_COLUMN = 2
-_FIELDS: list[str | None] = [*([None] * len(_FIXED)), *LABELS]
+_WIDTHS = 130, 70, 62, 84, 84, 62, 110, 78, 80, 48, 48, 150, 80, 86
 
 
 class _Line(NamedTuple):
@@ -40,79 +42,90 @@ class _Line(NamedTuple):
     fixed: tuple[Any, ...]
 
 
+def _line(
+    procedure: Procedure, lesion: Lesion, spans: list[dict[str, tuple[int, int, int]]]
+) -> _Line:
+    """The first frame is that of the first file in which it shows, and the last of the last."""
+    seen = [own[lesion.uuid] for own in spans if lesion.uuid in own]
+    frames = (seen[0][0], seen[-1][1]) if seen else (None, None)
+    fixed = procedure.name, procedure.patient, lesion.number, *frames, sum(s[2] for s in seen)
+    return _Line(lesion, fixed)
+
+
+def _keys(lines: list[_Line], fields: list[Field | None]) -> list[str]:
+    return [line.lesion.uuid for line in lines] + [field.key for field in fields if field]
+
+
 class _Model(QAbstractTableModel):
     def __init__(self, parent: QWidget, space: Workspace) -> None:
         super().__init__(parent)
         self._space = space
         self.lines: list[_Line] = []
+        self.fields: list[Field | None] = [None] * len(_FIXED)
+        """For each column, the field of the record that it holds, if any."""
 
     def reload(self) -> None:
-        lines = []
+        lines, fields = [], []
         if opened := self._space.opened:
-            project = opened.project
-            spans = {
-                key: span
-                for row in project.recordings()
-                for key, span in project.spans(row.uuid).items()
-            }
-            lines = [
-                _Line(
-                    one, (row.name, row.patient, one.number, *spans.get(one.uuid, (None, None, 0)))
-                )
-                for row in project.recordings()
-                for one in project.lesions(row.uuid)
-            ]
-        if [line.lesion.uuid for line in lines] != [line.lesion.uuid for line in self.lines]:
+            project, lesions = opened.project, lesions_by_procedure(opened.project)
+            fields = sorted(project.fields(LESION), key=lambda field: field.key == "note")
+            for one in all_procedures(project):
+                own = lesions[one.uuid]
+                spans = [project.spans(row.uuid) for row in one.recordings if own]
+                lines += [_line(one, lesion, spans) for lesion in own]
+        columns: list[Field | None] = [*([None] * len(_FIXED)), *fields]
+        same = _keys(lines, columns) == _keys(self.lines, self.fields)
+        if not same:
             self.beginResetModel()
-            self.lines = lines
+        self.lines, self.fields = lines, columns
+        if not same:
             self.endResetModel()
-        elif lines:  # the same lesions, so the cursor stays where it is
-            self.lines = lines
-            self.dataChanged.emit(self.index(0, 0), self.index(len(lines) - 1, len(_FIELDS) - 1))
+        elif lines:  # the cursor stays where it is
+            self.dataChanged.emit(self.index(0, 0), self.index(len(lines) - 1, len(columns) - 1))
 
     def rowCount(self, parent: _Index | None = None) -> int:
         return 0 if parent is not None and parent.isValid() else len(self.lines)
 
     def columnCount(self, parent: _Index | None = None) -> int:
-        return len(_FIELDS)
+        return len(self.fields)
 
     def headerData(
         self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole
     ) -> Any:
         if role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal:
-            return [*_FIXED, *LABELS.values()][section]
+            return field.label if (field := self.fields[section]) else _FIXED[section]
         return None
 
     def flags(self, index: _Index) -> Qt.ItemFlag:
         flags = super().flags(index)
-        return flags | Qt.ItemFlag.ItemIsEditable if _FIELDS[index.column()] else flags
+        return flags | Qt.ItemFlag.ItemIsEditable if self.fields[index.column()] else flags
 
     def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
-        (lesion, fixed), field = self.lines[index.row()], _FIELDS[index.column()]
+        (lesion, fixed), field = self.lines[index.row()], self.fields[index.column()]
         if role == _Role.DisplayRole:
-            return getattr(lesion, field) if field else fixed[index.column()]
+            return lesion.value(field.key) if field else fixed[index.column()]
         if role == _Role.EditRole and field:
-            return lesion.text(field)
+            return lesion.text(field.key)
         if role == _Role.DecorationRole and index.column() == _LESION_COLUMN:
             return swatch(lesion.colour)
         return None
 
     def setData(self, index: _Index, value: Any, role: int = _Role.EditRole) -> bool:
-        if field := _FIELDS[index.column()]:
+        if field := self.fields[index.column()]:
             lesion = self.lines[index.row()].lesion.uuid
-            self._space.act(partial(self._space.lesions.edit, lesion, field, str(value)))
+            self._space.act(partial(self._space.lesions.edit, lesion, field.key, str(value)))
         return field is not None
 
 
 class _Editors(QStyledItemDelegate):
-    def __init__(self, parent: QWidget, space: Workspace) -> None:
+    def __init__(self, parent: QWidget, model: _Model) -> None:
         super().__init__(parent)
-        self._space = space
+        self._model = model
 
     def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: _Index) -> QWidget:
-        field = _FIELDS[index.column()]
-        if field in CHOICES and field and self._space.opened:
-            return choice_box(parent, self._space.opened.project.choices(field))
+        field = self._model.fields[index.column()]
+        if field and field.kind == LIST:
+            return choice_box(parent, field.values)
         return QLineEdit(parent)
 
     def setModelData(self, editor: QWidget, model: QAbstractItemModel, index: _Index) -> None:
@@ -141,16 +154,15 @@ class LesionTable(QDialog):
         self.view = named(QTableView(wordWrap=False), "All lesions")
         self.view.setAlternatingRowColors(True)
         self.view.setModel(self._sorted)
-        self.view.setItemDelegate(_Editors(self, space))
+        self.view.setItemDelegate(_Editors(self, self._model))
         self.view.setSortingEnabled(True)
         self.view.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
         self.view.verticalHeader().hide()
         self.view.horizontalHeader().setStretchLastSection(True)
-        for column, width in enumerate((130, 70, 62, 84, 84, 62, 110, 78, 80, 48, 48, 150, 80, 86)):
-            self.view.setColumnWidth(column, width)
+        self._model.modelReset.connect(self._set_widths)
         self.view.activated.connect(self._visit)
         layout = QVBoxLayout(self)
-        advice = "Double-click a value to change it, or a recording's name to see the lesion."
+        advice = "Double-click a value to change it, or a procedure's name to see the lesion."
         for widget in (search, self.view, label(advice, "muted")):
             layout.addWidget(widget)
         for signal in (space.changed, space.project_changed):
@@ -166,7 +178,11 @@ class LesionTable(QDialog):
         if self.isVisible():
             self._model.reload()
 
+    def _set_widths(self) -> None:
+        for column, width in enumerate(_WIDTHS):
+            self.view.setColumnWidth(column, width)
+
     def _visit(self, index: QModelIndex) -> None:
-        if _FIELDS[index.column()] is None:
+        if self._model.fields[index.column()] is None:
             lesion, _ = self._model.lines[self._sorted.mapToSource(index).row()]
             self._space.act(partial(self._space.lesions.visit, lesion))

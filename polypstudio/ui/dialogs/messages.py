@@ -24,11 +24,12 @@ def tell(window: QWidget, text: str, kind: QMessageBox.Icon = QMessageBox.Icon.W
     box.open()
 
 
-def confirm_buttons(dialog: QDialog, accept: str) -> QDialogButtonBox:
+def confirm_buttons(dialog: QDialog, accept: str, cancel: str = "Cancel") -> QDialogButtonBox:
     buttons = QDialogButtonBox(
         QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
     )
     buttons.button(QDialogButtonBox.StandardButton.Ok).setText(accept)
+    buttons.button(QDialogButtonBox.StandardButton.Cancel).setText(cancel)
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)
     return buttons

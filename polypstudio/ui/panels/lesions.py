@@ -16,11 +16,14 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.project.record import CHOICES, LABELS
+from polypstudio.project.record import BUILT_IN, LESION, LIST, Field
 from polypstudio.project.rows import Lesion
 from polypstudio.ui.actions import button
 from polypstudio.ui.theme import aside, choice_box, label, named, swatch
 from polypstudio.workspace.workspace import Workspace
+
+_LONGEST_UNWRAPPED = 14
+"""A longer name of a field takes several lines, so that it leaves room for its value."""
 
 
 class LesionPanel(QWidget):
@@ -55,30 +58,13 @@ class LesionPanel(QWidget):
         self._empty = label("None yet. Approving or drawing a mask makes one.", "muted", wrap=True)
 
         self._record, self._title = QWidget(), label(role="heading")
-        form = QFormLayout(self._record)
-        form.setContentsMargins(0, 2, 0, 0)
-        form.setVerticalSpacing(3)
-        form.addRow(self._title)
+        self._form = QFormLayout(self._record)
+        self._form.setContentsMargins(0, 2, 0, 0)
+        self._form.setVerticalSpacing(3)
+        self._form.addRow(self._title)
+        self._listed: list[Field] = []
         self.fields: dict[str, QLineEdit] = {}
         self._boxes: dict[str, QComboBox] = {}
-        for field, text in LABELS.items():
-            widget: QComboBox | QLineEdit
-            if field in CHOICES:
-                widget = self._boxes[field] = choice_box(None, [])
-                widget.activated.connect(partial(self._picked, field))
-                widget.view().viewport().installEventFilter(self)
-                line = widget.lineEdit()
-                assert line is not None
-            else:
-                widget = line = QLineEdit()
-            line.editingFinished.connect(partial(self._save, field))
-            line.textEdited.connect(lambda _, name=field: self._typed.add(name))
-            line.returnPressed.connect(partial(self._enter, field))
-            widget.setAccessibleName(text)
-            widget.installEventFilter(self)
-            widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-            self.fields[field] = line
-            form.addRow(text, widget)
 
         layout = QVBoxLayout(self)
         layout.setContentsMargins(9, 4, 9, 0)
@@ -105,6 +91,41 @@ class LesionPanel(QWidget):
             return True
         return False
 
+    def _follow_protocol(self) -> None:
+        """The form is made anew only if its fields differ, so that typing in it can go on."""
+        opened, before = self._space.opened, self._listed
+        fields = opened.project.fields(LESION) if opened else BUILT_IN[LESION]
+        self._listed = sorted(fields, key=lambda field: field.key == "note")
+        if [(f.key, f.kind) for f in before] != [(f.key, f.kind) for f in self._listed]:
+            self.fields, self._boxes, self._shown = {}, {}, None
+            self._typed.clear()
+            while self._form.rowCount() > 1:
+                self._form.removeRow(1)
+            for field in self._listed:
+                self._add_row(field)
+        elif [f.choices for f in before] != [f.choices for f in self._listed]:
+            self._shown = None
+
+    def _add_row(self, field: Field) -> None:
+        widget: QComboBox | QLineEdit
+        if field.kind == LIST:
+            widget = self._boxes[field.key] = choice_box(None, [])
+            widget.activated.connect(partial(self._picked, field.key))
+            widget.view().viewport().installEventFilter(self)
+            line = widget.lineEdit()
+            assert line is not None
+        else:
+            widget = line = QLineEdit()
+        line.editingFinished.connect(partial(self._save, field.key))
+        line.textEdited.connect(lambda _: self._typed.add(field.key))
+        line.returnPressed.connect(partial(self._enter, field.key))
+        widget.setAccessibleName(field.label)
+        widget.installEventFilter(self)
+        widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.fields[field.key] = line
+        title = label(field.label, wrap=len(field.label) > _LONGEST_UNWRAPPED)
+        self._form.addRow(title, widget)
+
     def _select(self) -> None:
         rows = self.list.selectedIndexes()
         self._selection.select(self._lesions[rows[0].row()].uuid if rows else None)
@@ -122,14 +143,15 @@ class LesionPanel(QWidget):
         self.typing_done.emit()
 
     def _save(self, field: str) -> None:
-        line, lesion = self.fields[field], self._shown
+        line, lesion = self.fields.get(field), self._shown
         self._typed.discard(field)
-        if lesion is not None and (text := line.text()) != lesion.text(field):
+        if line and lesion is not None and (text := line.text()) != lesion.text(field):
             line.setText(lesion.text(field))  # until it is saved, which also stops a second attempt
             edit = partial(self._space.lesions.edit, lesion.uuid, field, text)
             self._space.act(edit, mid_edit=True)
 
     def _rebuild(self) -> None:
+        self._follow_protocol()
         current = self._space.current
         self._lesions = [*current.overview.lesions.values()] if current else []
         with QSignalBlocker(self.list):
@@ -161,12 +183,13 @@ class LesionPanel(QWidget):
         self._shown = lesion
         if lesion is not None and current is not None:
             self._title.setText(f"{lesion.name}'s record")
+            values = {field.key: field.values for field in self._listed}
             for field, line in self.fields.items():
                 if field in self._typed:
                     continue
                 if field in self._boxes:
                     self._boxes[field].clear()
-                    self._boxes[field].addItems(["", *current.project.choices(field)])
+                    self._boxes[field].addItems(["", *values[field]])
                     self._boxes[field].setCurrentIndex(
                         self._boxes[field].findText(lesion.text(field))
                     )

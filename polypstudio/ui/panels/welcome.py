@@ -8,6 +8,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QHBoxLayout,
+    QLineEdit,
     QListWidget,
     QListWidgetItem,
     QPushButton,
@@ -27,7 +28,7 @@ class Welcome(QWidget):
         super().__init__()
         self._space, self._listed = space, tuple[Path, ...]()
         buttons = QHBoxLayout()
-        for name in ("open", "open_folder", "demo"):
+        for name in ("new_project", "open", "open_folder", "demo"):
             button = QPushButton(actions[name].icon(), f" {actions[name].text()}")
             button.setIconSize(QSize(20, 20))
             button.setMinimumHeight(40)
@@ -45,13 +46,24 @@ class Welcome(QWidget):
             lambda item: space.act(partial(space.opening.open, item.data(Qt.ItemDataRole.UserRole)))
         )
 
+        self.reviewer = named(QLineEdit(space.reader.name), "Who is reviewing")
+        self.reviewer.editingFinished.connect(self._save_reviewer)
+        space.about_to_act.connect(self._save_reviewer)
+        who = QHBoxLayout()
+        who.addWidget(label("Reviewing as"))
+        who.addWidget(self.reviewer, 1)
+        who.addWidget(label("This name goes on every label that you give.", "muted"), 2)
+
         middle = QWidget()
-        middle.setFixedWidth(600)
+        middle.setFixedWidth(700)
         column = QVBoxLayout(middle)
         column.setSpacing(12)
         column.addWidget(label("PolypStudio", "title"))
-        column.addWidget(label("Open a recording or a project, or drop one here.", "muted"))
+        column.addWidget(
+            label("Begin a study, or open a recording or a project, or drop one here.", "muted")
+        )
         column.addLayout(buttons)
+        column.addLayout(who)
         column.addWidget(self._heading)
         column.addWidget(self.recent)
         column.addWidget(
@@ -61,7 +73,15 @@ class Welcome(QWidget):
         space.settings.changed.connect(self._follow_settings)
         self._refresh()
 
+    def _save_reviewer(self) -> None:
+        if self.reviewer.isModified():
+            self.reviewer.setModified(False)
+            name = " ".join(self.reviewer.text().split())
+            self._space.act(partial(self._space.set_reviewer, name), mid_edit=True)
+
     def _follow_settings(self) -> None:
+        if not self.reviewer.isModified():
+            self.reviewer.setText(self._space.reader.name)
         if self._listed != self._space.settings.values.recent:
             self._space.runner.post(self._refresh)  # not under the click that is being handled
 

@@ -52,6 +52,8 @@ class Notices:
             facts.append(
                 "This project is empty. Drop recordings here, or use File > Add recordings."
             )
+        if opened and (warning := opened.split_warning):
+            facts.append(warning)
         if current and is_demo(current.row):
             facts.append("Synthetic demo, not from a patient. The model is real.")
         if current and current.recording.warning:

@@ -244,7 +244,7 @@ def test_one_table_edits_the_whole_projects_lesions(study):
 
 def test_details_and_removing_a_recording(study):
     def fill(dialog):
-        name, patient = dialog.findChildren(QLineEdit)
+        name, patient, *_ = dialog.findChildren(QLineEdit)
         name.setText("A")
         patient.setText("P9")
         dialog.accept()

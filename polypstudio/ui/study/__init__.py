@@ -1,0 +1,1 @@
+"""The worklist, the adjudication bar and the dialogs of a study."""

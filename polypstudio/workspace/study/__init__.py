@@ -1,0 +1,1 @@
+"""A whole study in the workspace: its worklist, its second reading and its results."""
