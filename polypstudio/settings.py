@@ -29,10 +29,12 @@ class OverlayStyle(_Checked):
 
     visible: bool = True
     outline: bool = True
-    fill: float = Field(default=0.12, ge=0, le=1)
+    fill: float = Field(default=0, ge=0, le=1)
     cutoff: float = Field(default=0.5, gt=0, lt=1)
     heatmap: bool = True
     heatmap_kind: HeatmapKind = "mixture"
+    heatmap_wash: bool = False
+    """Whether it covers the tissue with colour, in place of dots."""
     heatmap_opacity: float = Field(default=0.4, ge=0, le=1)
     inset: bool = False
     follow_cursor: bool = False
@@ -67,10 +69,15 @@ class Settings(_Checked):
     """The folder in which the last export was made."""
     recent: tuple[Path, ...] = ()
     geometry: bytes = b""
+    layout_panes: bytes = b""
+    """Qt's record of the side panes' widths, as `layout_lists` is of the two lists' heights."""
+    layout_lists: bytes = b""
+    layout_advanced: bool = False
+    tour_seen: bool = False
 
 
 _KEYS: dict[str, tuple[type[_Checked], str]] = {
-    **{re.sub("^(adapt|export)_", r"\1/", n): (Settings, n) for n in Settings.model_fields},
+    **{re.sub("^(adapt|export|layout)_", r"\1/", n): (Settings, n) for n in Settings.model_fields},
     **{f"look/{n}": (OverlayStyle, n) for n in OverlayStyle.model_fields if n not in _NOT_KEPT},
 }
 """Each key of the file, with the field that it holds."""

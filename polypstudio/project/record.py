@@ -59,8 +59,11 @@ SIZE_CLASSES = "up to 5 mm", "over 5 and under 10 mm", "10 mm or more"
 SAME_LESION_SECONDS = 20.0
 """After this long without a mask, what comes next is taken to be another lesion."""
 
-COLOURS = ("#76ff03", "#2962ff", "#ffffff", "#d500f9", "#00a152", "#ffea00", "#b388ff", "#1de9b6")
-"""Away from mucosa's reds and from the model's cyan. The first four also differ in lightness."""
+COLOURS = ("#bbdd00", "#7722dd", "#3377bb", "#dd1199", "#aa55ff")
+"""Apart from mucosa, glare, the model's cyan and the states' colours, for colour-blind readers too.
+
+There is no room for more, so the lesions' names tell a sixth from the first.
+"""
 
 
 def size_class(millimetres: float) -> str:

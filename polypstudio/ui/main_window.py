@@ -29,10 +29,11 @@ from polypstudio.ui.focus import KeyGuard
 from polypstudio.ui.host import QtAsker, QtRunner
 from polypstudio.ui.menus import define_menus
 from polypstudio.ui.panels.findings import FindingsPanel
+from polypstudio.ui.panels.guide import GuideBar
 from polypstudio.ui.panels.lesions import LesionPanel
 from polypstudio.ui.panels.overlay import OverlayPanel
 from polypstudio.ui.panels.recordings import RecordingsPanel
-from polypstudio.ui.panels.sheet import CorrectionBar, SheetPanel
+from polypstudio.ui.panels.sheet import SheetPanel
 from polypstudio.ui.panels.sheet_grid import SheetGrid
 from polypstudio.ui.panels.status import Banner, StatusBar
 from polypstudio.ui.panels.timeline import Timeline
@@ -42,8 +43,10 @@ from polypstudio.ui.study.adjudication import AdjudicationBar
 from polypstudio.ui.study.worklist import WorklistPage
 from polypstudio.ui.tools.base import MAX_BRUSH
 from polypstudio.ui.tools.toolbox import Toolbox
+from polypstudio.workspace.guidance.tour import Part
 from polypstudio.workspace.workspace import Workspace
 
+_SIDE_WIDTHS = 250, 280
 _ROOM_FOR_SHEET_AND_TIMELINE = 850
 """In a lower window, the sheet takes the timeline's pixels too."""
 
@@ -63,7 +66,14 @@ class MainWindow(QMainWindow):
         self._recent.aboutToShow.connect(self._list_recent)
         grid = SheetGrid()
         menus = define_menus(
-            self, space, self.toolbox, self.canvas, grid, self.dialogs, self._recent
+            self,
+            space,
+            self.toolbox,
+            self.canvas,
+            grid,
+            self.dialogs,
+            self._recent,
+            self._reset_layout,
         )
         actions = self.commands = Actions(self, space, menus)
         drawing = "pan", "click", "reshape", "brush", "eraser", "polygon", "lasso", "cut", "island"
@@ -88,12 +98,17 @@ class MainWindow(QMainWindow):
         self.recordings = RecordingsPanel(space, actions)
         self.lesions, self.overlay = LesionPanel(space, actions), OverlayPanel(space, actions)
         self.welcome = Welcome(space, actions)
-        self.sheet, self.correction = (
-            SheetPanel(space, grid, actions),
-            CorrectionBar(space, actions),
-        )
         self.worklist = WorklistPage(space, actions)
         self.adjudication = AdjudicationBar(space, actions)
+        self.sheet = SheetPanel(space, grid, actions)
+        toured: dict[Part, QWidget] = {
+            "picture": self.canvas,
+            "timeline": self.timeline,
+            "findings": self.findings,
+            "sheet": self.sheet,
+            "lesions": self.lesions,
+        }
+        self.guide = GuideBar(space, self.toolbox, actions, toured)
         self._views = QStackedWidget()
         self._views.addWidget(self._panes())
         self._views.addWidget(self.sheet)
@@ -102,7 +117,9 @@ class MainWindow(QMainWindow):
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._transport = Transport(space, actions)
-        self._pages.addWidget(_column(self._views, self._transport, self.timeline, grows=0))
+        self._pages.addWidget(
+            _column(self.guide, self._views, self._transport, self.timeline, grows=1)
+        )
         self.setCentralWidget(_column(self.banner, self._pages, grows=1))
 
         self.lesions.typing_done.connect(self.canvas.setFocus)
@@ -170,18 +187,35 @@ class MainWindow(QMainWindow):
         for stretch, part in enumerate((self.recordings, self.findings)):
             left.addWidget(part)
             left.setStretchFactor(stretch, stretch)
-        left.setSizes([160, 400])
-        for pane in (left, _column(self.correction, self.adjudication, self.canvas, grows=2), side):
+        for pane in (left, _column(self.adjudication, self.canvas, grows=1), side):
             panes.addWidget(pane)
         self._side_panes = [left, side]
         panes.setStretchFactor(1, 1)
         panes.setCollapsible(1, False)
-        panes.setSizes([250, 760, 280])
+        self._splitters = {"layout_panes": panes, "layout_lists": left}
+        self._reset_layout()
+        for name, splitter in self._splitters.items():
+            splitter.restoreState(QByteArray(getattr(self.workspace.settings.values, name)))
+            splitter.splitterMoved.connect(self._remember_layout)
         return panes
+
+    def _reset_layout(self) -> None:
+        panes, lists = self._splitters.values()
+        middle = panes.width() - sum(_SIDE_WIDTHS) if panes.isVisible() else 760
+        panes.setSizes([_SIDE_WIDTHS[0], middle, _SIDE_WIDTHS[1]])
+        lists.setSizes([160, 400])
+        if panes.isVisible():
+            self._remember_layout()
+
+    def _remember_layout(self) -> None:
+        states = {name: bytes(one.saveState().data()) for name, one in self._splitters.items()}
+        self.workspace.settings.update(**states)
 
     def _brush_size(self) -> QSpinBox:
         options = self.toolbox.options
-        box = QSpinBox(minimum=1, maximum=MAX_BRUSH, suffix=" px", value=options.size)
+        box = QSpinBox(
+            minimum=1, maximum=MAX_BRUSH, prefix="Size ", suffix=" px", value=options.size
+        )
         box.setKeyboardTracking(False)
         box.setAccessibleName("Brush size")
         box.setToolTip("Brush size, or the reach when reshaping ([ and ])")

@@ -26,7 +26,7 @@ from polypstudio.workspace.workspace import Workspace
 # fmt: off
 def define_menus(
     window: QWidget, space: Workspace, toolbox: Toolbox, canvas: Canvas, grid: SheetGrid,
-    dialogs: Dialogs, recent: QMenu,
+    dialogs: Dialogs, recent: QMenu, reset_layout: Command,
 ) -> dict[str, Menu]:
     playback, review, selection = space.playback, space.review, space.selection
     findings, marks, lesions, settings = space.findings, space.marks, space.lesions, space.settings
@@ -393,6 +393,7 @@ def define_menus(
                "image-filter-center-focus", mid_edit=True),
         Action("full_screen", "Full screen", full_screen, None, "F11", "fullscreen",
                checked=window.isFullScreen, mid_edit=True),
+        Action("reset_layout", "Reset the layout", reset_layout, mid_edit=True),
         None,
         tone("brighter", "Brighter", "Ctrl+Up", "brightness", 0.1),
         tone("darker", "Darker", "Ctrl+Down", "brightness", -0.1),
@@ -404,10 +405,11 @@ def define_menus(
                "restore", mid_edit=True),
         None,
         overlay("hide_overlay", "visible", "Hide the overlay", "H", recording),
-        overlay("heatmap", "heatmap", "Attention heatmap", "T", model),
+        overlay("heatmap", "heatmap", "Where the model looks", "T", model),
         overlay("unfamiliar", "unfamiliar", "Unfamiliar content", "Shift+T", model),
     ]
     menus["&Help"] = [
+        Action("tour", "Take the tour", space.tour.take, icon="compass-outline"),
         Action("keys", "Keys", partial(help.show_keys, window, menus), None, "F1",
                "keyboard-outline"),
         Action("doctor", "Check this computer…", lambda: show_doctor(window, space.service.model)),

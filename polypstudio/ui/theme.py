@@ -20,13 +20,13 @@ TEXT, MUTED, DISABLED, ACCENT, WARNING = "#e3e7ed", "#9aa4b2", "#5b6470", "#22b8
 
 STATE_COLOURS = {
     State.UNREVIEWED: "#2a2f38",
-    State.APPROVED: "#00b884",
-    State.CORRECTED: "#f0e442",
-    State.PROPAGATED: "#cc79a7",
-    State.NO_POLYP: "#3f8fd6",
-    State.UNUSABLE: "#d55e00",
+    State.APPROVED: "#44ddaa",
+    State.CORRECTED: "#ffff99",
+    State.PROPAGATED: "#cc88aa",
+    State.NO_POLYP: "#88aaee",
+    State.UNUSABLE: "#ee7722",
 }
-"""After Okabe and Ito's palette for colour-blind readers."""
+"""Okabe and Ito's hues for colour-blind readers, made paler to leave room for the lesions'."""
 
 _STYLE = f"""
 QToolBar {{ border: none; border-bottom: 1px solid {LINE}; padding: 2px 4px; spacing: 1px; }}
@@ -49,7 +49,9 @@ QLabel[role="muted"] {{ color: {MUTED}; }}
 QLabel[role="warning"] {{ color: {WARNING}; }}
 QLabel[role="verdict"] {{ font-size: 15px; font-weight: 600; }}
 QLabel[role="title"] {{ font-size: 30px; font-weight: 600; }}
-QLabel[role="banner"] {{ background: #4a3a10; color: #ffe9a8; padding: 5px 10px; }}
+QFrame[role="guide"] {{ background: #15303a; border-bottom: 1px solid {LINE}; }}
+QFrame[role="highlight"] {{ border: 3px solid {ACCENT}; }}
+QLabel[role="banner"] {{ background: #4a3a10; color: #ffe9a8; padding: 3px 10px; }}
 """
 
 

@@ -10,6 +10,7 @@ from polypengine.masks.drawing import (
     UNFAMILIAR_COLOUR,
     Colour,
     Placement,
+    draw_heat_dots,
     draw_heatmap,
     draw_mask,
     draw_picture,
@@ -28,6 +29,8 @@ from polypstudio.workspace.workspace import Workspace
 
 BACKDROP_LEVEL = 11
 """The grey of the surface round the picture."""
+_FADED = 0.25
+"""The share of its opacity that the heatmap keeps while a tool is in hand."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Layer:
     mask: Mask
     colour: Colour
     selected: bool = False
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Scene:
     heat: Floats | None = None
     patch: Box | None = None
     """The patch under the cursor, when the heatmap is its own."""
+    heat_strength: float = 1.0
     inset: "Scene | None" = None
     caption: str = ""
     state: State = State.UNREVIEWED
@@ -62,7 +67,10 @@ class Scene:
         surface = np.full((height, width, 3), BACKDROP_LEVEL, np.uint8)
         draw_picture(surface, self.picture, placement, tone_curve(style.brightness, style.contrast))
         if self.heat is not None and self.field is not None:
-            draw_heatmap(surface, self.heat, self.field, placement, style.heatmap_opacity)
+            draw, opacity = draw_heatmap, style.heatmap_opacity
+            if not style.heatmap_wash:  # dots cover so little that they must be more opaque
+                draw, opacity = draw_heat_dots, 1 - (1 - opacity) ** 4
+            draw(surface, self.heat, self.field, placement, opacity * self.heat_strength)
         for layer in self.layers:
             line = (
                 round((3 if layer.selected else 2) * ratio)
@@ -136,10 +144,14 @@ def _mask_layers(space: Workspace, current: OpenRecording, shown: Shown) -> list
     # A read-only view can meet a lesion that the other copy of the program has just made.
     found = {key: lesions.get(key) or current.project.lesion(key) for key in masks}
     selected = space.selection.lesion
-    return [Layer(masks[key], one.rgb, key == selected) for key, one in found.items() if one]
+    return [
+        Layer(masks[key], one.rgb, key == selected, one.name) for key, one in found.items() if one
+    ]
 
 
-def with_attention(scene: Scene, space: Workspace, cursor: Point | None) -> Scene:
+def with_attention(
+    scene: Scene, space: Workspace, cursor: Point | None, *, editing: bool = False
+) -> Scene:
     """Add the heatmap and the reference inset, which change as the cursor moves."""
     playback, style = space.playback, space.settings.overlay
     shown = space.reader.filter(playback.shown)
@@ -173,4 +185,5 @@ def with_attention(scene: Scene, space: Workspace, cursor: Point | None) -> Scen
         )
         inset = Scene(picture, (), field, maps.on_reference if maps else None, caption=caption)
     heat = maps.of_kind(style.heatmap_kind, settings.mutual_weight) if maps else None
-    return replace(scene, field=field, heat=heat, patch=patch, inset=inset)
+    strength = _FADED if editing else 1.0
+    return replace(scene, field=field, heat=heat, heat_strength=strength, patch=patch, inset=inset)

@@ -13,7 +13,9 @@ from polypstudio.workspace.findings.look_alikes import LookAlikes
 from polypstudio.workspace.findings.repairs import FindingRepairs
 from polypstudio.workspace.findings.review import FindingReview
 from polypstudio.workspace.frame_checks import FrameChecks
+from polypstudio.workspace.guidance.next_step import NextStep
 from polypstudio.workspace.guidance.notices import Notices
+from polypstudio.workspace.guidance.tour import Tour
 from polypstudio.workspace.interfaces import Asker, Runner, Timer
 from polypstudio.workspace.lesions import LesionCommands
 from polypstudio.workspace.marks import MarkCommands
@@ -59,6 +61,8 @@ class Workspace(WorkspaceState):
         self.analysis = ProjectAnalysis(self)
         self.models = ModelCommands(self)
         self.adaptation = Adaptation(self, FrameChecks(self, self.sheets))
+        self.next_step = NextStep(self, self.selection, self.sheets, self.findings)
+        self.tour = Tour(self, self.opening, self.sheets)
         self.is_shut_down = False
         self._saving = Timer(runner, self._save_settings)
         settings.changed.connect(lambda: self._saving.start(_SAVE_SETTINGS_SECONDS))

@@ -70,6 +70,6 @@ def test_the_window_stays_awake_for_tasks_analysis_and_outlining_alone(held, bar
     lasts_until(finished.set)
     bars.playback.status = AnalyserStatus("CPU", rate=3.0)
     lasts_until(lambda: setattr(bars.playback, "status", AnalyserStatus("CPU")))
-    outliner.go_on.clear()
+    outliner.stops_after = 0
     bars.accept(10, 19, wait=False)
     lasts_until(outliner.go_on.set)

@@ -26,9 +26,12 @@ POLYP = DEMO_POLYP_FRAME
 class User:
     """Each action returns once the workspace has nothing left to do."""
 
-    def __init__(self, qtbot, device="cpu"):
+    def __init__(self, qtbot, device="cpu", tour=False):
         self.bot = qtbot
-        self.window = MainWindow(ModelChoice(resource(MODEL), device), SettingsFile())
+        settings = SettingsFile()
+        if not tour:
+            settings.update(tour_seen=True)
+        self.window = MainWindow(ModelChoice(resource(MODEL), device), settings)
         self.window.resize(1280, 720)
         self.window.show()
         self.activate()

@@ -1,5 +1,6 @@
 """Draws masks and heatmaps over a picture, at any zoom. The window and overlay videos share it."""
 
+import math
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +19,12 @@ UNFAMILIAR_COLOUR: Colour = (190, 140, 255)
 HEAT_CEILING = 6.0
 """The top of the fixed colour scale, in multiples of uniform attention."""
 _HEAT_SIDE_PIXELS = 96
+_DOTS_ACROSS_FIELD = 36
+_LARGEST_DOT = 0.17
+"""The radius at `HEAT_CEILING`, as a share of the distance between dots."""
+_WIDEST_DOT_SPACING = 32
+"""Dots stop growing once zooming has put them this many pixels apart."""
+_SUBPIXEL_BITS = 4
 
 
 class Placement(NamedTuple):
@@ -142,14 +149,49 @@ def heat_colours() -> NDArray[np.uint8]:
     return np.column_stack([rgb, alpha.round()]).astype(np.uint8)
 
 
+def _heat_levels(heat: Floats, width: int, height: int) -> NDArray[np.uint8]:
+    """Places in `heat_colours`, (height, width)."""
+    smooth = cv2.resize(heat, (width, height), interpolation=cv2.INTER_CUBIC)
+    return np.asarray(np.clip(smooth * (255 / HEAT_CEILING), 0, 255), np.uint8)
+
+
+def dot_radius(level: int) -> float:
+    """For a place in `heat_colours`, as a share of the distance between dots."""
+    return _LARGEST_DOT * math.sqrt(max(0, level / 255 * HEAT_CEILING - 1) / (HEAT_CEILING - 1))
+
+
+def draw_heat_dots(
+    surface: Picture, heat: Floats, field: Box, placement: Placement = UNMOVED, opacity: float = 1
+) -> None:
+    """Draw attention (n, n) as a grid of small dots, and leave the tissue between them as it is.
+
+    A dot's area and colour follow the same fixed scale as `draw_heatmap`.
+    """
+    if heat.max() <= 1:
+        return
+    apart = max(field.width, field.height) / _DOTS_ACROSS_FIELD
+    across, down = (max(1, round(side / apart)) for side in (field.width, field.height))
+    levels, colours = _heat_levels(heat, across, down), heat_colours()
+    rows, columns = np.nonzero(colours[levels, 3] > 64)
+    xs = placement.x + placement.scale * (field.x + (columns + 0.5) * field.width / across) - 0.5
+    ys = placement.y + placement.scale * (field.y + (rows + 0.5) * field.height / down) - 0.5
+    spacing = min(apart * placement.scale, _WIDEST_DOT_SPACING)
+    dotted, unit = surface.copy(), 1 << _SUBPIXEL_BITS
+    for x, y, level in zip(xs.tolist(), ys.tolist(), levels[rows, columns].tolist(), strict=True):
+        centre = round(x * unit), round(y * unit)
+        radius = round(max(0, dot_radius(level) * spacing - 0.5) * unit)
+        colour = colours[level, :3].tolist()
+        cv2.circle(dotted, centre, radius, colour, cv2.FILLED, cv2.LINE_AA, _SUBPIXEL_BITS)
+    cv2.addWeighted(dotted, opacity, surface, 1 - opacity, 0, surface)
+
+
 def draw_heatmap(
     surface: Picture, heat: Floats, field: Box, placement: Placement = UNMOVED, opacity: float = 0.5
 ) -> None:
     """Draw attention (n, n) over the field of view, on a scale that is the same for every frame."""
     if heat.max() <= 1:
         return
-    smooth = cv2.resize(heat, (_HEAT_SIDE_PIXELS, _HEAT_SIDE_PIXELS), interpolation=cv2.INTER_CUBIC)
-    rgba = heat_colours()[np.clip(smooth * (255 / HEAT_CEILING), 0, 255).astype(np.uint8)]
+    rgba = heat_colours()[_heat_levels(heat, _HEAT_SIDE_PIXELS, _HEAT_SIDE_PIXELS)]
     # Only the part that is not clear is blended.
     x, y, width, height = cv2.boundingRect(cv2.dilate(rgba[..., 3], np.ones((3, 3), np.uint8)))
     across, down = field.width / _HEAT_SIDE_PIXELS, field.height / _HEAT_SIDE_PIXELS

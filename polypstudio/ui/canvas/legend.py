@@ -1,16 +1,18 @@
-"""The captions, colour bar and reference inset that float over the picture."""
+"""The captions, legend and reference inset that float over the picture."""
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QPainter
+from PySide6.QtGui import QColor, QPainter
 
-from polypengine.masks.drawing import HEAT_CEILING, Placement, heat_colours
+from polypengine.masks.drawing import HEAT_CEILING, Placement, dot_radius, heat_colours
+from polypengine.masks.shapes import bounds
 from polypengine.media.field_of_view import Box
 from polypstudio.settings import OverlayStyle
 from polypstudio.ui.theme import LINE, MUTED, TEXT, as_image
 from polypstudio.workspace.scene import Scene
 
 MARGIN = 10
+_SCALE_STEPS = 7
 _SHADE = QColor(11, 13, 16, 215)
 
 
@@ -38,27 +40,45 @@ def draw_caption(painter: QPainter, corner: QPointF, text: str, colour: str, roo
 def adjustment_text(style: OverlayStyle) -> str:
     """The sign that the picture is not shown as it was recorded. It is empty if it is."""
     amounts = {"brightness": style.brightness, "contrast": style.contrast}
-    changed = ", ".join(f"{name} {100 * value:+.0f}" for name, value in amounts.items() if value)
+    changed = ", ".join(f"{name} {100 * value:+.0f} %" for name, value in amounts.items() if value)
     return changed and f"{changed.capitalize()}, for viewing only. Ctrl+0 resets"
 
 
-def draw_colour_bar(painter: QPainter, canvas: QRectF, title: str) -> None:
-    line = painter.fontMetrics().height()
-    width = max(150, painter.fontMetrics().horizontalAdvance(title))
-    area = QRectF(MARGIN, canvas.height() - MARGIN - 2 * line - 22, width + 16, 2 * line + 22)
+def draw_heat_legend(painter: QPainter, canvas: QRectF, title: str, *, wash: bool) -> None:
+    metrics, flags = painter.fontMetrics(), Qt.AlignmentFlag
+    line, width = metrics.height(), max(170, metrics.horizontalAdvance(title))
+    area = QRectF(MARGIN, canvas.height() - MARGIN - 2 * line - 12, width + 16, 2 * line + 12)
     _plate(painter, area)
     inner = area.adjusted(8, 5, -8, -5)
-    colours = np.ascontiguousarray(heat_colours()[round(255 / HEAT_CEILING) :][None])
-    image = QImage(
-        colours.data, colours.shape[1], 1, colours.strides[0], QImage.Format.Format_RGBA8888
-    )
-    painter.drawImage(QRectF(inner.left(), inner.top() + line + 2, inner.width(), 8), image)
     painter.setPen(QColor(TEXT))
-    painter.drawText(inner, Qt.AlignmentFlag.AlignTop, title)
+    painter.drawText(inner, flags.AlignTop, title)
     painter.setPen(QColor(MUTED))
-    bottom = Qt.AlignmentFlag.AlignBottom
-    painter.drawText(inner, bottom | Qt.AlignmentFlag.AlignLeft, "1×")
-    painter.drawText(inner, bottom | Qt.AlignmentFlag.AlignRight, f"{HEAT_CEILING:.0f}× uniform")
+    painter.drawText(inner, flags.AlignBottom | flags.AlignLeft, "less")
+    painter.drawText(inner, flags.AlignBottom | flags.AlignRight, "more")
+    left, right = (metrics.horizontalAdvance(word) + 6 for word in ("less", "more"))
+    scale = QRectF(inner.left() + left, inner.bottom() - line / 2 - 4, width - left - right, 8)
+    painter.setPen(Qt.PenStyle.NoPen)
+    step = scale.width() / _SCALE_STEPS
+    for place, level in enumerate(
+        np.linspace(2 * 255 / HEAT_CEILING, 255, _SCALE_STEPS, dtype=int)
+    ):
+        painter.setBrush(QColor(*heat_colours()[level, :3].tolist()))
+        cell = QRectF(scale.left() + place * step, scale.top(), step, scale.height())
+        if wash:
+            painter.drawRect(cell)
+        else:
+            radius = 1.5 * step * dot_radius(level)
+            painter.drawEllipse(cell.center(), radius, radius)
+
+
+def draw_lesion_names(painter: QPainter, scene: Scene, placement: Placement) -> None:
+    """Where a frame has several lesions, colour is not all that tells them apart."""
+    named = [layer for layer in scene.layers if layer.name]
+    for layer in named if len(named) > 1 else ():
+        if (box := bounds(layer.mask)).width:
+            x, y = placement.to_surface(box.x, box.y)
+            corner = QPointF(x, max(0, y - painter.fontMetrics().height() - 12))
+            draw_caption(painter, corner, layer.name, QColor(*layer.colour).name(), 200)
 
 
 def inset_area(canvas: QRectF, inset: Scene) -> QRectF:

@@ -62,7 +62,7 @@ class Canvas(QWidget):
         """Gives what the view was zoomed to, until the user zooms or pans by hand."""
         self._cursor: QPointF | None = None
         self._button: Qt.MouseButton | None = None
-        self._panning = False
+        self._panning = self._shows_whole = False
         self._hint = ""
         self._hint_timer = QTimer(self, singleShot=True, interval=3500)
         self._hint_timer.timeout.connect(lambda: self.show_hint(""))
@@ -77,7 +77,7 @@ class Canvas(QWidget):
             space.settings.overlay_changed,
         ):
             signal.connect(self._invalidate)
-        space.recording_changed.connect(self.fit)
+        space.recording_changed.connect(self._open_view)
         space.playback.frame_changed.connect(self._keep_in_view)
         space.hint.connect(self.show_hint)
         space.preview.connect(self._show_preview)
@@ -112,6 +112,13 @@ class Canvas(QWidget):
         self._zoom, self._centre, self._framed = 1.0, (0.5, 0.5), None
         self.update()
 
+    def _open_view(self) -> None:
+        """The field of view, without the recorder's panels, unless the tool works on those."""
+        self.fit()
+        if not self._toolbox.tool.needs_whole_picture:
+            self._framed = self._recording_field
+            self._zoom_to(self._framed)
+
     def zoom_to_field(self) -> None:
         self._zoom_to(self._field_area, "This picture's field of view is not known yet")
 
@@ -135,6 +142,12 @@ class Canvas(QWidget):
     def _frame_size(self) -> tuple[int, int]:
         scene = self.scene()
         return (1, 1) if scene is None else (scene.picture.shape[1], scene.picture.shape[0])
+
+    def _recording_field(self) -> QRectF | None:
+        """Stills have none in common, and their own would move the view as the model found them."""
+        shown = self._space.playback.shown
+        field = shown.request.analysed.field if shown else None
+        return QRectF(*field) if field else None
 
     def _field_area(self) -> QRectF | None:
         if (shown := self._space.playback.shown) is None:
@@ -163,12 +176,15 @@ class Canvas(QWidget):
         scale = min(self.width() / area.width(), self.height() / area.height(), _MAX_SCALE)
         self._zoom, self._framed = max(1.0, scale / fitted), find
         middle = area.center().x() / width, area.center().y() / height
-        self._centre = middle if self._zoom > 1 else (0.5, 0.5)
+        self._centre = (0.5, 0.5) if self._zoom == 1 and find == self._lesion_area else middle
         self.update()
 
     def _keep_in_view(self) -> None:
         """The view moves only when it must, and never under a tool or during playback."""
         space = self._space
+        if self._framed == self._recording_field:
+            self._zoom_to(self._recording_field)  # its first picture may only just have come
+            return
         if self._framed is None or space.playback.playing or space.review.draft is not None:
             return
         follows_lesion = self._framed == self._lesion_area
@@ -205,7 +221,11 @@ class Canvas(QWidget):
         self.update()
 
     def _tool_changed(self) -> None:
-        self.setCursor(self._toolbox.tool.cursor)
+        tool = self._toolbox.tool
+        if tool.needs_whole_picture != self._shows_whole:
+            self._shows_whole = tool.needs_whole_picture
+            self._open_view()
+        self.setCursor(tool.cursor)
         self.update()
 
     def _painted(self, box: Box) -> None:
@@ -231,7 +251,7 @@ class Canvas(QWidget):
                 painter.fillRect(event.rect(), QColor(BACKDROP))
                 return
             cursor = None if self._cursor is None else self._in_frame(self._cursor)
-            scene = with_attention(scene, self._space, cursor)
+            scene = with_attention(scene, self._space, cursor, editing=self._toolbox.name != "pan")
             ratio, placement, area = self.devicePixelRatioF(), self.placement(), event.rect()
             left, top = (math.floor(side * ratio) - _BORDER for side in (area.x(), area.y()))
             width, height = (
@@ -250,6 +270,8 @@ class Canvas(QWidget):
             if scene.patch is not None:
                 trace_box(painter, scene.patch)
             painter.resetTransform()
+            if self._space.review.draft is None:
+                legend.draw_lesion_names(painter, scene, placement)
 
             whole, corner = QRectF(self.rect()), QPointF(legend.MARGIN, legend.MARGIN)
             colour = STATE_COLOURS[scene.state] if scene.state != State.UNREVIEWED else MUTED
@@ -265,10 +287,8 @@ class Canvas(QWidget):
                 )
                 corner += QPointF(0, taken + 4)
             if scene.heat is not None:
-                whose = " of this patch" if scene.patch else ""
-                legend.draw_colour_bar(
-                    painter, whole, f"{style.heatmap_kind.capitalize()} attention{whose}"
-                )
+                title = "Where the model looks" + ", from this patch" * bool(scene.patch)
+                legend.draw_heat_legend(painter, whole, title, wash=style.heatmap_wash)
             if scene.inset is not None and legend.inset_area(whole, scene.inset).adjusted(
                 -150, -40, 0, 0
             ).intersects(area):
@@ -330,7 +350,7 @@ class Canvas(QWidget):
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         if self._toolbox.name == "pan":
-            self.fit()
+            self._open_view()
         elif self._toolbox.name == "polygon":
             self._space.act(self._toolbox.finish, mid_edit=True)
         else:

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from polypengine.masks.drawing import HEAT_CEILING
 from polypstudio.ui.actions import button
 from polypstudio.ui.theme import aside, icon, label, named
 from polypstudio.workspace.workspace import Workspace
@@ -22,6 +23,13 @@ _KINDS = {
     "mixture": "Mixture of both",
     "self": "Self: within this frame",
     "mutual": "Mutual: from the reference",
+}
+_SCALE = f"The scale runs from 1 to {HEAT_CEILING:.0f} times uniform attention."
+_EXPLANATIONS = {
+    "fill": "How strongly a mask tints what it covers",
+    "cutoff": "How sure the model must be of a pixel. A higher cut-off gives a smaller mask.",
+    "heatmap": "Dots show what the model attends to, and not whether it is right (T)",
+    "unfamiliar": "Marks in violet what is unlike anything that the model learnt from (Shift+T)",
 }
 
 
@@ -40,7 +48,7 @@ class OverlayPanel(QWidget):
         form.addRow(self._switch("outline", "Outline"))
         form.addRow("Fill", self._slider("fill", "Fill opacity", 0, 100))
         form.addRow("Cut-off", self._slider("cutoff", "Cut-off", 5, 95))
-        form.addRow(self._switch("heatmap", "Attention heatmap"))
+        form.addRow(self._switch("heatmap", "Where the model looks"))
         form.addRow(self._switch("unfamiliar", "Unfamiliar content"))
 
         advanced = QWidget(visible=False)
@@ -53,6 +61,8 @@ class OverlayPanel(QWidget):
         toggle.toggled.connect(
             lambda on: toggle.setIcon(icon("chevron-down" if on else "chevron-right"))
         )
+        toggle.clicked.connect(lambda on: self._settings.update(layout_advanced=on))
+        toggle.setChecked(self._settings.values.layout_advanced)
         form.addRow(toggle)
         form.addRow(advanced)
         inner = QFormLayout(advanced)
@@ -66,6 +76,8 @@ class OverlayPanel(QWidget):
         )
         inner.addRow("Attention", kind)
         inner.addRow("Opacity", self._slider("heatmap_opacity", "Heatmap opacity", 10, 100))
+        inner.addRow(label(_SCALE, "muted", wrap=True))
+        inner.addRow(self._switch("heatmap_wash", "Draw it as a colour wash"))
         inner.addRow(self._switch("inset", "Show the reference frame"))
         inner.addRow(self._switch("follow_cursor", "Follow the cursor when paused"))
 
@@ -75,6 +87,9 @@ class OverlayPanel(QWidget):
         form.addRow(heading)
         form.addRow("Brightness", self._slider("brightness", "Brightness", -100, 100))
         form.addRow("Contrast", self._slider("contrast", "Contrast", -100, 100))
+
+        for name, text in _EXPLANATIONS.items():
+            self.controls[name].setToolTip(text)
 
         self._settings.overlay_changed.connect(self._refresh)
         space.model_changed.connect(self._refresh)
@@ -95,13 +110,13 @@ class OverlayPanel(QWidget):
         slider.setRange(low, high)
         slider.valueChanged.connect(lambda value: self._set(name, value / 100))
         figure = label(role="muted")
-        figure.setMinimumWidth(self.fontMetrics().horizontalAdvance("100 %"))
+        figure.setMinimumWidth(self.fontMetrics().horizontalAdvance("+100 %"))
 
         def update() -> None:
             with QSignalBlocker(slider):
                 slider.setValue(round(100 * getattr(self._settings.overlay, name)))
             value = slider.value()
-            figure.setText(f"{value} %" if low >= 0 else f"{value:+}" if value else "0")
+            figure.setText(f"{value} %" if low >= 0 else f"{value:+} %" if value else "0 %")
 
         self._updates.append(update)
         row = QHBoxLayout()
@@ -118,5 +133,5 @@ class OverlayPanel(QWidget):
             self.controls[name].setEnabled(sighted)
         for name in ("heatmap", "inset"):
             self.controls[name].setEnabled(attends)
-        for name in ("heatmap_kind", "heatmap_opacity", "follow_cursor"):
+        for name in ("heatmap_kind", "heatmap_opacity", "heatmap_wash", "follow_cursor"):
             self.controls[name].setEnabled(attends and self._settings.overlay.heatmap)

@@ -1,4 +1,4 @@
-"""The sheet, with its heading and its buttons, and the bar that leads back to it."""
+"""The sheet, with its heading and its buttons."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,21 +14,25 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from polypstudio.formatting import counted
 from polypstudio.ui.actions import button
 from polypstudio.ui.panels.sheet_grid import SheetGrid
-from polypstudio.ui.theme import aside, label, named, set_role
+from polypstudio.ui.theme import aside, label, named
 from polypstudio.workspace.outlining.contents import RATES
 from polypstudio.workspace.outlining.sheet import Sheet
 from polypstudio.workspace.workspace import Workspace
 
 _HINT_MILLISECONDS = 3500
-_CORRECTING = "Correct the outline. Enter keeps it and goes back to the sheet. Esc only goes back."
 
 
 def _rate_name(rate: float | None) -> str:
     if rate is None:
         return "Check every frame"
-    return f"Check {rate:g} a second" if rate >= 1 else f"Check one in {1 / rate:g} seconds"
+    return (
+        f"Check {counted(round(rate), 'frame')} a second"
+        if rate >= 1
+        else f"Check 1 frame in {counted(round(1 / rate), 'second')}"
+    )
 
 
 def _labelled_button(action: QAction) -> QToolButton:
@@ -44,12 +48,12 @@ class SheetPanel(QWidget):
         super().__init__()
         self._space, self.grid, self._hint = space, grid, ""
         self.title, self.summary = label(role="verdict"), label(role="muted")
-        self.advice, self.forecast = label(role="muted"), label()
+        self.hint, self.forecast = label(role="warning"), label()
         self.rate = aside(named(QComboBox(), "How many frames to check"))
         self.rate.addItems([_rate_name(rate) for rate in RATES])
         self.approve = _labelled_button(actions["approve_page"])
         self.approve.setProperty("role", "primary")
-        for text in (self.summary, self.advice):
+        for text in (self.summary, self.hint):
             text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         top, bottom, column = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
         top.addWidget(self.title)
@@ -57,7 +61,7 @@ class SheetPanel(QWidget):
         top.addWidget(self.rate)
         for name in ("whole_frames", "strike_empty", "previous_page", "next_page", "close_sheet"):
             top.addWidget(_labelled_button(actions[name]))
-        bottom.addWidget(self.advice, 1)
+        bottom.addWidget(self.hint, 1)
         bottom.addWidget(self.forecast)
         bottom.addWidget(self.approve)
         for row in (top, bottom):
@@ -109,23 +113,4 @@ class SheetPanel(QWidget):
         stills = self._space.require_recording().row.stills
         self.rate.setVisible(sheet.contents.has_rate and not stills)
         self.forecast.setText(sheet.forecast() if sheet.is_complete else "Drawing the page…")
-        self.advice.setText(self._hint or sheet.contents.advice)
-        set_role(self.advice, "warning" if self._hint else "muted")
-
-
-class CorrectionBar(QWidget):
-    """Over the picture, while the user has left the sheet to correct one of its frames."""
-
-    def __init__(self, space: Workspace, actions: Mapping[str, QAction]) -> None:
-        super().__init__(visible=False)
-        self._space, self.text = space, label(_CORRECTING)
-        self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(10, 2, 4, 2)
-        layout.addWidget(self.text, 1)
-        layout.addWidget(_labelled_button(actions["sheet"]))
-        space.sheets.changed.connect(self._refresh)
-
-    def _refresh(self) -> None:
-        sheet = self._space.sheets.sheet
-        self.setVisible(sheet is not None and sheet.correcting is not None)
+        self.hint.setText(self._hint)

@@ -154,7 +154,7 @@ class SheetGrid(QWidget):
     def _paint_caption(self, painter: QPainter, place: int, tile: Tile, colour: QColor) -> None:
         """The frame's number lies on the picture, so that its note has the caption to itself."""
         square, box, metrics = self.cell_rect(place), self.strike_rect(place), self.fontMetrics()
-        number = f"{tile.frame:,}"
+        number = f"Frame {tile.frame:,}"
         corner = QRect(
             square.topLeft(), QSize(metrics.horizontalAdvance(number) + 8, metrics.height())
         )

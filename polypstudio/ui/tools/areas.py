@@ -23,6 +23,7 @@ def _shade_outside(painter: QPainter, row: RecordingRow, field: Box) -> None:
 
 class _Rectangle(Tool):
     cursor = Qt.CursorShape.CrossCursor
+    needs_whole_picture = True
     _edges: list[float] | None = None
     """Left, top, right and bottom, while dragging."""
     _moving: tuple[int, ...] = ()

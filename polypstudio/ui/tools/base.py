@@ -68,6 +68,8 @@ class Tool:
     """The base of all tools. It does nothing itself, which leaves the pointer to pan."""
 
     cursor = Qt.CursorShape.OpenHandCursor
+    needs_whole_picture = False
+    """Whether it works outside the field of view too."""
 
     def __init__(self, space: Workspace, options: ToolOptions) -> None:
         self.space, self.review, self.options = space, space.review, options

@@ -48,10 +48,6 @@ class Notices:
         if opened and opened.project.read_only:
             facts.append(f"Read-only, because {opened.project.read_only}. Save a copy to edit.")
             self._retrying.start(_RETRY_LOCK_SECONDS)
-        if opened and not current and not opened.project.recordings():
-            facts.append(
-                "This project is empty. Drop recordings here, or use File > Add recordings."
-            )
         if opened and (warning := opened.split_warning):
             facts.append(warning)
         if current and is_demo(current.row):

@@ -54,7 +54,8 @@ def test_a_click_corrects_a_frame_and_enter_or_escape_comes_back(demo, sheet):
     demo.window.toolbox.choose("brush")
     demo.drag_on(grid, [grid.cell_rect(4).center() + QPoint(5, 5)])
     demo.settle()
-    assert demo.playback.shown.index == frame and demo.window.correction.isVisible()
+    assert demo.playback.shown.index == frame
+    demo.until(lambda: demo.window.guide.button.text() == "Back to the sheet")
     demo.press("Esc")
     assert grid.isVisible() and demo.frame(frame).state == "propagated"
     demo.press("W")

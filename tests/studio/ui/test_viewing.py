@@ -36,6 +36,7 @@ def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, t
     pictures = [polyp, polyp[:, ::-1]] * 2 + [empty] * 3
     video = write_video(tmp_path / "v.mp4", 7, size=(552, 480), picture=lambda i, _: pictures[i])
     user = launch()
+    user.space.settings.update_overlay(heatmap_wash=True)
     user.open(video)
     assert user.canvas.scene().caption == "Not analysed yet" and not outline(user).any()
     user.playback.analyser.start()
@@ -104,6 +105,7 @@ def test_overlay_controls(demo):
 def test_the_three_heatmaps_the_inset_and_the_patch_under_the_cursor(demo):
     controls, screens = demo.window.overlay.controls, []
     demo.click(demo.window.overlay.advanced)
+    demo.click(controls["heatmap_wash"])
     for place in range(3):
         controls["heatmap_kind"].activated.emit(place)
         screens.append(demo.screen_of_frame()[200:, 400:].tobytes())

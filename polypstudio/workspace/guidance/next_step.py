@@ -1,0 +1,136 @@
+"""The one line that says what to do next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polypengine.arrays import Mask
+from polypengine.inference.prediction import analysed_stage
+from polypengine.review.findings import Finding
+from polypstudio.formatting import counted
+from polypstudio.project.rows import Lesion, State
+from polypstudio.workspace.findings.review import FindingReview
+from polypstudio.workspace.opened import OpenRecording
+from polypstudio.workspace.outlining.commands import SheetCommands
+from polypstudio.workspace.selection import Selection
+from polypstudio.workspace.state import WorkspaceState
+
+
+class Advice(NamedTuple):
+    """What to do next, and the button that does it, if one can."""
+
+    text: str
+    button: str = ""
+    action: str = ""
+    """The name of the menus' entry that the button runs."""
+    lesion: str | None = None
+    """The lesion that the button selects first."""
+
+
+class NextStep:
+    """What the user is in the middle of comes first, and then what the recording still needs."""
+
+    def __init__(
+        self,
+        state: WorkspaceState,
+        selection: Selection,
+        sheets: SheetCommands,
+        findings: FindingReview,
+    ) -> None:
+        self._state, self._selection = state, selection
+        self._sheets, self._findings = sheets, findings
+
+    def advice(self, *, editing: bool = False) -> Advice:
+        """``editing`` is whether a tool that changes masks is in hand."""
+        opened, current = self._state.opened, self._state.current
+        if opened is None:
+            return Advice("Open a recording, or drop one here.", "Open…", "open")
+        if current is None and not opened.project.recordings():
+            text = "This project is empty. Drop recordings here, or add them."
+            return Advice(text, "Add recordings…", "add")
+        if current is None:
+            return Advice("Choose a recording from the list.")
+        if opened.project.read_only:
+            return Advice("Space plays. To make changes, save a copy.", "Save a copy…", "save_as")
+        return (
+            self._under_way(editing)
+            or self._findings_to_judge()
+            or self._lesion_to_check(current)
+            or self._analysis(current)
+            or self._what_remains(current)
+        )
+
+    def _under_way(self, editing: bool) -> Advice | None:
+        sheet, stretch = self._sheets.sheet, self._selection.stretch
+        if sheet is not None and self._sheets.showing:
+            return Advice(f"{sheet.contents.advice} Enter approves the page.")
+        if sheet is not None and sheet.correcting is not None:
+            text = "Correct the outline. Enter keeps it and goes back, and Esc only goes back."
+            return Advice(text, "Back to the sheet", "sheet")
+        sighted = self._state.reader.sees_model
+        if stretch is not None:
+            return Advice(
+                f"Selected: {counted(len(stretch), 'frame')}. "
+                + "Enter shows the stretch on a sheet. " * sighted
+                + "N says “no polyp”, U says “unusable”, and Esc clears the selection."
+            )
+        if editing:
+            return Advice("Outline the polyp, then press Enter. Esc puts the tool down.")
+        if not sighted:
+            return Advice("Blind mode: press B and paint any polyp, or press N if there is none.")
+        return None
+
+    def _findings_to_judge(self) -> Advice | None:
+        in_view = [one for one in self._findings.in_view() if isinstance(one, Finding)]
+        if len(in_view) > 1:
+            chosen = counted(len(in_view), "finding")
+            return Advice(f"Y accepts the {chosen} that you chose, and Del rejects them.")
+        if in_view:
+            return Advice(
+                "Is this a lesion? Y accepts it, and Del rejects it. Z plays it in a loop."
+            )
+        if waiting := sum(isinstance(one, Finding) for one in self._findings.listed()):
+            text = (
+                f"The model has {counted(waiting, 'finding')} for you to judge. J plays the next."
+            )
+            return Advice(text, "Next finding", "next_finding")
+        return None
+
+    def _lesion_to_check(self, current: OpenRecording) -> Advice | None:
+        """Checking only some of a lesion's frames is a fair choice, so it stops nothing else."""
+        index, policy = self._state.playback.index, current.policy
+        for lesion in current.overview.lesions.values():
+            frames = _frames_of(current, lesion)
+            begun = (frames & policy.checked).any()
+            if (left := int((frames & ~policy.checked).sum())) and (frames[index] or not begun):
+                text = f"{lesion.name} has {counted(left, 'frame')} left to check, on its sheet."
+                return Advice(text, f"Check {lesion.name}", "sheet", lesion.uuid)
+        return None
+
+    def _analysis(self, current: OpenRecording) -> Advice | None:
+        stages = current.analysed.cache.stages
+        if (stages >= analysed_stage(self._state.model.mode)).all():
+            return None
+        if self._state.playback.status.failed:
+            return Advice("The model has stopped. You can still press B and paint a polyp.")
+        return Advice("The model is still looking for polyps. Meanwhile, Space plays.")
+
+    def _what_remains(self, current: OpenRecording) -> Advice:
+        policy = current.policy
+        if policy.checked.all():
+            return Advice("Every frame is checked. Ctrl+E exports your work.", "Export…", "export")
+        if current.row.stills:
+            text = (
+                "Enter approves this picture, N says “no polyp”, and B paints one that was missed."
+            )
+            return Advice(text, "Next unreviewed", "next_unreviewed")
+        text = "No finding is waiting. Space plays; if you see a missed lesion, Shift+I marks it."
+        if policy.in_states(State.APPROVED, State.CORRECTED, State.NO_POLYP).any():
+            return Advice(f"{text} Ctrl+E exports your work.", "Export…", "export")
+        return Advice(text)
+
+
+def _frames_of(current: OpenRecording, lesion: Lesion) -> Mask:
+    frames = current.policy.passage_of(lesion.uuid)
+    frames[np.fromiter(current.overview.frames_of(lesion.uuid), int)] = True
+    return frames
