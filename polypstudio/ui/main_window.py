@@ -110,6 +110,7 @@ class MainWindow(QMainWindow):
         }
         self.guide = GuideBar(space, self.toolbox, actions, toured)
         self._views = QStackedWidget()
+        self._views.setMinimumHeight(160)  # on a low screen the lists are cut, not the window
         self._views.addWidget(self._panes())
         self._views.addWidget(self.sheet)
         self._views.addWidget(self.worklist)

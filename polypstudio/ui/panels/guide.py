@@ -70,7 +70,7 @@ class GuideBar(QFrame):
             self.heading.setText("Next:")
             self._advice = self._advice_for_tool()
         self.text.setText(self._advice.text)
-        self.button.setText(self._advice.button)
+        self.button.setText(self._advice.button or "Next")
         self.button.setVisible(bool(self._advice.button))
         self.skip.setVisible(stop is not None and stop is not STOPS[-1])
         self.highlight.surround(self._parts[stop.part] if stop else None)

@@ -26,7 +26,8 @@ STOPS = (
         "timeline", "The curve rises where the model sees a polyp. Drag along it to move in time."
     ),
     Stop(
-        "findings", "Each sighting is a finding for you to judge. Press Accept, or Y, for this one."
+        "findings",
+        "Each sighting is a finding for you to judge. Press J to play it, then Y to accept it.",
     ),
     Stop(
         "sheet",

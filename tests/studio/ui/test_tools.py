@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from polypengine.masks import shapes
 from polypengine.masks.drawing import MASK_COLOUR
+from polypstudio.project.record import colour_of
 from polypstudio.project.rows import State
 from tests.support.clips import write_images
 from tests.support.window import LEFT, PLAIN, POLYP, RIGHT, SHIFT
@@ -63,7 +64,11 @@ def test_the_brush_starts_from_the_prediction_and_shows_as_it_moves(demo):
     demo.press("B", "T")
     demo.drag(FREE, (320, 100), release=False)
     assert demo.frame() is None
-    assert (demo.screen_of_frame()[85:115, 290] == (0x76, 0xFF, 0x03)).all(axis=1).any()
+    assert (
+        (demo.screen_of_frame()[85:115, 290] == tuple(bytes.fromhex(colour_of(1)[1:])))
+        .all(axis=1)
+        .any()
+    )
     demo.drag((320, 100))
     added = demo.mask() & ~demo.predicted
     assert_box(added, 250, 90, 81, 21)
@@ -228,6 +233,7 @@ def test_areas_to_hide_are_drawn_and_removed(demo):
 
 
 def test_zoom_and_pan(demo):
+    demo.press("0")
     fitted, middle = demo.canvas.placement(), demo.canvas.rect().center()
     demo.press("+", "+")
     zoomed = demo.canvas.placement()
