@@ -111,8 +111,7 @@ def define_menus(
 
     def correct(sheet: Sheet) -> None:
         sheet.correct()
-        if toolbox.name == "pan":
-            toolbox.choose("click" if sighted() else "brush")
+        toolbox.choose_for_sheet()
 
     async def draw_anew() -> None:
         await adjudication.draw_anew()

@@ -61,7 +61,7 @@ class Workspace(WorkspaceState):
         self.analysis = ProjectAnalysis(self)
         self.models = ModelCommands(self)
         self.adaptation = Adaptation(self, FrameChecks(self, self.sheets))
-        self.next_step = NextStep(self, self.selection, self.sheets, self.findings)
+        self.next_step = NextStep(self, self.selection, self.sheets, self.findings, self.study)
         self.tour = Tour(self, self.opening, self.sheets)
         self.is_shut_down = False
         self._saving = Timer(runner, self._save_settings)

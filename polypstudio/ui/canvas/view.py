@@ -60,6 +60,7 @@ class Canvas(QWidget):
         self._zoom, self._centre = 1.0, (0.5, 0.5)
         self._framed: Callable[[], QRectF | None] | None = None
         """Gives what the view was zoomed to, until the user zooms or pans by hand."""
+        self._field: Box | None = None
         self._cursor: QPointF | None = None
         self._button: Qt.MouseButton | None = None
         self._panning = self._shows_whole = False
@@ -77,7 +78,8 @@ class Canvas(QWidget):
             space.settings.overlay_changed,
         ):
             signal.connect(self._invalidate)
-        space.recording_changed.connect(self._open_view)
+        space.procedure_changed.connect(self._open_view)
+        space.recording_changed.connect(self._follow_field)
         space.playback.frame_changed.connect(self._keep_in_view)
         space.hint.connect(self.show_hint)
         space.preview.connect(self._show_preview)
@@ -118,6 +120,13 @@ class Canvas(QWidget):
         if not self._toolbox.tool.needs_whole_picture:
             self._framed = self._recording_field
             self._zoom_to(self._framed)
+
+    def _follow_field(self) -> None:
+        """From one file of a procedure to the next, the view stays if the field of view does."""
+        current = self._space.current
+        before, self._field = self._field, current.row.field if current else None
+        if self._field != before:
+            self._open_view()
 
     def zoom_to_field(self) -> None:
         self._zoom_to(self._field_area, "This picture's field of view is not known yet")

@@ -53,11 +53,17 @@ class GuideBar(QFrame):
             space.playback.status_changed,
             space.summary.changed,
             space.sheets.changed,
+            space.study.adjudication.changed,
             space.selection.stretch_changed,
             toolbox.options.changed,
         ):
             signal.connect(lambda: self._soon.isActive() or self._soon.start())
-        for signal in (space.tour.changed, space.recording_changed, space.project_changed):
+        for signal in (
+            space.tour.changed,
+            space.worklist_toggled,
+            space.recording_changed,
+            space.project_changed,
+        ):
             signal.connect(self._refresh)
 
     def _refresh(self) -> None:
@@ -76,8 +82,9 @@ class GuideBar(QFrame):
         self.highlight.surround(self._parts[stop.part] if stop else None)
 
     def _advice_for_tool(self) -> Advice:
-        if self._toolbox.tool.needs_whole_picture and not self._space.playback.covered:
-            return Advice(f"{self._toolbox.tool.help}. Esc puts the tool down.")
+        in_view = not (self._space.playback.covered or self._space.on_worklist)
+        if self._toolbox.tool.needs_whole_picture and in_view:
+            return Advice(f"{self._toolbox.tool.help}. V puts the tool down.")
         return self._space.next_step.advice(editing=self._toolbox.name != "pan")
 
     def _press(self) -> None:

@@ -57,12 +57,11 @@ class StatusBar(QStatusBar):
         where = (
             "stopped" if status.failed else f"on {status.device}" if status.device else "loading…"
         )
-        self.model.setText(f"{space.model.path.stem} {where}")
+        self.model.setText(f"Model: {space.model.path.stem} {where}")
         text = ""
-        if current := space.current:
-            stages = current.analysed.cache.stages
-            done = np.count_nonzero(stages >= analysed_stage(space.model.mode))
-            total = current.row.frame_count
+        if files := space.procedure and space.procedure.readable:
+            stages = np.concatenate([file.analysed.cache.stages for file in files])
+            done, total = np.count_nonzero(stages >= analysed_stage(space.model.mode)), len(stages)
             text = (
                 "All frames analysed"
                 if done == total

@@ -13,7 +13,7 @@ class Toolbox:
     """All the tools, of which one gets the pointer."""
 
     def __init__(self, space: Workspace) -> None:
-        self._space, self.name = space, "pan"
+        self._space, self.name, self._chosen_for_sheet = space, "pan", False
         options = self.options = ToolOptions()
         removing = "Click a piece to remove it"
         reassigning = "Click a piece to give it to the selected lesion, or to a new one"
@@ -36,6 +36,7 @@ class Toolbox:
             signal.connect(self._follow_frame)
         space.recording_changed.connect(self.cancel)
         space.project_changed.connect(self._put_click_tool_down)
+        space.sheets.changed.connect(self._follow_sheet)
         space.about_to_act.connect(self.leave)
         space.clicks.changed.connect(options.changed)
 
@@ -44,11 +45,18 @@ class Toolbox:
         return self.tools[self.name]
 
     def choose(self, name: str) -> None:
+        self._chosen_for_sheet = False
         if name != self.name:
             self.leave()
             self.name, self.options.reshaping = name, name == "reshape"
         self.tool.prepare()
         self.options.changed.emit()
+
+    def choose_for_sheet(self) -> None:
+        """A tool to correct the sheet's frames with, if none is in hand, until the sheet closes."""
+        if self.name == "pan":
+            self.choose("click" if self._space.reader.sees_model else "brush")
+            self._chosen_for_sheet = True
 
     def finish(self) -> bool:
         return self._announced(self.tool.finish())
@@ -70,6 +78,10 @@ class Toolbox:
     def _put_click_tool_down(self) -> None:
         if self.name == "click" and not self._space.reader.sees_model:
             self.choose("brush")
+
+    def _follow_sheet(self) -> None:
+        if self._chosen_for_sheet and self._space.sheets.sheet is None:
+            self.choose("pan")
 
     def _follow_frame(self) -> None:
         draft = self._space.review.draft

@@ -8,12 +8,14 @@ from polypengine.arrays import Mask
 from polypengine.inference.prediction import analysed_stage
 from polypengine.review.findings import Finding
 from polypstudio.formatting import counted
-from polypstudio.project.rows import Lesion, State
+from polypstudio.project.rows import Lesion
 from polypstudio.workspace.findings.review import FindingReview
 from polypstudio.workspace.opened import OpenRecording
 from polypstudio.workspace.outlining.commands import SheetCommands
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
+from polypstudio.workspace.study.adjudication import Stage
+from polypstudio.workspace.study.study import Study
 
 
 class Advice(NamedTuple):
@@ -36,9 +38,10 @@ class NextStep:
         selection: Selection,
         sheets: SheetCommands,
         findings: FindingReview,
+        study: Study,
     ) -> None:
         self._state, self._selection = state, selection
-        self._sheets, self._findings = sheets, findings
+        self._sheets, self._findings, self._study = sheets, findings, study
 
     def advice(self, *, editing: bool = False) -> Advice:
         """``editing`` is whether a tool that changes masks is in hand."""
@@ -48,17 +51,33 @@ class NextStep:
         if current is None and not opened.project.recordings():
             text = "This project is empty. Drop recordings here, or add them."
             return Advice(text, "Add recordings…", "add")
+        if self._state.on_worklist:
+            return Advice(
+                "Choose a procedure and press Enter, or press J for the next with work left."
+            )
         if current is None:
             return Advice("Choose a recording from the list.")
         if opened.project.read_only:
             return Advice("Space plays. To make changes, save a copy.", "Save a copy…", "save_as")
         return (
-            self._under_way(editing)
+            self._in_study()
+            or self._under_way(editing)
             or self._findings_to_judge()
             or self._lesion_to_check(current)
-            or self._analysis(current)
+            or self._analysis()
             or self._what_remains(current)
         )
+
+    def _in_study(self) -> Advice | None:
+        adjudication = self._study.adjudication
+        if adjudication.current is not None and adjudication.stage == Stage.COMPARING:
+            return Advice("Settle this with one of the buttons below, or press J to skip it.")
+        if adjudication.current is not None:
+            return Advice("Draw the outline that you agree on, and press Enter.")
+        if self._study.is_limited:
+            text = "Press B, paint any polyp and press Enter, or press N if there is none."
+            return Advice(text, "Next assigned frame", "next_finding")
+        return None
 
     def _under_way(self, editing: bool) -> Advice | None:
         sheet, stretch = self._sheets.sheet, self._selection.stretch
@@ -75,7 +94,7 @@ class NextStep:
                 + "N says “no polyp”, U says “unusable”, and Esc clears the selection."
             )
         if editing:
-            return Advice("Outline the polyp, then press Enter. Esc puts the tool down.")
+            return Advice("Outline the polyp, then press Enter. V puts the tool down.")
         if not sighted:
             return Advice("Blind mode: press B and paint any polyp, or press N if there is none.")
         return None
@@ -107,17 +126,20 @@ class NextStep:
                 return Advice(text, f"Check {lesion.name}", "sheet", lesion.uuid)
         return None
 
-    def _analysis(self, current: OpenRecording) -> Advice | None:
-        stages = current.analysed.cache.stages
-        if (stages >= analysed_stage(self._state.model.mode)).all():
+    def _analysis(self) -> Advice | None:
+        files, stage = (
+            self._state.require_procedure().readable,
+            analysed_stage(self._state.model.mode),
+        )
+        if all((file.analysed.cache.stages >= stage).all() for file in files):
             return None
         if self._state.playback.status.failed:
             return Advice("The model has stopped. You can still press B and paint a polyp.")
         return Advice("The model is still looking for polyps. Meanwhile, Space plays.")
 
     def _what_remains(self, current: OpenRecording) -> Advice:
-        policy = current.policy
-        if policy.checked.all():
+        policies = [file.policy for file in self._state.require_procedure().files]
+        if all(policy.checked.all() for policy in policies):
             return Advice("Every frame is checked. Ctrl+E exports your work.", "Export…", "export")
         if current.row.stills:
             text = (
@@ -125,7 +147,7 @@ class NextStep:
             )
             return Advice(text, "Next unreviewed", "next_unreviewed")
         text = "No finding is waiting. Space plays; if you see a missed lesion, Shift+I marks it."
-        if policy.in_states(State.APPROVED, State.CORRECTED, State.NO_POLYP).any():
+        if any(policy.exported().any() for policy in policies):
             return Advice(f"{text} Ctrl+E exports your work.", "Export…", "export")
         return Advice(text)
 

@@ -55,15 +55,16 @@ class Tour:
 
     @property
     def stop(self) -> Stop | None:
-        """None also while the user has left the sheet for a frame, which has its own advice."""
+        """None also while a frame of the sheet, or the worklist, shows: each has its own advice."""
         away = self.place == _SHEET and not self._sheets.showing
-        return None if self.place is None or away else STOPS[self.place]
+        return None if self.place is None or away or self._state.on_worklist else STOPS[self.place]
 
     async def take(self) -> None:
         if not self._is_on_demo():
             await self._opening.open(resource(DEMO))
         if self._is_on_demo():
             self._sheets.close()
+            self._state.show_worklist(False)
             self._go(0)
 
     def go_on(self) -> None:

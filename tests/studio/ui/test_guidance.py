@@ -96,7 +96,10 @@ def test_the_tour_follows_the_user_to_the_sheet_and_comes_once(launch, home, dem
     user.click(guide.button)
     assert not guide.highlight.isVisible() and guide.text.text().startswith("Lesion 1 has")
     user.click(guide.button)
-    assert user.space.sheets.showing
+    user.press("W")
+    assert window.toolbox.name == "click"
+    user.press("Esc", "Esc")
+    assert window.toolbox.name == "pan", "the sheet's tool is put down with the sheet"
     user.quit()
 
     again = launch(tour=True)
