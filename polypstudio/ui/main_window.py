@@ -221,7 +221,7 @@ class MainWindow(QMainWindow):
         box.setAccessibleName("Brush size")
         box.setToolTip("Brush size, or the reach when reshaping ([ and ])")
         box.valueChanged.connect(options.set_size)
-        box.editingFinished.connect(self.canvas.setFocus)
+        box.lineEdit().returnPressed.connect(self.canvas.setFocus)
         options.changed.connect(lambda: box.setValue(options.size))
         return box
 
@@ -243,7 +243,9 @@ class MainWindow(QMainWindow):
         self._views.setCurrentIndex(2 if on_worklist else int(covered))
         self._transport.setVisible(not covered and not on_worklist)
         self.timeline.setVisible(has_room and not on_worklist)
-        if on_worklist and not was_on_worklist:
+        if self._pages.currentWidget() is self.welcome:
+            self.welcome.setFocus()
+        elif on_worklist and not was_on_worklist:
             self.worklist.setFocus()
         elif not on_worklist and self.workspace.current is not None:
             (self.sheet.grid if covered else self.canvas).setFocus()

@@ -40,7 +40,9 @@ QSplitter::handle {{ background: {LINE}; }}
 QStatusBar {{ border-top: 1px solid {LINE}; }}
 QStatusBar::item {{ border: none; }}
 QStatusBar QLabel {{ padding: 0 8px; }}
-QCheckBox::indicator:unchecked {{ border: 1px solid {DISABLED}; background: {BASE}; }}
+QCheckBox::indicator:unchecked, QAbstractItemView::indicator:unchecked {{
+    border: 1px solid {DISABLED}; background: {BASE};
+}}
 QRadioButton::indicator:unchecked {{
     border: 1px solid {DISABLED}; border-radius: 7px; background: {BASE};
 }}

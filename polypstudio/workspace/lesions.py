@@ -34,6 +34,7 @@ class LesionCommands:
         state = self._state
         if state.procedure is None or state.procedure.file(lesion.recording) is None:
             await state.go_to(lesion.recording, None)
+        state.show_worklist(False)
         if span := state.require_procedure().span(lesion.uuid):
             self._navigation.seek(span[0])
         self._selection.select(lesion.uuid)

@@ -47,6 +47,9 @@ class Welcome(QWidget):
         )
 
         self.reviewer = named(QLineEdit(space.reader.name), "Who is reviewing")
+        self.setFocusPolicy(
+            Qt.FocusPolicy.StrongFocus
+        )  # so that stray keys do not go into the name
         self.reviewer.editingFinished.connect(self._save_reviewer)
         space.about_to_act.connect(self._save_reviewer)
         who = QHBoxLayout()

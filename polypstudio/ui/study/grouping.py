@@ -27,8 +27,11 @@ class GroupingDialog(QDialog):
         self.tree = named(QTreeWidget(), "Procedures")
         self.tree.setHeaderHidden(True)
         self._items = [(QTreeWidgetItem(self.tree, [group.name]), group) for group in groups]
+        bold = self.font()
+        bold.setBold(True)
         for item, group in self._items:
             item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+            item.setFont(0, bold)
             item.setCheckState(0, Qt.CheckState.Checked)
             for row in (row for part in group.parts for row in part.recordings):
                 QTreeWidgetItem(item, [row.name])

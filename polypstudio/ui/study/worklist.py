@@ -8,6 +8,7 @@ from functools import partial
 from PySide6.QtCore import QEvent, QItemSelectionModel, QModelIndex, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import (
+    QAbstractItemDelegate,
     QApplication,
     QComboBox,
     QHBoxLayout,
@@ -74,7 +75,8 @@ class WorklistView(QTableView):
     def event(self, event: QEvent) -> bool:
         """A letter that begins typing in a cell is not also a command."""
         if event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent):
-            typed = event.text().isprintable() and event.text()
+            plain = Qt.KeyboardModifier.ControlModifier not in event.modifiers()
+            typed = plain and event.text().isprintable() and event.text()
             if typed and self._is_editable(self.currentIndex()):
                 event.accept()
                 return True
@@ -97,6 +99,13 @@ class WorklistView(QTableView):
             self._space.act(partial(self._live.edit, cells))
         else:
             super().keyPressEvent(event)
+
+    def closeEditor(self, editor: QWidget, hint: QAbstractItemDelegate.EndEditHint) -> None:
+        """Enter moves down a line, so that a column of codes can be typed in one go."""
+        super().closeEditor(editor, hint)
+        if hint == QAbstractItemDelegate.EndEditHint.SubmitModelCache:
+            down = QTableView.CursorAction.MoveDown
+            self.setCurrentIndex(self.moveCursor(down, Qt.KeyboardModifier.NoModifier))
 
     def _is_editable(self, index: QModelIndex) -> bool:
         return index.isValid() and Qt.ItemFlag.ItemIsEditable in index.flags()

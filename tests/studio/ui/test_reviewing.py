@@ -197,7 +197,7 @@ def study(user, tmp_path, monkeypatch):
     user.act(user.space.opening.dropped, [tmp_path / "videos"])
     assert "c.mp4: not a video" in user.message()
     user.activate()
-    user.press("B")
+    user.press("F4", "B")
     for place in (0, 1):
         user.window.recordings.list.setCurrentRow(place)
         user.until(lambda place=place: user.row and user.row.name == "ab"[place])
@@ -225,7 +225,7 @@ def test_one_table_edits_the_whole_projects_lesions(study):
         "a",
         "b",
     ]
-    for column, text in ((6, "caecum"), (14, "<i>note")):
+    for column, text in ((6, "caecum"), (15, "<i>note")):
         view.edit(view.model().index(0, column))
         editor = view.indexWidget(view.model().index(0, column))
         (editor.findChild(QLineEdit) or editor).setText(text)

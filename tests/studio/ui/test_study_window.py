@@ -39,8 +39,8 @@ def test_a_study_opens_on_its_worklist_where_no_key_labels_a_frame(study):
     assert study.space.opened.history.next_undo is None
     point_at(study, 1, "Patient")
     study.press("J")
-    study.type("07\r")
-    study.idle()
+    study.type("07")
+    study.press("Return", "Up")
     assert procedure(study.project, "case02").patient == "j07" and study.space.on_worklist
     study.press("Return")
     assert study.canvas.isVisible() and study.row.name == "case02"
@@ -109,12 +109,13 @@ def test_a_new_field_is_in_the_lesions_record_at_once(study):
     with study.answering(fill):
         study.trigger("protocol")
     study.act(study.space.lesions.visit, lesions_of(study.project, "case01")[0])
+    study.settle()
     line = study.window.lesions.fields["custom_Certainty"]
     assert line.isVisible() and line.text() == "high"
     line.setFocus()
     line.selectAll()
-    study.type("LOW\r")
-    study.idle()
+    study.type("LOW")
+    study.press("Return")
     assert lesions_of(study.project, "case01")[0].value("custom_Certainty") == "low"
 
 
