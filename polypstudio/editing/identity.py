@@ -1,12 +1,14 @@
 """Decides which lesion a new piece of mask belongs to."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.masks.shapes import Patch, islands
 from polypstudio.editing.context import EditContext, new_lesion
+from polypstudio.project.clocks import length_of, stored_times
 from polypstudio.project.record import SAME_LESION_SECONDS
 from polypstudio.project.rows import Lesion
 
@@ -71,15 +73,44 @@ class Identities:
             return np.inf, {}
         frames = [self._unsaved[0]] if self._unsaved else []
         frames += context.project.masked_neighbours(context.row.uuid, index)
-        gap, closest = min(((abs(times[f] - times[index]), f) for f in frames), default=(np.inf, 0))
-        if gap > SAME_LESION_SECONDS or context.recording.frame_size(
-            closest
-        ) != context.recording.frame_size(index):
+        near = [(abs(times[f] - times[index]), context.row.uuid, f) for f in frames]
+        near += [(abs(at - times[index]), file, f) for at, file, f in self._across_cuts]
+        gap, file, closest = min(near, default=(np.inf, "", 0))
+        if gap > SAME_LESION_SECONDS:
             return np.inf, {}
-        if self._unsaved and self._unsaved[0] == closest:
-            return gap, self._unsaved[1]
-        row = context.visible_frame(closest)
-        return gap, context.project.masks(row) if row else {}
+        size = context.recording.frame_size(index)
+        if self._unsaved and (file, closest) == (context.row.uuid, self._unsaved[0]):
+            fits = context.recording.frame_size(closest) == size
+            return (gap, self._unsaved[1]) if fits else (np.inf, {})
+        row = context.project.frame(file, closest)
+        if row is None or row.size != size:
+            return np.inf, {}
+        return gap, context.project.masks(row) if context.reader.sees_frame(row) else {}
+
+    @cached_property
+    def _across_cuts(self) -> list[tuple[float, str, int]]:
+        """The closest frame with a mask in the file before and in the file after.
+
+        Each is given as its time on this file's clock, its file and its index.
+        """
+        project, here, own = self._context.project, self._context.row, self._context.recording.times
+        rows = project.procedure_recordings(here.procedure)
+        place = next((n for n, row in enumerate(rows) if row.uuid == here.uuid), 0)
+        found = []
+        for other, row in enumerate(rows):
+            if (
+                abs(other - place) != 1
+                or row.stills
+                or (times := stored_times(project, row)) is None
+            ):
+                continue
+            edge, shift = (
+                (row.frame_count, -length_of(times)) if other < place else (-1, length_of(own))
+            )
+            found += [
+                (times[f] + shift, row.uuid, f) for f in project.masked_neighbours(row.uuid, edge)
+            ]
+        return found
 
 
 def touched(patch: Patch, masks: Mapping[str, Mask]) -> str | None:

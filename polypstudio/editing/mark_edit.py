@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polypengine.arrays import Mask
 from polypengine.errors import UserError
@@ -40,11 +41,17 @@ def new_mark(
     )
 
 
-def runs_of(frames: Collection[int], context: EditContext) -> list[tuple[int, int]]:
+def has_record(lesion: Lesion) -> bool:
+    return lesion != Lesion(lesion.uuid, lesion.recording, lesion.number, lesion.colour)
+
+
+def runs_of(
+    frames: Collection[int], times: NDArray[np.float64], *, stills: bool
+) -> list[tuple[int, int]]:
     """The first and last frame of each run. Gaps are bridged as they are in a finding."""
     ordered = np.array(sorted(frames), np.int64)
-    apart = (np.diff(context.recording.times[ordered]) > GAP_SECONDS) & (np.diff(ordered) > 1)
-    runs = np.split(ordered, np.flatnonzero(apart | bool(context.row.stills)) + 1)
+    apart = (np.diff(times[ordered]) > GAP_SECONDS) & (np.diff(ordered) > 1)
+    runs = np.split(ordered, np.flatnonzero(apart | stills) + 1)
     return [(int(run[0]), int(run[-1])) for run in runs if len(run)]
 
 
@@ -148,12 +155,8 @@ class MarkEdit:
             lesion = project.lesion(key)
             elsewhere = project.shows_in(key) - {recording}
             is_left = after.any() or len(unchecked) < len(masks) or elsewhere
-            if (
-                lesion
-                and not is_left
-                and lesion == Lesion(key, lesion.recording, lesion.number, lesion.colour)
-            ):
-                row_changes.append(RowChange(lesion, None))  # it has no record either
+            if lesion and not is_left and not has_record(lesion):
+                row_changes.append(RowChange(lesion, None))
         row_changes += [RowChange(row, None) for row in dropped]
         gone = {(row.frame, row.lesion) for row in dropped}
         for index in sorted({row.frame for row in dropped}):
@@ -177,7 +180,10 @@ class MarkEdit:
         lost = before & ~after
         outside = [index for index in masked if not (before[index] or after[index])]
         kept = np.cumsum(after)
-        for first, last in runs_of([*np.flatnonzero(lost).tolist(), *outside], self._context):
+        times, stills = self._context.recording.times, bool(self._context.row.stills)
+        for first, last in runs_of(
+            [*np.flatnonzero(lost).tolist(), *outside], times, stills=stills
+        ):
             for side in np.unique(kept[first : last + 1]):  # a run ends at a passage that stays
                 piece = np.flatnonzero((kept[first : last + 1] == side) & ~after[first : last + 1])
                 lost[first + piece] = lost[first + piece].any()

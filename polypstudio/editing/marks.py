@@ -6,7 +6,14 @@ from dataclasses import replace
 from polypengine.errors import UserError
 from polypengine.review.poor_frames import Stretch
 from polypstudio.editing.context import EditContext, new_lesion
-from polypstudio.editing.mark_edit import NO_DETECTIONS, Detections, MarkEdit, Span, new_mark
+from polypstudio.editing.mark_edit import (
+    NO_DETECTIONS,
+    Detections,
+    MarkEdit,
+    Span,
+    has_record,
+    new_mark,
+)
 from polypstudio.project.procedure_clock import landmarks
 from polypstudio.project.rows import (
     ACCEPTED,
@@ -17,6 +24,7 @@ from polypstudio.project.rows import (
     Mark,
     RowChange,
 )
+from polypstudio.project.store import Project
 
 _PASSAGE = ACCEPTED, SIGHTED
 _LIGHTS = "white_light", "narrow_band"
@@ -56,11 +64,13 @@ def reject(
     *,
     part: range | None = None,
     detections: Detections = NO_DETECTIONS,
+    reason: str | None = None,
 ) -> Change:
     """A lesion that was nothing but these findings and its unchecked masks goes with them."""
     edit = MarkEdit(context, detections)
     judged = _to_judge(edit, items, part)
     lesions = {mark.lesion for mark in judged if mark.lesion}
+    judged = [replace(mark, reason=reason) if reason else mark for mark in judged]
     rejected = [
         edit.put(replace(mark, kind=REJECTED, lesion=None, reviewer=context.reviewer))
         for mark in judged
@@ -70,6 +80,41 @@ def reject(
             mark, lambda other: other.lesion in lesions and context.reader.sees_mark(other)
         )
     return edit.change("reject part of a finding" if part else "reject a finding", judged[0].best)
+
+
+def together(project: Project, changes: Sequence[Change]) -> Change:
+    """One change from those of several files. A lesion that they leave nothing of goes too."""
+    row_changes = [row_change for change in changes for row_change in change.row_changes]
+    olds, news = ({pair[side] for pair in row_changes} for side in (0, 1))
+    before, after = ({row.lesion for row in rows if isinstance(row, Mark)} for rows in (olds, news))
+    for key in sorted(filter(None, before - after)) if len(changes) > 1 else ():
+        masks = (row for file in project.shows_in(key) for row in project.lesion_masks(key, file))
+        lesion, is_gone = project.lesion(key), olds.issuperset([*project.lesion_marks(key), *masks])
+        if lesion and is_gone and lesion not in olds and not has_record(lesion):
+            row_changes.append(RowChange(lesion, None))
+    return replace(changes[0], row_changes=tuple(row_changes))
+
+
+def sight_across_cut(
+    before: EditContext, context: EditContext, index: int
+) -> tuple[str, Change] | None:
+    """Make this the last frame of a lesion whose first was marked in the file ``before``.
+
+    None if the mark belongs to a lesion of this file, or no lesion there has been left open.
+    """
+    earlier = before.visible_marks(*_PASSAGE)
+    own = [mark for mark in earlier if mark.lesion == context.selected]
+    left_open = own or [
+        mark for mark in earlier if mark.kind == SIGHTED and mark.first == mark.last
+    ]
+    if _passage_marks(context, index, is_first=False) or not left_open:
+        return None
+    mark, edits = left_open[-1], [MarkEdit(context), MarkEdit(before)]
+    assert mark.lesion is not None
+    edits[0].put(new_mark(context, SIGHTED, 0, index, index // 2, mark.lesion))
+    edits[1].put(replace(mark, last=before.row.frame_count - 1))
+    changes = [edit.change("mark a lesion's frames", index) for edit in edits]
+    return mark.lesion, together(context.project, changes)
 
 
 def sight(context: EditContext, index: int, *, is_first: bool) -> tuple[str, Change]:
@@ -160,7 +205,8 @@ def tag(context: EditContext, kind: str, frames: range) -> Change:
 
 def give_reason(rejected: Sequence[Mark], reason: str) -> Change:
     changes = (RowChange(m, replace(m, reason=reason)) for m in rejected if m.reason != reason)
-    return Change("give a rejection's reason", tuple(changes), rejected[0].recording)
+    first = rejected[0]
+    return Change("give a rejection's reason", tuple(changes), first.recording, first.best)
 
 
 def mark_poor(context: EditContext, stretches: Iterable[Stretch]) -> Change:

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from polypengine.review.findings import Finding
 from polypstudio.editing.context import EditContext
 from polypstudio.editing.mark_edit import (
@@ -15,7 +18,7 @@ from polypstudio.editing.mark_edit import (
     runs_of,
 )
 from polypstudio.project.overview import Overview
-from polypstudio.project.rows import PENDING, REJECTED, SIGHTED, Change, Mark
+from polypstudio.project.rows import PENDING, REJECTED, SIGHTED, Change, Mark, RecordingRow
 
 
 def lesion_of(span: Span) -> str | None:
@@ -26,13 +29,15 @@ def is_rejected(span: Span) -> bool:
     return isinstance(span, Mark) and span.kind == REJECTED
 
 
-def passages(context: EditContext, overview: Overview) -> list[Mark]:
+def passages(
+    row: RecordingRow, times: NDArray[np.float64], overview: Overview, reviewer: str
+) -> list[Mark]:
     """Each lesion's marks, and the runs of its masks that touch none of them."""
     marked = [mark for mark in overview.policy.marks if mark.lesion]
     unmarked = [
-        Mark(UNMARKED, context.row.uuid, SIGHTED, first, last, first, lesion, context.reviewer)
+        Mark(UNMARKED, row.uuid, SIGHTED, first, last, first, lesion, reviewer)
         for lesion in overview.lesions
-        for first, last in runs_of(overview.frames_of(lesion), context)
+        for first, last in runs_of(overview.frames_of(lesion), times, stills=bool(row.stills))
         if not any(m.lesion == lesion and m.first <= last and m.last >= first for m in marked)
     ]
     return sorted([*marked, *unmarked], key=lambda mark: mark.first)

@@ -1,7 +1,7 @@
 """The appearance of a recording's detections, read from the cached tokens on a worker."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -22,14 +22,20 @@ class Appearances:
         self._cache = analysed.cache
         self._stride = max(1, round(analysed.recording.frame_rate / _SAMPLES_A_SECOND))
 
-    def read(self, cutoff: float, findings: Sequence[Finding], report: Callable[[], None]) -> bool:
+    def read(
+        self,
+        cutoff: float,
+        findings: Sequence[Finding],
+        report: Callable[[], None],
+        deadline: float,
+    ) -> bool:
         """Add samples whose tokens are in the cache by now. False if there were none."""
         detected = self._cache.scores > cutoff
         sampled = np.arange(len(detected)) % self._stride == 0
         for finding in findings:  # a split between two samples is then put on its exact frame
             sampled[max(0, finding.first - self._stride) : finding.first] = True
         wanted = {*np.flatnonzero(detected & sampled).tolist()} - self.known.keys()
-        count, deadline = len(self.known), time.monotonic() + _TURN_SECONDS
+        count = len(self.known)
         for index in sorted(wanted.intersection(self._cache.tokens.frames()) if wanted else ()):
             report()
             prediction, tokens = self._cache.get(index), self._cache.tokens.get(index)
@@ -38,3 +44,13 @@ class Appearances:
                 if time.monotonic() > deadline:
                     break
         return len(self.known) > count
+
+
+def read_turn(
+    files: Mapping[Appearances, Sequence[Finding]], cutoff: float, report: Callable[[], None]
+) -> bool:
+    """`Appearances.read` for each file with its findings, in order, for as long as a turn lasts."""
+    deadline, has_read = time.monotonic() + _TURN_SECONDS, False
+    for appearances, findings in files.items():
+        has_read |= appearances.read(cutoff, findings, report, deadline)
+    return has_read

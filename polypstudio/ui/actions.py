@@ -69,6 +69,7 @@ class Actions(dict[str, QAction]):
             space.recording_changed,
             space.project_changed,
             space.playback.covered_changed,
+            space.selection.stretch_changed,
         ):
             signal.connect(self.refresh)
         self.refresh()

@@ -117,9 +117,9 @@ class MainWindow(QMainWindow):
         self.setStatusBar(self.status)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
-        self._transport = Transport(space, actions)
+        self.transport = Transport(space, actions)
         self._pages.addWidget(
-            _column(self.guide, self._views, self._transport, self.timeline, grows=1)
+            _column(self.guide, self._views, self.transport, self.timeline, grows=1)
         )
         self.setCentralWidget(_column(self.banner, self._pages, grows=1))
 
@@ -241,7 +241,7 @@ class MainWindow(QMainWindow):
         has_room = not covered or self.height() >= _ROOM_FOR_SHEET_AND_TIMELINE
         was_on_worklist = self._views.currentWidget() is self.worklist
         self._views.setCurrentIndex(2 if on_worklist else int(covered))
-        self._transport.setVisible(not covered and not on_worklist)
+        self.transport.setVisible(not covered and not on_worklist)
         self.timeline.setVisible(has_room and not on_worklist)
         if self._pages.currentWidget() is self.welcome:
             self.welcome.setFocus()

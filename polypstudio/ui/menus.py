@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from polypengine.masks import shapes
 from polypengine.shipped import DEMO, resource
-from polypstudio.project.rows import State
+from polypstudio.project.rows import TAGS, State
 from polypstudio.study.readings.disagreements import Choice
 from polypstudio.ui.actions import Action, Condition, Menu
 from polypstudio.ui.canvas.view import Canvas
@@ -32,6 +32,7 @@ def define_menus(
     findings, marks, lesions, settings = space.findings, space.marks, space.lesions, space.settings
     options, sheets, outlining = toolbox.options, space.sheets, space.outlining
     navigation, study, adjudication = space.navigation, space.study, space.study.adjudication
+    verdicts = space.verdicts
 
     def project() -> bool:
         return space.opened is not None
@@ -127,6 +128,11 @@ def define_menus(
     def take(choice: Choice, text: str, keys: str, short: str) -> Action:
         return Action(f"take_{choice}", text, partial(adjudication.take, choice),
                       partial(adjudication.offers, choice), keys, short=f"{keys}  {short}")
+
+    def tag(kind: str, keys: str) -> Action:
+        return Action(f"tag_{kind}", f"Tag the stretch: {TAGS[kind].lower()}",
+                      partial(marks.tag, kind), frame, keys, short=TAGS[kind],
+                      checked=partial(marks.is_tagged, kind))
 
     menus: dict[str, Menu] = {}
     menus["&File"] = [
@@ -279,22 +285,24 @@ def define_menus(
         Action("analyse_all", "Analyse all recordings", space.analysis.toggle, project,
                icon="playlist-play", checked=lambda: space.analysis.queue, short="Analyse all"),
         None,
-        Action("next_finding", "Next finding", partial(study.go_on, findings.next_finding),
+        Action("next_finding", "Next finding", partial(study.go_on, findings.next_anywhere),
                lambda: study.is_limited or model() or (space.on_worklist and sighted()), "J",
-               "skip-next-outline"),
+               "skip-next-outline", short="Next finding (J)"),
         Action("loop", "Loop the finding", findings.toggle_loop, model, "Z", "repeat"),
-        Action("accept", "Accept it as a lesion", findings.accept, model_frame, "Y",
-               "thumb-up-outline"),
+        Action("accept", "Accept it as a lesion", verdicts.accept, model_frame, "Y",
+               "thumb-up-outline", short="Accept (Y)"),
         Action("same_lesion", "Accept it as another view of an earlier lesion",
-               findings.accept_as_earlier, model_frame, "Shift+Y", "link-variant"),
-        Action("reject", "Reject it, or its selected part", findings.reject, model_frame, "Del",
-               "thumb-down-outline"),
+               verdicts.accept_as_earlier, model_frame, "Shift+Y", "link-variant"),
+        Action("reject", "Reject it, or its selected part", verdicts.reject, model_frame, "Del",
+               "thumb-down-outline", short="Reject (Del)"),
+        Action("reject_with_reason", "Reject it, and say why…", verdicts.reject_with_reason,
+               model_frame, "Ctrl+Del"),
         Action("look_alikes", "Compare those that look like a rejected one…",
                space.look_alikes.compare, model, "Shift+Del", "compare"),
         Action("cut_finding", "Cut it in two at this frame", space.repairs.cut, frame,
                "Shift+X", "arrow-split-vertical"),
         Action("next_in_queue", "Next frame to review", space.next_to_review, model, "Shift+J",
-               "skip-next-outline"),
+               "skip-next-outline", short="Next frame (Shift+J)"),
         None,
         Action("sight_first", "A lesion's first frame", partial(marks.sight, is_first=True),
                recording, "Shift+I"),
@@ -308,6 +316,7 @@ def define_menus(
                marks.mark_poor, recording),
         Action("skip_poor", "Skip poor stretches when playing", marks.toggle_skipping, recording,
                checked=lambda: marks.skipping),
+        *(tag(kind, f"Ctrl+{key}") for key, kind in enumerate(TAGS, 1)),
         Action("clear_marks", "Clear the marks on this frame or stretch", marks.clear, recording),
     ]
     menus["&Lesions"] = [
@@ -316,6 +325,8 @@ def define_menus(
         Action("split", "Split the lesion at this frame", lesions.split, recording,
                icon="call-split"),
         Action("merge", "Merge the lesion into…", lesions.merge, recording, icon="call-merge"),
+        Action("merge_at_cut", "Merge two that meet at a cut between files…", lesions.merge_at_cut,
+               lesions.meeting_at_cut),
         Action("reassign", "Reassign it in this frame or stretch…", lesions.reassign, recording,
                icon="swap-horizontal"),
         Action("delete_lesion", "Delete the lesion…", lesions.delete, recording,

@@ -24,6 +24,7 @@ class ProjectAnalysis:
         self._state = state
         self.queue: AnalysisQueue | None = None
         self._trimmer = Worker("cache", self._trim_failed)
+        self._cannot_trim = False
         self._trim_timer = Timer(state.runner, self._trim)
         self._trim_timer.start(_TRIM_SECONDS)
         for signal in (state.project_changed, state.model_changed):
@@ -72,12 +73,19 @@ class ProjectAnalysis:
     def _end_if_finished(self) -> None:
         if self.queue and self.queue.finished:
             self.toggle()
-            self._state.notice.emit("Analyse all has finished.")
+            self._state.notice.emit("Analyse all has finished.", lambda: self.queue is None)
 
     def _trim(self) -> None:
         limit = self._state.settings.values.cache_gigabytes * 10**9
-        self._trimmer.submit(lambda _: cache_limit.trim_cache(limit))
+
+        def trim(_: object) -> None:
+            cache_limit.trim_cache(limit)
+            self._cannot_trim = False
+
+        self._trimmer.submit(trim)
         self._trim_timer.start(_TRIM_SECONDS)
 
     def _trim_failed(self, error: Exception) -> None:
-        self._state.post_notice(f"The cache could not be kept within its limit: {explain(error)}")
+        self._cannot_trim = True
+        text = f"The cache could not be kept within its limit: {explain(error)}"
+        self._state.post_notice(text, lambda: self._cannot_trim)

@@ -1,11 +1,14 @@
 """The commands on lesions. Each asks what it must, and then hands over to `editing.lesions`."""
 
+from psygnal import Signal
+
 from polypengine.errors import UserError
 from polypstudio.editing import lesions
 from polypstudio.formatting import clock, counted
 from polypstudio.project.rows import Lesion
 from polypstudio.workspace.interfaces import Question
 from polypstudio.workspace.procedure.navigation import Navigation
+from polypstudio.workspace.procedure.spans import lesions_meeting
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 
@@ -13,8 +16,12 @@ from polypstudio.workspace.state import WorkspaceState
 class LesionCommands:
     """Adds, edits, splits, merges and deletes the lesions of the procedure in view."""
 
+    told_apart = Signal()
+    """The user has said that two lesions which meet at a cut are not one."""
+
     def __init__(self, state: WorkspaceState, selection: Selection, navigation: Navigation) -> None:
         self._state, self._selection, self._navigation = state, selection, navigation
+        self._told_apart: set[tuple[str, str]] = set()
 
     async def add(self) -> None:
         current = self._state.require_recording()
@@ -66,10 +73,31 @@ class LesionCommands:
         if target and await self._state.do(lesions.merge(project, lesion, target)):
             self._selection.select(target.uuid)
 
+    def meeting_at_cut(self) -> tuple[Lesion, Lesion] | None:
+        """Two lesions that may be one polyp which a cut between files has parted."""
+        pairs = lesions_meeting(self._state.procedure) if self._state.procedure else []
+        return next((p for p in pairs if (p[0].uuid, p[1].uuid) not in self._told_apart), None)
+
+    async def merge_at_cut(self) -> None:
+        """Ask whether the two lesions that meet at a cut are one."""
+        if (pair := self.meeting_at_cut()) is None:
+            return
+        (earlier, later), procedure = pair, self._state.require_procedure()
+        self._require_whole(earlier)
+        self._require_whole(later)
+        text = f"{earlier.name} is in view as one file ends, and {later.name} as the next begins."
+        answers = {True: f"Yes, merge them into {earlier.name}", False: "No, two lesions"}
+        is_same = await self._state.ask(Question(f"{text} Are they the same polyp?", answers))
+        if is_same:
+            await self._state.do(lesions.merge(procedure.files[0].project, later, earlier))
+        elif is_same is not None:
+            self._told_apart.add((earlier.uuid, later.uuid))
+            self.told_apart.emit()
+
     async def reassign(self) -> None:
         lesion, frames = self._current(), self._selection.frames()
         current = self._state.require_recording()
-        where = "this frame" if len(frames) == 1 else f"these {len(frames):,} frames"
+        where = "this frame" if len(frames) == 1 else f"these {counted(len(frames), 'frame')}"
         target = await self._other(lesion, f"In {where}, give {lesion.name}'s mask to:")
         if target and await self._state.do(
             lesions.reassign(current.project, lesion, target, frames, current.row.uuid)
@@ -88,9 +116,12 @@ class LesionCommands:
     def _current(self) -> Lesion:
         if (lesion := self._selection.current_lesion()) is None:
             raise UserError("Select a lesion in the list first.")
+        self._require_whole(lesion)
+        return lesion
+
+    def _require_whole(self, lesion: Lesion) -> None:
         if self._state.require_procedure().is_partly_hidden(lesion.uuid):
             raise UserError(f"Blind mode hides part of {lesion.name}. Leave it to do this.")
-        return lesion
 
     async def _other(self, lesion: Lesion, prompt: str) -> Lesion | None:
         known = self._state.require_recording().overview.lesions.values()

@@ -1,8 +1,11 @@
-"""The commands that mark stretches of time: a lesion's ends, landmarks and poor stretches."""
+"""The commands that mark stretches of time: a lesion's ends, landmarks, tags and poor ones."""
 
 from polypengine.review.poor_frames import POOR_KINDS, Stretch
 from polypstudio.editing import marks
+from polypstudio.formatting import counted
+from polypstudio.project.rows import TAGS
 from polypstudio.workspace.interfaces import Question
+from polypstudio.workspace.opened import OpenRecording
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 from polypstudio.workspace.summary import ReviewSummary
@@ -19,13 +22,34 @@ class MarkCommands:
     async def sight(self, *, is_first: bool) -> None:
         self._state.playback.pause()
         context, index = self._selection.context(), self._state.playback.index
-        lesion, change = marks.sight(context, index, is_first=is_first)
+        current = self._state.require_recording()
+        before = self._state.require_procedure().file_at(current.start - 1)
+        across = None
+        if not is_first and before is not current and isinstance(before, OpenRecording):
+            across = marks.sight_across_cut(self._selection.context(before), context, index)
+        lesion, change = across or marks.sight(context, index, is_first=is_first)
         if await self._state.do(change):
             self._selection.select(lesion)
 
     async def set_landmark(self, kind: str) -> None:
         index = self._state.playback.index
         await self._state.do(marks.set_landmark(self._selection.context(), kind, index))
+
+    async def tag(self, kind: str) -> None:
+        """Put one of `TAGS` on the selected stretch, or take it off if all of it has that tag."""
+        if (frames := self._selection.stretch) is None:
+            self._state.hint.emit("Select a stretch first: Shift-drag on the timeline, or I and O")
+            return
+        outcome = "taken off" if self.is_tagged(kind) else "put on"
+        if await self._state.do(marks.tag(self._selection.context(), kind, frames)):
+            self._state.hint.emit(f"“{TAGS[kind]}” {outcome} {counted(len(frames), 'frame')}")
+
+    def is_tagged(self, kind: str) -> bool:
+        """Whether all of the selected stretch has this tag."""
+        current, frames = self._state.current, self._selection.stretch
+        if current is None or frames is None:
+            return False
+        return bool(current.policy.marked(kind)[frames.start : frames.stop].all())
 
     async def mark_poor(self) -> None:
         """Mark the selected stretch, as a kind that the user picks, or else all detected ones."""

@@ -36,7 +36,14 @@ class Playback:
     status_changed = Signal()
     unfamiliar_changed = Signal()
 
-    def __init__(self, runner: Runner, settings: SettingsFile, service: ModelService) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        settings: SettingsFile,
+        service: ModelService,
+        post_notice: Callable[[str, Callable[[], object]], None],
+    ) -> None:
+        self._post_notice = post_notice
         self._runner, self._settings, self._style = runner, settings, settings.overlay
         self._analysed: AnalysedRecording | None = None
         self._others: Sequence[AnalysedRecording] = ()
@@ -203,7 +210,8 @@ class Playback:
 
     def _player_failed(self, error: Exception) -> None:
         """On the player's thread."""
-        self._service.on_notice(f"Playback has stopped: {explain(error)}")
+        last = self._newest
+        self._post_notice(f"Playback has stopped: {explain(error)}", lambda: self._newest is last)
         self._runner.post(self._stop_playing)
 
     def _stop_playing(self) -> None:

@@ -93,7 +93,7 @@ class WorkspaceState:
         """Whether the worklist stands in the recording's place."""
         self._commands = CommandQueue(runner, lambda error: asker.tell(explain(error)))
         self.service = self._service_for(model)
-        self.playback = Playback(runner, settings, self.service)
+        self.playback = Playback(runner, settings, self.service, self.post_notice)
         self._bookmark = Timer(runner, self._remember_position)
         self.playback.frame_changed.connect(lambda: self._bookmark.start(_BOOKMARK_SECONDS))
 

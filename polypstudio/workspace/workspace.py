@@ -12,6 +12,7 @@ from polypstudio.workspace.clicks import Clicks
 from polypstudio.workspace.findings.look_alikes import LookAlikes
 from polypstudio.workspace.findings.repairs import FindingRepairs
 from polypstudio.workspace.findings.review import FindingReview
+from polypstudio.workspace.findings.verdicts import Verdicts
 from polypstudio.workspace.frame_checks import FrameChecks
 from polypstudio.workspace.guidance.next_step import NextStep
 from polypstudio.workspace.guidance.notices import Notices
@@ -47,16 +48,17 @@ class Workspace(WorkspaceState):
         self.navigation = Navigation(self)
         self.selection = Selection(self)
         self.outlining = Outlining(self, self.selection)
-        self.sheets = SheetCommands(self, self.selection, self.outlining, self._next_finding)
+        self.sheets = SheetCommands(self, self.selection, self.outlining, self._go_on)
         self.review = FrameReview(self, self.selection, self.sheets, self.navigation)
         self.study = Study(self, self.selection, self.review)
         self.opening = Opening(self, self.study.worklist.propose)
         self.clicks = Clicks(self, self.review)
         self.lesions = LesionCommands(self, self.selection, self.navigation)
         self.summary = ReviewSummary(self)
-        self.findings = FindingReview(self, self.selection, self.summary, self.sheets.open_lesion)
+        self.findings = FindingReview(self, self.selection, self.summary, self.navigation)
+        self.verdicts = Verdicts(self, self.selection, self.findings, self.sheets.open_lesion)
         self.repairs = FindingRepairs(self, self.selection, self.summary, self.findings)
-        self.look_alikes = LookAlikes(self, self.summary, self.findings)
+        self.look_alikes = LookAlikes(self, self.summary, self.findings, self.verdicts)
         self.marks = MarkCommands(self, self.selection, self.summary)
         self.analysis = ProjectAnalysis(self)
         self.models = ModelCommands(self)
@@ -113,8 +115,8 @@ class Workspace(WorkspaceState):
             self._save_settings()
             self.is_shut_down = True
 
-    async def _next_finding(self) -> None:
-        await self.findings.next_finding()
+    async def _go_on(self) -> None:
+        await self.verdicts.go_on()
 
     def _keep_awake(self) -> None:
         self._awake.set(self.has_long_work)

@@ -16,11 +16,10 @@ from PySide6.QtWidgets import (
 )
 
 from polypengine.arrays import Picture
-from polypengine.review.findings import Finding
-from polypstudio.editing.mark_edit import Span
 from polypstudio.formatting import clock, counted
 from polypstudio.ui.theme import LINE, WARNING, as_image, label
 from polypstudio.workspace.findings.look_alikes import Comparison
+from polypstudio.workspace.procedure.spans import Located
 from polypstudio.workspace.workspace import Workspace
 
 _TEXT_HEIGHT = 230
@@ -61,18 +60,18 @@ class LookAlikeDialog(QDialog):
         super().__init__(window)
         self.setWindowTitle("Findings that look like a rejected one")
         self._space, self._comparison = space, comparison
-        times = space.require_recording().recording.times
+        times = space.require_procedure().times
 
-        def when(span: Span) -> str:
-            return f"{clock(times[span.first])}, {times[span.last] - times[span.first]:.1f} s"
+        def when(one: Located) -> str:
+            return f"at {clock(times[one.first])}, for {one.seconds:.1f} s"
 
         room = QSize(
             window.width() * 9 // 10 // (len(comparison.findings) + 1) - 20,
             (window.height() - _TEXT_HEIGHT) // max(map(len, comparison.pictures.values())),
         ).boundedTo(QSize(400, 256))
-        row, heading = QHBoxLayout(), label(f"Rejected: {when(comparison.rejected)}", "muted")
+        row, heading = QHBoxLayout(), label(f"Rejected, {when(comparison.rejected)}", "muted")
         row.addWidget(_Column(heading, comparison.pictures[comparison.rejected], room))
-        self.boxes: dict[Finding, QCheckBox] = {}
+        self.boxes: dict[Located, QCheckBox] = {}
         for number, finding in enumerate(comparison.findings, 1):
             box = self.boxes[finding] = QCheckBox(f"{number}.  {when(finding)}")
             box.setChecked(True)
@@ -101,7 +100,7 @@ class LookAlikeDialog(QDialog):
         cancel.setFocus()
         self._refresh()
 
-    def _ticked(self) -> list[Finding]:
+    def _ticked(self) -> list[Located]:
         return [finding for finding, box in self.boxes.items() if box.isChecked()]
 
     def _refresh(self) -> None:

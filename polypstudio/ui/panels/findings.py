@@ -1,14 +1,16 @@
 """The gallery of findings, and the queue of frames to review."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
-from PySide6.QtCore import QSignalBlocker, QSize, Qt
+from PySide6.QtCore import QPoint, QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QAction, QColor, QIcon
 from PySide6.QtWidgets import (
     QHBoxLayout,
     QListWidget,
     QListWidgetItem,
+    QMenu,
     QSizePolicy,
     QTabWidget,
     QToolButton,
@@ -16,13 +18,14 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from polypstudio.editing.mark_edit import Span
+from polypstudio.editing.repairs import is_rejected
 from polypstudio.formatting import clock, counted
-from polypstudio.project.procedure_clock import withdrawal_seconds
-from polypstudio.project.rows import REJECTED, Mark
+from polypstudio.project.record import REJECTION_REASONS
+from polypstudio.project.rows import Lesion, Mark
 from polypstudio.ui.actions import button
 from polypstudio.ui.panels.thumbnails import SIZE, Thumbnails
-from polypstudio.ui.theme import ACCENT, DISABLED, TEXT, aside, label, named
+from polypstudio.ui.theme import ACCENT, DISABLED, MUTED, TEXT, aside, label, named
+from polypstudio.workspace.procedure.spans import Located
 from polypstudio.workspace.workspace import Workspace
 
 
@@ -34,14 +37,41 @@ def _list(name: str) -> QListWidget:
     return made
 
 
+def _labelled(action: QAction, *, has_menu: bool = False) -> QToolButton:
+    made = aside(button(action))
+    made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    made.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    room = "padding-right: 14px;" * has_menu
+    made.setStyleSheet(f"QToolButton {{ border-color: {DISABLED}; {room} }}")
+    if has_menu:
+        made.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)
+    return made
+
+
+def _page(*parts: QWidget | Sequence[QWidget]) -> QWidget:
+    """A column of widgets, and of rows of widgets."""
+    page = QWidget()
+    layout = QVBoxLayout(page)
+    layout.setContentsMargins(8, 4, 8, 4)
+    layout.setSpacing(3)
+    for part in parts:
+        if isinstance(part, QWidget):
+            layout.addWidget(part)
+        else:
+            layout.addLayout(row := QHBoxLayout())
+            for widget in part:
+                row.addWidget(widget)
+    return page
+
+
 class _Offer(QToolButton):
     """A button under the gallery that shows a picture, asks a question, and runs an action."""
 
     def __init__(self, action: QAction) -> None:
         super().__init__()
         self.hide()
-        self.frame: int | None = None
-        """The frame whose picture it shows."""
+        self.position: int | None = None
+        """That of the frame whose picture it shows."""
         self.setAccessibleName(action.text())
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -49,19 +79,20 @@ class _Offer(QToolButton):
         self.setStyleSheet(f"QToolButton {{ border-color: {ACCENT}; }}")
         aside(self).clicked.connect(action.trigger)
 
-    def offer(self, text: str = "", frame: int | None = None) -> None:
-        self.frame = frame
+    def offer(self, text: str = "", position: int | None = None) -> None:
+        self.position = position
         self.setText(textwrap.indent(text, " "))  # Qt leaves no gap after the picture
         self.setVisible(bool(text))
 
 
 class FindingsPanel(QTabWidget):
-    """Two tabs: the findings with their verdicts, and the frames most worth a look."""
+    """Two tabs: the procedure's findings with their verdicts, and the frames most worth a look."""
 
     def __init__(self, space: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._space, self._thumbnails = space, Thumbnails(space)
-        self._cards: list[Span] = []
+        self._cards: list[Located] = []
+        self._in_view: list[Located] = []
         self.setDocumentMode(True)
         aside(self.tabBar())
         self.gallery, self.queue = _list("Findings"), _list("Frames to review")
@@ -71,52 +102,53 @@ class FindingsPanel(QTabWidget):
         for chosen in (self.gallery.itemSelectionChanged, self.gallery.itemClicked):
             chosen.connect(self._choose)
         self.gallery.itemDoubleClicked.connect(actions["loop"].trigger)
+        self.gallery.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.gallery.customContextMenuRequested.connect(self._offer_reasons)
         for signal in (self.queue.itemClicked, self.queue.itemActivated):
-            signal.connect(
-                lambda item: self._space.playback.seek(item.data(Qt.ItemDataRole.UserRole))
-            )
+            signal.connect(lambda item: space.navigation.scrub(item.data(Qt.ItemDataRole.UserRole)))
+
+        self.accept = _labelled(actions["accept"])
+        self.reject = _labelled(actions["reject"], has_menu=True)
+        self.reasons = QMenu(self)
+        for reason in REJECTION_REASONS:
+            self.reasons.addAction(f"Reject: {reason}", partial(self._reject, reason))
+        self.reject.setMenu(self.reasons)
         self.note = label(role="muted", wrap=True)
-        self.same_lesion, self.look_alikes = (
-            _Offer(actions[n]) for n in ("same_lesion", "look_alikes")
-        )
-        self._in_view: list[Span] = []
-        for view, names, more in (
-            (
-                self.gallery,
-                ("next_finding", "loop", "accept", "same_lesion", "reject", "cut_finding"),
-                [self.same_lesion, self.look_alikes, self.note],
-            ),
-            (self.queue, ("next_in_queue",), []),
-        ):
-            page, buttons = QWidget(), QHBoxLayout()
-            for name in names:
-                buttons.addWidget(button(actions[name]))
-            buttons.addStretch()
-            layout = QVBoxLayout(page)
-            layout.setContentsMargins(8, 4, 8, 4)
-            layout.setSpacing(3)
-            layout.addLayout(buttons)
-            for widget in (view, *more):
-                layout.addWidget(widget)
-            self.addTab(page, "Findings" if view is self.gallery else "To review")
+        offers = [_Offer(actions[name]) for name in ("same_lesion", "look_alikes", "merge_at_cut")]
+        self.same_lesion, self.look_alikes, self.at_cut = self._offers = offers
+        small = [aside(button(actions[name])) for name in ("loop", "same_lesion", "cut_finding")]
+        moves = _labelled(actions["next_finding"]), *small
+        findings = _page((self.accept, self.reject), moves, self.gallery, *offers, self.note)
+        self.addTab(findings, "Findings")
+        self.addTab(_page(_labelled(actions["next_in_queue"]), self.queue), "To review")
         for changed in (
             space.summary.changed,
             space.findings.chosen_changed,
             space.changed,
             space.selection.lesion_changed,
+            space.lesions.told_apart,
         ):
             changed.connect(self._refresh)
         space.playback.frame_changed.connect(self._follow_frame)
         self._thumbnails.ready.connect(self._show_pictures)
 
     def _choose(self) -> None:
-        self._space.findings.choose(
-            [self._cards[index.row()] for index in self.gallery.selectedIndexes()]
-        )
+        cards = [self._cards[index.row()] for index in self.gallery.selectedIndexes()]
+        self._space.act(partial(self._space.findings.choose, cards))
+
+    def _offer_reasons(self, point: QPoint) -> None:
+        if (item := self.gallery.itemAt(point)) and self.reject.isEnabled():
+            if not item.isSelected():
+                self.gallery.setCurrentItem(item)
+            self._choose()  # so that the reason goes to this card, whichever frame was in view
+            self.reasons.popup(self.gallery.viewport().mapToGlobal(point))
+
+    def _reject(self, reason: str) -> None:
+        self._space.act(partial(self._space.verdicts.reject, reason))
 
     def _refresh(self) -> None:
-        space, current = self._space, self._space.current
-        cards, chosen = space.findings.listed(), space.findings.chosen()
+        space = self._space
+        cards, chosen = space.findings.located(), space.findings.chosen()
         with QSignalBlocker(self.gallery):
             while self.gallery.count() > len(cards):
                 self.gallery.takeItem(len(cards))
@@ -125,88 +157,88 @@ class FindingsPanel(QTabWidget):
                 item = self.gallery.item(place) or QListWidgetItem(self.gallery)
                 item.setText(self._describe(card))
                 item.setSizeHint(QSize(120, SIZE[1] + 4))
-                item.setForeground(
-                    QColor(DISABLED if isinstance(card, Mark) and card.kind == REJECTED else TEXT)
-                )
+                item.setForeground(QColor(MUTED if is_rejected(card.span) else TEXT))
                 if item.isSelected() != (card in chosen):
                     item.setSelected(card in chosen)
                     if chosen == [card]:
                         self.gallery.scrollToItem(item)
         self._show_offers()
-        waiting = sum(not isinstance(card, Mark) for card in cards)
-        self.setTabText(0, f"Findings ({waiting})" if waiting else "Findings")
+        waiting = sum(not isinstance(card.span, Mark) for card in cards)
+        self.setTabText(0, f"Findings: {waiting:,} to judge" if waiting else "Findings")
         self.queue.clear()
+        for position, suggestion in space.findings.queue():
+            text = f"At {clock(space.require_procedure().times[position], 1)}: {suggestion.reason}"
+            QListWidgetItem(text, self.queue).setData(Qt.ItemDataRole.UserRole, position)
         note = ""
-        if current is not None:
-            times = current.recording.times
-            for suggestion in space.summary.lists.queue:
-                frame, reason = suggestion.frame, suggestion.reason
-                QListWidgetItem(f"{clock(times[frame], 1)}  {reason}", self.queue).setData(
-                    Qt.ItemDataRole.UserRole, frame
-                )
-            if (seconds := withdrawal_seconds(current.project, current.row)) is not None:
-                note = f"Withdrawal time {clock(seconds)}"
-            elif not cards:
-                note = (
-                    "None in what has been analysed."
-                    if current.summary
-                    else "Hidden in blind mode."
-                )
-            elif waiting:
-                note = "J: next.  Y: a lesion.  Del: reject."
+        if space.current and not cards:
+            is_blind = space.current.summary is None
+            note = "Hidden in blind mode." if is_blind else "None in what has been analysed."
+        if space.procedure and (seconds := space.procedure.withdrawal_seconds) is not None:
+            note = f"Withdrawal time {clock(seconds)}"
         self.note.setText(note)
         self.note.setVisible(bool(note))
 
     def _follow_frame(self) -> None:
         """The suggestion is for the finding that Shift+Y would accept."""
-        if (
-            self._space.summary.lists.same_lesion
-            and self._space.findings.in_view() != self._in_view
-        ):
+        space = self._space
+        if space.summary.lists.same_lesion and space.findings.in_view() != self._in_view:
             self._show_offers()
 
     def _show_offers(self) -> None:
         space, findings = self._space, self._space.findings
         self._in_view = findings.in_view()
-        if len(self._in_view) == 1 and (lesion := findings.suggested_lesion(self._in_view[0])):
-            best = next((m.best for m in findings.passages() if m.lesion == lesion.uuid), None)
-            self.same_lesion.offer(f"Another view of\n{lesion.name}?\nYes: Shift+Y", best)
+        one = self._in_view[0] if len(self._in_view) == 1 else None
+        if one and (lesion := findings.suggested_lesion(one.span, one.file)):
+            self.same_lesion.offer(
+                f"Another view of\n{lesion.name}?\nYes: Shift+Y", self._best(lesion)
+            )
         else:
             self.same_lesion.offer()
         if group := space.look_alikes.group():
-            count = counted(len(group[1]), "finding")
-            self.look_alikes.offer(
-                f"{count} like this\nrejected one.\nCompare: Shift+Del", group[0].best
+            text = (
+                f"{counted(len(group[1]), 'finding')} like this\nrejected one.\nCompare: Shift+Del"
             )
+            self.look_alikes.offer(text, group[0].best)
         else:
             self.look_alikes.offer()
-        offered = (one.frame for one in (self.same_lesion, self.look_alikes))
-        self._thumbnails.want(
-            [*(c.best for c in self._cards), *(f for f in offered if f is not None)]
-        )
-        self._show_pictures()
-
-    def _show_pictures(self) -> None:
-        for offer in (self.same_lesion, self.look_alikes):
-            offer.setIcon(
-                self._thumbnails.icons.get(-1 if offer.frame is None else offer.frame, QIcon())
-            )
-        for place, card in enumerate(self._cards):
-            self.gallery.item(place).setIcon(self._thumbnails.icons.get(card.best, QIcon()))
-
-    def _describe(self, card: Span) -> str:
-        current = self._space.require_recording()
-        start, end = current.recording.times[[card.first, card.last]]
-        if isinstance(card, Mark):
-            verdict = (
-                lesion.name
-                if (lesion := current.overview.lesions.get(card.lesion or ""))
-                else "Rejected"
+        if pair := space.lesions.meeting_at_cut():
+            self.at_cut.offer(
+                f"{pair[0].name} and {pair[1].name} meet\nat a cut. Are they one polyp?"
             )
         else:
-            verdict = f"confidence {card.confidence:.0%}"
-            if lesion := self._space.findings.suggested_lesion(card):
-                verdict += f"\n{lesion.name} again?"
-            elif card in self._space.summary.lists.like_rejected:
-                verdict += "\nlike a rejected one"
-        return f"{clock(start)}\n{end - start:.1f} s\n{verdict}"
+            self.at_cut.offer()
+        offered = (offer.position for offer in self._offers if offer.position is not None)
+        self._thumbnails.want([*(card.best for card in self._cards), *offered])
+        self._show_pictures()
+
+    def _best(self, lesion: Lesion) -> int | None:
+        """The position of a frame that stands for it."""
+        for file in self._space.require_procedure().readable:
+            for mark in self._space.findings.passages(file):
+                if mark.lesion == lesion.uuid:
+                    return file.start + mark.best
+        return None
+
+    def _show_pictures(self) -> None:
+        icons = self._thumbnails.icons
+        for offer in self._offers:
+            offer.setIcon(icons.get(-1 if offer.position is None else offer.position, QIcon()))
+        for place, card in enumerate(self._cards):
+            self.gallery.item(place).setIcon(icons.get(card.best, QIcon()))
+
+    def _describe(self, card: Located) -> str:
+        procedure, (file, span) = self._space.require_procedure(), card
+        lines = [f"At {clock(procedure.times[card.first])}", f"Lasts {card.seconds:.1f} s"]
+        if not isinstance(span, Mark):
+            lines.append(f"Confidence {span.confidence:.0%}")
+            if lesion := self._space.findings.suggested_lesion(span, file):
+                lines.append(f"{lesion.name} again?")
+            elif span in self._space.summary.lists_of(file).like_rejected:
+                lines.append("Like a rejected one")
+        elif lesion := procedure.lesions.get(span.lesion or ""):
+            lines.append(lesion.name)
+        else:
+            lines += ["Rejected:", span.reason] if span.reason else ["Rejected"]
+        if len(procedure.files) > 1:
+            lines[0] += f", file {procedure.files.index(file) + 1}"
+        return "\n".join(lines)

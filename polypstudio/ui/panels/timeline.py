@@ -1,47 +1,27 @@
-"""The timeline: polyp score, how far analysis got, findings, lesions and frame states."""
+"""The timeline of a whole procedure: which part of it is on screen, and the pointer on it."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from numpy.typing import NDArray
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QTimer
-from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QWheelEvent
-from PySide6.QtWidgets import QGraphicsItem, QToolTip, QVBoxLayout, QWidget
+from PySide6.QtGui import QHelpEvent, QMouseEvent, QWheelEvent
+from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
 
-from polypengine.inference.prediction import analysed_stage
-from polypengine.masks.drawing import UNFAMILIAR_COLOUR
-from polypengine.review.queue import unfamiliarity
 from polypstudio.formatting import clock
-from polypstudio.project.rows import LANDMARKS, SAMPLED, STATE_CODES, State
-from polypstudio.ui.panels.timeline_bars import (
-    FINDINGS_ROW,
-    LESION_LANES,
-    LESIONS_ROW,
-    Hit,
-    Row,
-    SpanBars,
-)
-from polypstudio.ui.theme import ACCENT, BASE, LINE, MUTED, STATE_COLOURS, TEXT, WARNING
+from polypstudio.project.procedure_clock import landmarks
+from polypstudio.project.rows import LANDMARKS
+from polypstudio.ui.panels.timeline_bands import Bands
+from polypstudio.ui.panels.timeline_bars import Bars, Hit
+from polypstudio.ui.panels.timeline_rows import PIXELS_A_UNIT, Rows
+from polypstudio.ui.theme import BASE, LINE, MUTED, TEXT, WARNING, label, tooltip
 from polypstudio.workspace.workspace import Workspace
 
-_REVIEW_ROW = Row(-1.04, 0.22)
-_BY_IMPORTANCE = [
-    State.UNREVIEWED,
-    State.NO_POLYP,
-    State.UNUSABLE,
-    State.PROPAGATED,
-    State.APPROVED,
-    State.CORRECTED,
-]
-"""Where frames share a pixel, the last of these among them is the one shown."""
-_SAMPLED_COLOUR = "#2b4a66"
 _TICK_SECONDS = (0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 18000)
-
-
-def _rgba(*colours: str) -> NDArray[np.uint8]:
-    return np.array([QColor(colour).getRgb() for colour in colours], np.uint8)
+_MOST_TICKS = 12
+_FEWEST_FRAMES = 20
+_LANDMARK_SCORE = 0.8
+"""The height at which a landmark's name is written."""
 
 
 class Timeline(QWidget):
@@ -53,65 +33,46 @@ class Timeline(QWidget):
     def __init__(self, space: Workspace) -> None:
         super().__init__()
         self.setAccessibleName("Timeline")
-        self.setFixedHeight(120)
         self.setMouseTracking(True)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         self._space, self._playback, self._selection = space, space.playback, space.selection
         self._span = 0.0, 1.0
+        """The positions at the left and the right edge."""
         self._anchor: int | None = None
+        """The frame of the file in view at which the stretch that is being selected began."""
         self._grabbed_at: float | None = None
-        """Where the pointer took hold of an end, in frames, until its button is let go."""
-        self._bars = SpanBars(space)
+        """The position at which the pointer took hold of an end, until its button is let go."""
+        self._rows: Rows | None = None
+        self.bands, self.bars = Bands(space), Bars(space)
 
         self._plot = pg.PlotWidget(background=BASE, enableMenu=False)
         self._plot.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self._plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._plot.hideButtons()
-        self._plot.setYRange(-1.08, 1.08, padding=0)
         for name in ("left", "bottom"):
             self._plot.getAxis(name).setPen(LINE)
             self._plot.getAxis(name).setTextPen(MUTED)
-        labels = [(0.62, "Polyp score"), (FINDINGS_ROW.middle, "Findings")]
-        labels += [(LESIONS_ROW.middle, "Lesions"), (_REVIEW_ROW.middle, "Review")]
-        self._plot.getAxis("left").setTicks([labels])
-        self._plot.getAxis("left").setStyle(tickLength=0, tickTextOffset=6)
-        self._plot.getAxis("left").setWidth(
-            self.fontMetrics().horizontalAdvance("Polyp score") + 18
-        )
-        fill = QColor(ACCENT)
-        fill.setAlpha(70)
-        self.curve = pg.PlotCurveItem(pen=ACCENT, brush=fill, fillLevel=0)
-        self.curve.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
-        self._cutoff = pg.InfiniteLine(angle=0, pen=pg.mkPen(LINE, style=Qt.PenStyle.DashLine))
-        self._analysed, self._lesions, self.states = (
-            pg.ImageItem(axisOrder="row-major") for _ in range(3)
-        )
-        self.poor, self.unfamiliar = (pg.ImageItem(axisOrder="row-major") for _ in range(2))
-        self._landmarks = {
+        self._axis_height = self.fontMetrics().height() + 4
+        self._plot.getAxis("bottom").setHeight(self._axis_height)
+        titles, unit = self._plot.getAxis("left"), label("Time, min:s", "muted")
+        titles.setStyle(tickLength=0, tickTextOffset=6)
+        titles.setWidth(self.fontMetrics().horizontalAdvance("Polyp score") + 30)
+        unit.setContentsMargins(8, 0, 0, 2)
+        self.landmarks = {
             kind: pg.InfiniteLine(
-                pen=WARNING, label=kind.capitalize(), labelOpts={"position": 0.8, "color": WARNING}
+                pen=WARNING, label=kind.capitalize(), labelOpts={"color": WARNING}
             )
             for kind in LANDMARKS
         }
         self._stretch = pg.LinearRegionItem(movable=False, brush=(255, 255, 255, 45), pen=TEXT)
         self._playhead = pg.InfiniteLine(pen=pg.mkPen(TEXT, width=2))
-        for item in (
-            self._cutoff,
-            self.curve,
-            self._analysed,
-            self._lesions,
-            *self._bars.items,
-            self.states,
-            self.poor,
-            self.unfamiliar,
-            *self._landmarks.values(),
-            self._stretch,
-            self._playhead,
-        ):
+        on_top = *self.landmarks.values(), self._stretch, self._playhead
+        for item in (*self.bands.items, *self.bars.items, *on_top):
             self._plot.addItem(item, ignoreBounds=True)
-        layout = QVBoxLayout(self)
+        layout = QGridLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self._plot)
+        layout.addWidget(self._plot, 0, 0)
+        layout.addWidget(unit, 0, 0, Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignBottom)
 
         self._soon = QTimer(self, singleShot=True, interval=200)
         self._soon.timeout.connect(self.redraw)
@@ -125,116 +86,69 @@ class Timeline(QWidget):
         ):
             signal.connect(self._redraw_soon)
         self._plot.getViewBox().sigResized.connect(self._redraw_soon)
-        space.repairs.drag_changed.connect(self._show_drag)
+        space.repairs.drag_changed.connect(self._draw_bars)
         space.summary.changed.connect(self._show_bars)
         space.project_changed.connect(self.redraw)
-        space.recording_changed.connect(self._show_all)
+        space.procedure_changed.connect(self._show_all)
         self._playback.frame_changed.connect(self._move_playhead)
         space.selection.stretch_changed.connect(self._show_stretch)
         self._show_stretch()
+        self._show_bars()
 
-    def frame_at(self, x: float) -> int:
+    def position_at(self, x: float) -> int:
         return math.floor(self._place(QPointF(x, 0)).x())
 
     def redraw(self) -> None:
         self._show_bars()
-        current, unfamiliar = self._space.current, self._space.unfamiliar
-        summary = current.summary if current else None
-        for item in (self.curve, self._analysed, self._cutoff):
-            item.setVisible(summary is not None)
-        for item in (self._lesions, self.states, self.poor, self._playhead):
-            item.setVisible(current is not None)
-        self.unfamiliar.setVisible(unfamiliar is not None)
-        places = {mark.kind: mark.first for mark in current.policy.marks} if current else {}
-        for kind, line in self._landmarks.items():
-            line.setVisible(kind in places)
-            line.setPos(places.get(kind, 0) + 0.5)
-        if current is None:
-            return
-        overview, policy = current.overview, current.policy
-        # Frames are pooled to one value for each pixel, so drawing costs the same at any length.
-        first, stop = int(self._span[0]), math.ceil(self._span[1])
-        columns = min(stop - first, max(1, int(self._plot.getViewBox().width())))
-        edges = np.linspace(0, stop - first, columns + 1).astype(int)
+        procedure = self._space.procedure
+        self._playhead.setVisible(procedure is not None)
+        positions = range(int(self._span[0]), math.ceil(self._span[1]))
+        self.bands.draw(positions, int(self._plot.getViewBox().width()), self.bars.rows.review)
+        starts = {
+            m: f.start for f in (procedure.files if procedure else ()) for m in f.policy.marks
+        }
+        marks = landmarks(starts)
+        for kind, line in self.landmarks.items():
+            line.setVisible(kind in marks)
+            if mark := marks.get(kind):
+                line.setPos(starts[mark] + mark.first + 0.5)
 
-        def pooled(values: NDArray[Any], how: np.ufunc) -> NDArray[Any]:
-            return np.asarray(how.reduceat(values[first:stop], edges[:-1]))
-
-        def place(
-            item: pg.ImageItem, pixels: NDArray[np.uint8], bottom: float, height: float
-        ) -> None:
-            item.setImage(pixels, autoLevels=False)
-            item.setRect(QRectF(first, bottom, stop - first, height))
-
-        if summary is not None:
-            scores = pooled(summary.scores, np.fmax)
-            known = ~np.isnan(scores)
-            self.curve.setData((first + (edges[:-1] + edges[1:]) / 2)[known], scores[known])
-            self._cutoff.setPos(self._space.settings.overlay.cutoff)
-            begun = pooled(summary.quality, np.maximum).clip(max=1)
-            done = pooled(summary.stages, np.minimum) >= analysed_stage(self._space.model.mode)
-            progress = begun + done
-            place(self._analysed, _rgba(BASE, "#1a5f6b", ACCENT)[progress][None], -0.08, 0.06)
-
-        if unfamiliar is not None:
-            # Each sample stands for the frames up to the next one.
-            shares = unfamiliar.shares()
-            latest = np.maximum.accumulate(np.arange(len(shares)) * ~np.isnan(shares))
-            band = np.full((1, columns, 4), (*UNFAMILIAR_COLOUR, 0), np.uint8)
-            band[0, :, 3] = 255 * pooled(unfamiliarity(shares[latest]), np.maximum)
-            place(self.unfamiliar, band, 0.9, 0.18)
-
-        ranks = np.array([_BY_IMPORTANCE.index(state) for state in STATE_CODES], np.uint8)
-        colours = _rgba(*(STATE_COLOURS[state] for state in _BY_IMPORTANCE))
-        highest = pooled(ranks[policy.states], np.maximum)
-        band = colours[highest]
-        band[(highest == 0) & pooled(policy.marked(SAMPLED), np.maximum)] = _rgba(_SAMPLED_COLOUR)
-        place(self.states, band[None], *_REVIEW_ROW)
-
-        poor = np.zeros(current.row.frame_count, np.uint8)
-        for stretch in self._space.summary.lists.poor:
-            poor[stretch.first : stretch.last + 1] = 1
-        poor[policy.poor | policy.rejected] = 2
-        shades = np.array([(0, 0, 0, 0), (150, 150, 150, 70), (90, 90, 90, 190)], np.uint8)
-        place(self.poor, shades[pooled(poor, np.maximum)][None], 0, 1.08)
-
-        bars = np.zeros((LESION_LANES, columns, 4), np.uint8)
-        for lesion in overview.lesions.values():
-            marked = [
-                np.arange(m.first, m.last + 1) for m in policy.marks if m.lesion == lesion.uuid
-            ]
-            frames = (
-                np.concatenate([np.fromiter(overview.frames_of(lesion.uuid), np.int64), *marked])
-                - first
-            )
-            seen = (
-                np.searchsorted(edges, frames[(frames >= 0) & (frames < stop - first)], "right") - 1
-            )
-            bars[-1 - (lesion.number - 1) % LESION_LANES, seen] = (*lesion.rgb, 255)
-        place(self._lesions, bars, *LESIONS_ROW)
-
-    def _place(self, position: QPointF) -> QPointF:
-        """From the widget's pixels to frames, and to the units of the rows."""
+    def _place(self, point: QPointF) -> QPointF:
+        """From the widget's pixels to positions, and to the units of the rows."""
         box: QRectF = self._plot.getViewBox().sceneBoundingRect()
-        frame = self._span[0] + (position.x() - box.left()) * self._frames_a_pixel
-        return QPointF(frame, self._plot.getViewBox().mapSceneToView(position).y())
+        position = self._span[0] + (point.x() - box.left()) * self._frames_a_pixel
+        return QPointF(position, self._plot.getViewBox().mapSceneToView(point).y())
 
     @property
     def _frames_a_pixel(self) -> float:
         width: float = self._plot.getViewBox().sceneBoundingRect().width()
         return (self._span[1] - self._span[0]) / max(width, 1)
 
-    def _hit(self, position: QPointF) -> Hit | None:
-        return self._bars.at(self._place(position), self._frames_a_pixel)
+    @property
+    def _start(self) -> int:
+        """The position at which the file in view starts."""
+        return self._space.current.start if self._space.current else 0
+
+    def _hit(self, point: QPointF) -> Hit | None:
+        return self.bars.at(self._place(point), self._frames_a_pixel)
 
     def _show_bars(self) -> None:
         if self._space.repairs.held is None:  # a finding may grow while its end is held
-            self._bars.refresh()
-        self._bars.draw(self._frames_a_pixel)
+            self.bars.refresh()
+        if (rows := self.bars.rows) != self._rows:
+            self._rows, (bottom, top) = rows, rows.extent
+            self.setFixedHeight(round((top - bottom) * PIXELS_A_UNIT) + self._axis_height + 2)
+            self._plot.setYRange(bottom, top, padding=0)
+            self._plot.getAxis("left").setTicks([rows.titles()])
+            for line in self.landmarks.values():
+                line.label.setPosition((_LANDMARK_SCORE - bottom) / (top - bottom))
+            self._redraw_soon()
+        self._draw_bars()
 
-    def _show_drag(self) -> None:
-        self._bars.draw(self._frames_a_pixel)
-        self._playhead.setPos(self._playback.index + 0.5)
+    def _draw_bars(self) -> None:
+        start, stop = self._span
+        self.bars.draw(QRectF(start, 0, stop - start, 1), self._frames_a_pixel)
+        self._playhead.setPos(self._space.position + 0.5)
 
     def _redraw_soon(self) -> None:
         if not self._soon.isActive():
@@ -244,76 +158,89 @@ class Timeline(QWidget):
         self._set_span(0, math.inf)
 
     def _set_span(self, start: float, length: float) -> None:
-        times = self._space.current.recording.times if self._space.current else np.zeros(1)
-        length = min(max(length, 20), len(times))
+        times = self._space.procedure.times if self._space.procedure else np.zeros(1)
+        length = min(max(length, _FEWEST_FRAMES), len(times))
         start = min(max(start, 0), len(times) - length)
-        self._span = start, start + length
+        self._span = start, min(start + length, len(times))
         self._plot.setXRange(*self._span, padding=0)
-        begin, end = (
-            times[int(start)],
-            times[math.ceil(start + length) - 1 if start + length < len(times) else -1],
-        )
-        step = next(
-            (step for step in _TICK_SECONDS if (end - begin) / step <= 12), _TICK_SECONDS[-1]
-        )
-        seconds = np.arange(math.ceil(begin / step), end // step + 1) * step
+        begin, end = times[int(start)], times[math.ceil(self._span[1]) - 1]
+        steps = (step for step in _TICK_SECONDS if (end - begin) / step <= _MOST_TICKS)
+        step = next(steps, _TICK_SECONDS[-1])
         ticks = [
             (float(np.searchsorted(times, s - 1e-6)) + 0.5, clock(s, int(step < 1)))
-            for s in seconds
+            for s in np.arange(math.ceil(begin / step), end // step + 1) * step
         ]
         self._plot.getAxis("bottom").setTicks([ticks])
         self.redraw()
 
     def _move_playhead(self) -> None:
-        index, (start, stop) = self._playback.index, self._span
-        self._playhead.setPos(index + 0.5)
-        if not start <= index + 0.5 <= stop:
-            self._set_span(index - 0.1 * (stop - start), stop - start)
+        position, (start, stop) = self._space.position, self._span
+        self._playhead.setPos(position + 0.5)
+        if not start <= position + 0.5 <= stop:
+            self._set_span(position - 0.1 * (stop - start), stop - start)
 
     def _show_stretch(self) -> None:
         stretch = self._selection.stretch
         self._stretch.setVisible(stretch is not None)
         if stretch is not None:
-            self._stretch.setRegion((stretch.start, stretch.stop))
+            self._stretch.setRegion((self._start + stretch.start, self._start + stretch.stop))
+
+    def _tip(self, point: QPointF) -> str:
+        place, procedure = self._place(point), self._space.procedure
+        if hit := self._hit(point):
+            advice = "Drag an end to move it" if hit.has_grips else "Double-click to zoom in"
+            return f"{self._space.repairs.name(hit.located.span)}. {advice}"
+        review, position = self.bars.rows.review, math.floor(place.x())
+        if (
+            procedure
+            and 0 <= position < procedure.frame_count
+            and review.bottom <= place.y() <= review.top
+        ):
+            file = procedure.file_at(position)
+            return (
+                f"Frame {position - file.start:,}: {file.policy.state(position - file.start).label}"
+            )
+        return self.bars.name_at(place, self._frames_a_pixel)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
+        space, position = self._space, self.position_at(event.position().x())
         shift = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
         selecting = shift or event.button() == Qt.MouseButton.RightButton
-        self._anchor = self.frame_at(event.position().x()) if selecting else None
-        hit = None if selecting or self._space.busy else self._hit(event.position())
-        repairs, self._grabbed_at = self._space.repairs, None
-        if (
-            hit
-            and hit.is_first is not None
-            and (end := repairs.end(hit.span, is_first=hit.is_first))
-        ):
-            self._grabbed_at = self._place(event.position()).x()
-            repairs.grab(end)
-            return
-        self.mouseMoveEvent(event)
+        hit = None if selecting or space.busy else self._hit(event.position())
+        self._anchor = self._grabbed_at = None
         if hit:  # a narrow bar is hard to hit, so a click beside it counts
-            self._playback.seek(min(max(self._playback.index, hit.span.first), hit.span.last))
-            self._space.findings.choose_at(self._playback.index)
+            position = min(max(position, hit.located.first), hit.located.last)
+        space.navigation.scrub(position)
+        if not space.procedure or space.procedure.file_at(position) is not space.current:
+            return
+        if selecting:
+            self._anchor = position - self._start
+            self._selection.set_stretch(self._anchor, self._anchor)
+        elif hit and hit.is_first is not None:
+            if end := space.repairs.end(hit.located.span, is_first=hit.is_first):
+                self._grabbed_at = self._place(event.position()).x()
+                space.repairs.grab(end)
+        elif hit:
+            space.findings.choose_at(self._playback.index)
+        self._playhead.setPos(space.position + 0.5)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        self._grabbed_at = None
+        self._anchor = self._grabbed_at = None
         self._space.repairs.release()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        """Zoom to the bar under the pointer, or else out to the whole recording."""
+        """Zoom to the bar under the pointer, or else out to the whole procedure."""
         if hit := self._hit(event.position()):
-            length = max(20, 2 * (hit.span.last + 1 - hit.span.first))
-            self._set_span((hit.span.first + hit.span.last + 1 - length) / 2, length)
+            start, stop = hit.located.first, hit.located.last + 1
+            length = max(_FEWEST_FRAMES, 2 * (stop - start))
+            self._set_span((start + stop - length) / 2, length)
         else:
             self._show_all()
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
-            text = ""
-            if hit := self._hit(QPointF(event.pos())):
-                text = self._space.repairs.name(hit.span) + ". "
-                text += "Drag an end to move it" if hit.has_grips else "Double-click to zoom in"
-            QToolTip.showText(event.globalPos(), text, self)
+            text = self._tip(QPointF(event.pos()))
+            QToolTip.showText(event.globalPos(), text and tooltip(text), self)
             return True
         return super().event(event)
 
@@ -323,22 +250,23 @@ class Timeline(QWidget):
             on_bar = shapes.PointingHandCursor if hit else shapes.ArrowCursor
             self.setCursor(shapes.SizeHorCursor if hit and hit.is_first is not None else on_bar)
             return
+        position = self.position_at(event.position().x())
         if self._grabbed_at is not None:
             if end := self._space.repairs.held:
                 frame = end.frame + round(self._place(event.position()).x() - self._grabbed_at)
-                first, stop = self._span
+                first, stop = (round(edge) - self._start for edge in self._span)
                 # Beyond the frames in view, the timeline would scroll away under the pointer.
-                self._space.repairs.drag(min(max(frame, round(first)), round(stop) - 1))
-            return
-        index = self.frame_at(event.position().x())
-        if self._anchor is not None:
-            self._selection.set_stretch(self._anchor, index)
-        self._playback.seek(index)
-        self._playhead.setPos(self._playback.index + 0.5)
+                self._space.repairs.drag(min(max(frame, first), stop - 1))
+        elif self._anchor is not None:  # a stretch ends with its file
+            self._selection.set_stretch(self._anchor, position - self._start)
+            self._playback.seek(position - self._start)
+        else:
+            self._space.navigation.scrub(position)
+        self._playhead.setPos(self._space.position + 0.5)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        (start, stop), held = self._span, self.frame_at(event.position().x())
+        (start, stop), held = self._span, self.position_at(event.position().x())
         factor = 0.75 ** (event.angleDelta().y() / 120)
-        length = max(20, (stop - start) * factor)
+        length = max(_FEWEST_FRAMES, (stop - start) * factor)
         shift = -event.angleDelta().x() / 1200 * length
         self._set_span(held - (held - start) * length / (stop - start) + shift, length)

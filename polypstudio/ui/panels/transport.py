@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QWidget
 
 from polypstudio.formatting import clock
-from polypstudio.project.rows import State
+from polypstudio.project.rows import TAGS, State
 from polypstudio.ui.actions import button
 from polypstudio.ui.theme import STATE_COLOURS, aside, icon, label, named, swatch
+from polypstudio.workspace.opened import ProcedureFile
 from polypstudio.workspace.playback import SPEEDS
 from polypstudio.workspace.workspace import Workspace
 
@@ -18,20 +20,17 @@ class Transport(QWidget):
 
     def __init__(self, space: Workspace, actions: Mapping[str, QAction]) -> None:
         super().__init__()
-        self._selection, self._playback = space.selection, space.playback
+        self._space, self._selection, self._playback = space, space.selection, space.playback
         self._play = actions["play"]
         self._speed = aside(named(QComboBox(), "Speed"))
-        self._speed.addItems([f"{speed:g}×" for speed in SPEEDS])
+        self._speed.addItems([f"Speed {speed:g}×" for speed in SPEEDS])
         self._speed.activated.connect(lambda place: self._playback.set_speed(SPEEDS[place]))
-        self._place, self._stretch = label(), label(role="warning")
-        # A width of its own, so that counting frames does not lay the window out again.
-        self._place.setFixedWidth(
-            self.fontMetrics().horizontalAdvance("Frame 000,000 of 000,000    000:00.00 / 000:00")
-        )
+        self.place, self._stretch = label(), label(role="warning")
         self._key = QWidget()
         key = QHBoxLayout(self._key)
         key.setContentsMargins(0, 0, 0, 0)
         key.setSpacing(4)
+        key.addWidget(label("Review:", "muted"))
         for state in (
             State.APPROVED,
             State.CORRECTED,
@@ -44,6 +43,15 @@ class Transport(QWidget):
             key.addSpacing(8)
             key.addWidget(chip)
             key.addWidget(label(state.label, "muted"))
+        self._tags = QWidget()
+        tags = QHBoxLayout(self._tags)
+        tags.setContentsMargins(8, 0, 0, 0)
+        tags.setSpacing(2)
+        tags.addWidget(label("Tag:", "muted"))
+        self.tags = {kind: aside(button(actions[f"tag_{kind}"])) for kind in TAGS}
+        for one in self.tags.values():
+            one.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextOnly)
+            tags.addWidget(one)
 
         layout = QHBoxLayout(self)
         layout.setContentsMargins(6, 3, 10, 3)
@@ -51,26 +59,42 @@ class Transport(QWidget):
             layout.addWidget(button(actions[name]))
         layout.addWidget(self._speed)
         layout.addSpacing(6)
-        layout.addWidget(self._place)
+        layout.addWidget(self.place)
         layout.addStretch()
         layout.addWidget(self._stretch)
+        layout.addWidget(self._tags)
         layout.addWidget(self._key)
-        self.setMinimumWidth(
-            400
-        )  # on a narrow screen the key is cut, rather than the window widened
+        # On a narrow screen the key is cut, rather than the window widened.
+        self.setMinimumWidth(400)
+        space.procedure_changed.connect(self._fit_place)
         self._playback.frame_changed.connect(self._show_place)
         self._playback.playing_changed.connect(self._show_playing)
         space.selection.stretch_changed.connect(self._show_stretch)
         self._show_playing()
+        self._show_stretch()
+
+    def _place_text(self, file: ProcedureFile, index: int) -> str:
+        """The time is the procedure's. Frames count within their file, as they do in exports."""
+        procedure = self._space.require_procedure()
+        time = (
+            f"Time {clock(procedure.times[file.start + index], 2)} of {clock(procedure.times[-1])}"
+        )
+        frame = f"Frame {index:,} of {file.row.frame_count - 1:,}"
+        if len(procedure.files) > 1:
+            frame += f" in file {procedure.files.index(file) + 1}"
+        return f"{time}    {frame}"
+
+    def _fit_place(self) -> None:
+        """A width of its own, so that counting frames does not lay the window out again."""
+        files = self._space.procedure.files if self._space.procedure else ()
+        texts = (self._place_text(file, file.row.frame_count - 1) for file in files)
+        widest = max(map(self.fontMetrics().horizontalAdvance, texts), default=0)
+        self.place.setFixedWidth(widest + 16)
 
     def _show_place(self) -> None:
-        shown = self._playback.shown
-        if shown is None:
-            self._place.clear()
-            return
-        times = shown.request.analysed.recording.times
-        time = f"{clock(times[shown.index], 2)} / {clock(times[-1])}"
-        self._place.setText(f"Frame {shown.index:,} of {len(times) - 1:,}    {time}")
+        current, shown = self._space.current, self._playback.shown
+        index = shown.index if shown else self._playback.index
+        self.place.setText(self._place_text(current, index) if current else "")
 
     def _show_playing(self) -> None:
         self._play.setIcon(icon("pause" if self._playback.playing else "play"))
@@ -79,9 +103,5 @@ class Transport(QWidget):
     def _show_stretch(self) -> None:
         stretch = self._selection.stretch
         self._key.setVisible(stretch is None)
-        text = (
-            ""
-            if stretch is None
-            else f"Enter, N, U and Del act on frames {stretch[0]:,}–{stretch[-1]:,}. Esc clears"
-        )
-        self._stretch.setText(text)
+        self._tags.setVisible(stretch is not None)
+        self._stretch.setText(f"Selected: frames {stretch[0]:,}–{stretch[-1]:,}" if stretch else "")

@@ -8,11 +8,14 @@ from psygnal import Signal
 from polypengine.arrays import Picture
 from polypengine.progress import OnProgress, Progress
 from polypengine.review.findings import Finding
-from polypstudio.editing.mark_edit import Span
+from polypstudio.editing.repairs import is_rejected
 from polypstudio.formatting import counted
 from polypstudio.jobs.thumbnails import thumbnail
 from polypstudio.project.rows import REJECTED, Change, Mark
 from polypstudio.workspace.findings.review import FindingReview
+from polypstudio.workspace.findings.verdicts import Verdicts
+from polypstudio.workspace.opened import OpenRecording
+from polypstudio.workspace.procedure.spans import Located
 from polypstudio.workspace.state import WorkspaceState
 from polypstudio.workspace.summary import ReviewSummary
 
@@ -26,9 +29,9 @@ _PICTURE_HEIGHT = 256
 class Comparison:
     """A rejected finding and some that look like it, with pictures from each one's whole length."""
 
-    rejected: Mark
-    findings: tuple[Finding, ...]
-    pictures: dict[Span, list[Picture]]
+    rejected: Located
+    findings: tuple[Located, ...]
+    pictures: dict[Located, list[Picture]]
     more: int
     """How many further findings look like it, and wait for the next comparison."""
 
@@ -39,33 +42,36 @@ class LookAlikes:
     opened = Signal(Comparison)
 
     def __init__(
-        self, state: WorkspaceState, summary: ReviewSummary, findings: FindingReview
+        self,
+        state: WorkspaceState,
+        summary: ReviewSummary,
+        findings: FindingReview,
+        verdicts: Verdicts,
     ) -> None:
+        self._verdicts = verdicts
         self._state, self._summary, self._findings = state, summary, findings
         self._latest = ""
         """The mark of the latest rejection."""
         self._spared: set[int] = set()
-        """A frame of each finding that the user took out of a group. It is not offered again."""
-        state.recording_changed.connect(self._reset)
+        """A position in each finding that the user took out of a group. It is not offered again."""
+        state.procedure_changed.connect(self._reset)
         state.changed.connect(self._note_rejection)
-        findings.rejected.connect(self._announce)
+        verdicts.rejected.connect(self._announce)
 
-    def group(self) -> tuple[Mark, list[Finding]] | None:
+    def group(self) -> tuple[Located, list[Located]] | None:
         """That of the latest rejection, or else the one that the chosen finding is in."""
-        listed, alike = self._findings.listed(), self._summary.lists.like_rejected
-        rejected = {
-            one.uuid: one for one in listed if isinstance(one, Mark) and one.kind == REJECTED
+        located = [one for one in self._findings.located() if isinstance(one.file, OpenRecording)]
+        rejected = {_key(one): one for one in located if is_rejected(one.span)}
+        offered = {
+            one: alike
+            for one in located
+            if isinstance(one.span, Finding)
+            and (alike := self._summary.lists_of(one.file).like_rejected.get(one.span))
+            and not any(one.first <= position <= one.last for position in self._spared)
         }
-        offered = [
-            one
-            for one in listed
-            if isinstance(one, Finding)
-            and one in alike
-            and not any(one.first <= frame <= one.last for frame in self._spared)
-        ]
         chosen = self._findings.chosen()
-        for key in (self._latest, *(key for one in offered if one in chosen for key in alike[one])):
-            if key in rejected and (members := [one for one in offered if key in alike[one]]):
+        for key in (self._latest, *(key for one in chosen for key in offered.get(one, ()))):
+            if key in rejected and (members := [one for one in offered if key in offered[one]]):
                 return rejected[key], members
         return None
 
@@ -75,33 +81,25 @@ class LookAlikes:
             self._state.hint.emit("No waiting finding looks like the one that you rejected")
             return
         self._state.playback.pause()
-        analysed, (rejected, members) = self._state.require_recording().analysed, group
+        rejected, members = group
         shown, cutoff = members[:_FINDINGS_AT_ONCE], self._state.settings.overlay.cutoff
 
-        def work(on_progress: OnProgress) -> dict[Span, list[Picture]]:
-            pictures: dict[Span, list[Picture]] = {}
-            spans: list[Span] = [rejected, *shown]
-            with analysed.recording.reader() as reader:
-                for one in spans:
-                    on_progress(Progress("Reading frames", len(pictures), len(spans)))
-                    scores = analysed.cache.scores[one.first : one.last + 1]
-                    detected = (one.first + np.flatnonzero(scores > cutoff)).tolist() or [one.best]
-                    thirds = np.array_split(detected, min(_PICTURES_EACH, len(detected)))
-                    pictures[one] = [
-                        thumbnail(analysed, reader, int(index), _PICTURE_HEIGHT)
-                        for index in (one.best if one.best in t else t[len(t) // 2] for t in thirds)
-                    ]
+        def work(on_progress: OnProgress) -> dict[Located, list[Picture]]:
+            pictures: dict[Located, list[Picture]] = {}
+            for one in (rejected, *shown):
+                on_progress(Progress("Reading frames", len(pictures), 1 + len(shown)))
+                pictures[one] = _pictures(one, cutoff)
             return pictures
 
         pictures = await self._state.run("Reading the findings", work)
         self.opened.emit(Comparison(rejected, (*shown,), pictures, len(members) - len(shown)))
 
-    async def reject(self, comparison: Comparison, ticked: list[Finding]) -> None:
+    async def reject(self, comparison: Comparison, ticked: list[Located]) -> None:
         """Reject the ticked findings, with the frames that they had when they were shown."""
         self._spared.update(one.best for one in comparison.findings if one not in ticked)
         if ticked:
-            await self._findings.reject_these(ticked)
-        self._latest = comparison.rejected.uuid
+            await self._verdicts.reject_these(ticked)
+        self._latest = _key(comparison.rejected)
         self._findings.chosen_changed.emit()
         if comparison.more and self.group():
             await self.compare()
@@ -116,9 +114,25 @@ class LookAlikes:
                 self._latest = after.uuid
 
     def _announce(self) -> None:
-        if (group := self.group()) and group[0].uuid == self._latest:
+        if (group := self.group()) and _key(group[0]) == self._latest:
             count = len(group[1])
             self._state.hint.emit(
                 f"{counted(count, 'more finding')} {'looks' if count == 1 else 'look'} like the "
                 "rejected one. Shift+Del compares them"
             )
+
+
+def _key(rejected: Located) -> str:
+    assert isinstance(rejected.span, Mark)
+    return rejected.span.uuid
+
+
+def _pictures(finding: Located, cutoff: float) -> list[Picture]:
+    file, span = finding
+    assert isinstance(file, OpenRecording)
+    scores = file.analysed.cache.scores[span.first : span.last + 1]
+    detected = (span.first + np.flatnonzero(scores > cutoff)).tolist() or [span.best]
+    parts = np.array_split(detected, min(_PICTURES_EACH, len(detected)))
+    frames = [span.best if span.best in part else int(part[len(part) // 2]) for part in parts]
+    with file.recording.reader() as reader:
+        return [thumbnail(file.analysed, reader, index, _PICTURE_HEIGHT) for index in frames]

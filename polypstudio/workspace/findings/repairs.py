@@ -8,7 +8,8 @@ from polypstudio.editing import repairs
 from polypstudio.editing.mark_edit import Span
 from polypstudio.editing.repairs import End, is_rejected, lesion_of
 from polypstudio.formatting import counted
-from polypstudio.workspace.findings.review import FindingReview, masks_note
+from polypstudio.workspace.findings.review import FindingReview
+from polypstudio.workspace.findings.verdicts import masks_note
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 from polypstudio.workspace.summary import ReviewSummary
@@ -81,7 +82,8 @@ class FindingRepairs:
         """Make two of the finding or the passage here. This frame starts the second."""
         self._state.playback.pause()
         index, lesion = self._state.playback.index, self._selection.lesion
-        listed = [*self._findings.chosen(), *self._findings.listed()]
+        chosen = [span for file, span in self._findings.chosen() if file is self._state.current]
+        listed = [*chosen, *self._findings.listed()]
         here = [
             one for one in (*listed, *self._findings.passages()) if one.first < index <= one.last
         ]

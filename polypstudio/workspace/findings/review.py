@@ -1,240 +1,240 @@
-"""Going through a recording by its findings and its queue, rather than frame by frame."""
+"""Going through a procedure by its findings and its queue, rather than frame by frame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from psygnal import Signal
 
 from polypengine.review.findings import GAP_SECONDS, Finding
-from polypstudio.editing import marks, repairs
+from polypengine.review.queue import Suggestion
+from polypstudio.editing import repairs
 from polypstudio.editing.mark_edit import Detections, Span
-from polypstudio.editing.repairs import is_rejected, lesion_of
-from polypstudio.formatting import counted
-from polypstudio.project.rows import ACCEPTED, REJECTED, Change, Lesion, Mark, MaskRow
-from polypstudio.workspace.opened import OpenRecording
+from polypstudio.editing.repairs import lesion_of
+from polypstudio.formatting import counted, listed
+from polypstudio.project.rows import ACCEPTED, REJECTED, Lesion, Mark
+from polypstudio.workspace.opened import ProcedureFile
+from polypstudio.workspace.procedure.navigation import Navigation
+from polypstudio.workspace.procedure.search import next_procedure
+from polypstudio.workspace.procedure.spans import Located
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 from polypstudio.workspace.summary import ReviewSummary
 
 _LOOP_MARGIN_SECONDS = 0.5
-_NO_FINDING = "No finding here. J goes to the next"
+NO_FINDING = "No finding here. J goes to the next"
+_NONE_WAITING = "No finding awaits a verdict"
 
 
 class FindingReview:
-    """The findings that are chosen in the gallery, and the commands that judge them."""
+    """The procedure's findings, those that are chosen in the gallery, and the moves between them.
+
+    A method that takes no file, or is given None, is about the file in view.
+    """
 
     chosen_changed = Signal()
-    rejected = Signal()
-    """A rejection is stored, and the next finding is in view."""
 
     def __init__(
         self,
         state: WorkspaceState,
         selection: Selection,
         summary: ReviewSummary,
-        open_sheet: Callable[[str], bool],
+        navigation: Navigation,
     ) -> None:
-        """``open_sheet`` shows a lesion's sheet, and says whether it had anything to check."""
-        self._open_sheet = open_sheet
         self._state, self._selection, self._summary = state, selection, summary
-        self._playback, self._suggested = state.playback, -1
+        self._playback, self._navigation, self._suggested = state.playback, navigation, -1
         self._anchors: list[int] = []
-        """A frame of each chosen finding, which still identifies it after it has grown."""
-        state.recording_changed.connect(lambda: self.choose([]))
+        """A position in each chosen finding, which still identifies it after it has grown."""
+        self._visited: set[int] = set()
+        """The same for each finding that has been gone to since the procedure opened."""
+        state.procedure_changed.connect(self._reset)
+        state.worklist_toggled.connect(lambda: self._visited.clear())
 
-    def listed(self) -> list[Span]:
-        if (current := self._state.current) is None:
+    # The findings
+
+    def listed(self, file: ProcedureFile | None = None) -> list[Span]:
+        if (file := file or self._state.current) is None:
             return []
-        policy, waiting = current.policy, self._summary.lists.findings
+        policy, waiting = file.policy, self._summary.lists_of(file).findings
         found: list[Span] = [m for m in policy.marks if m.kind in (ACCEPTED, REJECTED)]
         # The lists are a moment behind each change.
         judged = policy.marked(ACCEPTED, REJECTED)
         found += [one for one in waiting if not judged[one.best]]
         return sorted(found, key=lambda one: one.first)
 
-    def chosen(self) -> list[Span]:
-        listed = self.listed()
-        anchored = [self._holding(index, listed) for index in self._anchors]
-        return [one for one in listed if one in anchored]
+    def located(self) -> list[Located]:
+        """Those of every file, in playing order."""
+        files = self._state.procedure.files if self._state.procedure else ()
+        return [Located(file, span) for file in files for span in self.listed(file)]
 
-    def choose(self, findings: Sequence[Span]) -> None:
+    def waiting(self) -> list[Located]:
+        """Those of every file that await a verdict."""
+        return [one for one in self.located() if isinstance(one.span, Finding)]
+
+    def passages(self, file: ProcedureFile | None = None) -> list[Mark]:
+        file = file or self._state.current
+        return (
+            repairs.passages(file.row, file.times, file.overview, self._state.reader.name)
+            if file
+            else []
+        )
+
+    def detections(self, file: ProcedureFile | None = None) -> Detections:
+        file = file or self._state.require_recording()
+        return Detections([f for f in self.listed(file) if isinstance(f, Finding)], file.summary)
+
+    def suggested_lesion(self, finding: Span, file: ProcedureFile | None = None) -> Lesion | None:
+        """The lesion that a waiting finding looks like, unless the user has selected another."""
+        lists = self._summary.lists_of(file or self._state.current)
+        key = lists.same_lesion.get(finding) if isinstance(finding, Finding) else None
+        if key is None or self._selection.lesion not in (None, key):
+            return None
+        return self._state.require_procedure().lesions.get(key)
+
+    def queue(self) -> list[tuple[int, Suggestion]]:
+        """The frames most worth a look with their positions: this file's, then the next ones'."""
+        files = self._state.procedure.readable if self._state.procedure else []
+        place = next((n for n, file in enumerate(files) if file is self._state.current), 0)
+        return [
+            (file.start + one.frame, one)
+            for file in files[place:] + files[:place]
+            for one in self._summary.lists_of(file).queue
+        ]
+
+    # Choosing
+
+    def chosen(self) -> list[Located]:
+        located = self.located() if self._anchors else []
+        anchored = [self._holding(position, located) for position in self._anchors]
+        return [one for one in located if one in anchored]
+
+    def choose(self, findings: Sequence[Located]) -> None:
         self._anchors = [one.best for one in findings]
         if len(findings) == 1:
-            self._playback.seek(findings[0].best)
+            self._visited.add(findings[0].best)
+            self._navigation.seek(findings[0].best)
         self.chosen_changed.emit()
 
     def choose_at(self, index: int) -> None:
-        """Choose the finding that holds this frame, and leave the picture as it is."""
-        self._anchors = [index]
+        """Choose the finding that holds this frame of the file in view, and leave the picture."""
+        self._anchors = [self._state.require_recording().start + index]
         self.chosen_changed.emit()
 
-    def passages(self) -> list[Mark]:
-        current = self._state.current
-        return repairs.passages(self._selection.context(), current.overview) if current else []
-
-    def detections(self) -> Detections:
-        waiting = [one for one in self.listed() if isinstance(one, Finding)]
-        return Detections(waiting, self._state.require_recording().summary)
-
-    def suggested_lesion(self, finding: Span) -> Lesion | None:
-        """The lesion that a waiting finding looks like, unless the user has selected another."""
-        key = self._summary.lists.same_lesion.get(finding) if isinstance(finding, Finding) else None
-        if key is None or self._selection.lesion not in (None, key):
-            return None
-        return self._state.require_recording().overview.lesions.get(key)
-
-    def in_view(self) -> list[Span]:
+    def in_view(self) -> list[Located]:
         """Several that are chosen, or else the one in view, so that none is judged unseen."""
-        chosen, index = self.chosen(), self._playback.index
-        if len(chosen) > 1 or (chosen and index in self._around(chosen[0])):
+        chosen, current = self.chosen(), self._state.current
+        is_here = chosen and chosen[0].file is current
+        if len(chosen) > 1 or (is_here and self._playback.index in self._around(chosen[0].span)):
             return chosen
-        return [here] if (here := self._holding(index, self.listed())) else []
+        here = [Located(current, span) for span in self.listed()] if current else []
+        return [one] if (one := self._holding(self._state.position, here)) else []
+
+    # Moving on
 
     async def next_finding(self) -> None:
-        """Loop the next one that awaits a verdict, going round at the end.
-
-        After a verdict on a later part of a finding, the part before it comes next.
-        """
-        waiting = (await self._summary.fresh()).findings
-        if not waiting:
+        """Loop the procedure's next one that awaits a verdict, going round at the end."""
+        await self._summary.fresh()
+        if waiting := self.waiting():
+            self._present((self._ahead(waiting) or waiting)[0])
+        else:
             self._playback.pause()
             self.choose([])
-            self._state.hint.emit("No finding awaits a verdict")
+            has_others = len(self._state.require_project().project.recordings()) > len(
+                self._state.require_procedure().files
+            )
+            onward = " in this procedure. J goes on to the next" * has_others
+            self._state.hint.emit(_NONE_WAITING + onward)
+
+    async def next_anywhere(self) -> None:
+        """Once each of this procedure's findings has been shown, go on to another procedure."""
+        await self._summary.fresh()
+        waiting = self.waiting()
+        unseen = [f for f in waiting if not any(f.first <= at <= f.last for at in self._visited)]
+        if candidates := self._ahead(waiting) or unseen:
+            self._present(candidates[0])
             return
-        recording, after = self._state.require_recording().recording, max(self._anchors, default=-1)
-        times, judged = recording.times, [one for one in self.chosen() if isinstance(one, Mark)]
-        candidates = [one for one in waiting if one.first > after]
-        if judged and not recording.stills:
-            start = times[judged[0].first]
-            earlier = [one for one in waiting if 0 < start - times[one.last] <= GAP_SECONDS]
-            candidates = earlier[-1:] or candidates
-        if judged and lesion_of(judged[0]) == self._selection.lesion:
-            self._selection.select(None)  # its sheet selected it, and it must not claim the next
-        self._present((candidates or waiting)[0])
+        state, left = self._state, self._left_behind(waiting)
+        after = state.current.row.procedure if state.current else None
+        opened, cutoff = state.require_project(), state.settings.overlay.cutoff
+        work = partial(next_procedure, opened, after, state.model, cutoff)
+        search = await state.run("Looking for the next finding", work)
+        if search.unreadable:
+            names = listed(search.unreadable)
+            state.notice.emit(f"Findings wait in recordings that cannot be opened: {names}.")
+        if search.found:
+            procedure, row = search.found
+            await state.load(row)
+            await self.next_finding()
+            state.hint.emit(f"Now in {procedure.name}{left}")
+        elif waiting:
+            self._present(waiting[0])
+        else:
+            self._playback.pause()
+            self.choose([])
+            count = counted(search.not_analysed, "other procedure")
+            more = f". Analysis has yet to reach {count}" * bool(search.not_analysed)
+            state.hint.emit(_NONE_WAITING + more)
 
     def toggle_loop(self) -> None:
+        here = [one.span for one in self.in_view() if one.file is self._state.current]
         if self._playback.playing:
             self._playback.pause()
-        elif findings := self.in_view():
-            self._playback.loop(self._around(findings[0]))
+        elif here:
+            self._playback.loop(self._around(here[0]))
         else:
-            self._state.hint.emit(_NO_FINDING)
-
-    async def accept(self) -> None:
-        findings, part = self._to_judge()
-        if findings:
-            await self._accept(findings, part, None)
-
-    async def accept_as_earlier(self) -> None:
-        """As another view of the selected lesion, the suggested one, or the last one before it."""
-        findings, part = self._to_judge()
-        if findings:
-            context, first = self._selection.context(), findings[0].first
-            spans = context.project.spans(context.row.uuid)
-            ends = {key: min(span[1], first) for key, span in spans.items() if span[0] < first}
-            likely = self.suggested_lesion(findings[0]) if len(findings) == 1 else None
-            last_seen = max(ends, key=ends.__getitem__, default=None)
-            if lesion := context.selected or (likely.uuid if likely else last_seen):
-                await self._accept(findings, part, lesion)
-            else:
-                self._state.hint.emit("There is no earlier lesion")
-
-    async def reject(self) -> None:
-        """With a stretch selected, only that part of a finding or of a lesion's passage."""
-        findings, part = self._to_judge(self.passages())
-        if findings:
-            await self.reject_these(findings, part)
-
-    async def reject_these(self, findings: Sequence[Span], part: range | None = None) -> None:
-        context, lesion = self._selection.context(), lesion_of(findings[0])
-        change = marks.reject(context, findings, part=part, detections=self.detections())
-        if not await self._state.do(change):
-            return
-        if part and isinstance(findings[0], Mark):
-            self._selection.set_stretch(None)
-            self.choose([])
-            frames = range(
-                max(part.start, findings[0].first), min(part.stop, findings[-1].last + 1)
-            )
-            note = masks_note(self._state.require_recording(), change, lesion, frames)
-            self._state.hint.emit(f"Rejected {counted(len(frames), 'frame')}{note}")
-        else:
-            self._conclude(change, part)
-            await self.next_finding()
-        self.rejected.emit()
+            self._state.hint.emit(NO_FINDING)
 
     async def next_in_queue(self) -> None:
         """Go to the frame most worth a look, or past a suggested one that was left alone."""
-        queue = (await self._summary.fresh()).queue
-        if not queue:
+        await self._summary.fresh()
+        if not (queue := self.queue()):
             self._state.hint.emit("Nothing in the analysed frames needs a look")
             return
-        frames = [one.frame for one in queue]
-        left_alone = self._suggested == self._playback.index and self._suggested in frames
-        suggestion = queue[(frames.index(self._suggested) + 1) % len(queue) if left_alone else 0]
-        self._suggested = suggestion.frame
-        self._playback.seek(suggestion.frame)
+        positions = [position for position, _ in queue]
+        left_alone = self._suggested == self._state.position and self._suggested in positions
+        place = (positions.index(self._suggested) + 1) % len(queue) if left_alone else 0
+        self._suggested, suggestion = queue[place]
+        self._navigation.seek(self._suggested)
         self._state.hint.emit(suggestion.reason)
 
-    def _holding(self, index: int, listed: Sequence[Span]) -> Span | None:
+    def _reset(self) -> None:
+        self._visited = set()
+        self.choose([])
+
+    def _ahead(self, waiting: Sequence[Located]) -> list[Located]:
+        """Those after the chosen one. After a verdict on a later part, the part before is next."""
+        after = max(self._anchors, default=-1)
+        judged = next((one for one in self.chosen() if isinstance(one.span, Mark)), None)
+        earlier = []
+        if judged and not judged.file.row.stills:
+            times = self._state.require_procedure().times
+            earlier = [f for f in waiting if 0 < times[judged.first] - times[f.last] <= GAP_SECONDS]
+        return earlier[-1:] or [one for one in waiting if one.first > after]
+
+    def _left_behind(self, waiting: Sequence[Located]) -> str:
+        """A sentence to append, on what is unfinished in the procedure that is being left."""
+        files = self._state.procedure.readable if self._state.procedure else []
+        if waiting:
+            return f". The last one still has {counted(len(waiting), 'finding')} to judge"
+        is_analysed = all(file.analysed.cache.quality.all() for file in files)
+        return "" if is_analysed else ". The last one is not fully analysed"
+
+    def _holding(self, position: int, located: Sequence[Located]) -> Located | None:
         """Where lesions overlap, the one that this frame stands for, or else the selected one."""
 
-        def rank(one: Span) -> tuple[bool, bool, int]:
-            is_selected = lesion_of(one) == (self._selection.lesion or "")
-            return one.best != index, not is_selected, one.last - one.first
+        def rank(one: Located) -> tuple[bool, bool, int]:
+            is_selected = lesion_of(one.span) == (self._selection.lesion or "")
+            return one.best != position, not is_selected, one.last - one.first
 
-        return min(
-            (one for one in listed if one.first <= index <= one.last), key=rank, default=None
-        )
+        holding = (one for one in located if one.first <= position <= one.last)
+        return min(holding, key=rank, default=None)
 
-    def _to_judge(self, passages: Sequence[Mark] = ()) -> tuple[list[Span], range | None]:
-        """The findings that a verdict is for, and the selected stretch if it is for that part.
-
-        A stretch that touches no finding is taken from the ``passages``.
-        """
-        findings, part = self.in_view(), self._selection.stretch
-
-        def touched(spans: Sequence[Span]) -> list[Span]:
-            return [
-                one for one in spans if part and one.first < part.stop and one.last >= part.start
-            ]
-
-        if part and len(findings) < 2 and (self._playback.index in part or touched(findings)):
-            findings = touched(self.listed())
-            findings = (
-                [one for one in findings if not is_rejected(one)] or touched(passages) or findings
-            )
-            if len({lesion_of(one) or one for one in findings}) > 1:
-                self._state.hint.emit("The stretch touches several findings. Select part of one")
-                return [], None
-        else:
-            part = None
-        if not findings:
-            self._state.hint.emit(_NO_FINDING)
-        return findings, part
-
-    async def _accept(
-        self, findings: Sequence[Span], part: range | None, lesion: str | None
-    ) -> None:
-        context, detections = self._selection.context(), self.detections()
-        change = marks.accept(context, findings, lesion, part=part, detections=detections)
-        if not await self._state.do(change):
-            return
-        self._conclude(change, part)
-        accepted = self._state.require_recording().policy.marks_at(change.frame or 0, ACCEPTED)
-        changed = {after for _, after in change.row_changes}
-        lesion = next((mark.lesion for mark in accepted if mark in changed), None)
-        if context.row.stills or lesion is None or not self._open_sheet(lesion):
-            await self.next_finding()
-
-    def _conclude(self, change: Change, part: range | None) -> None:
-        if part:
-            self._selection.set_stretch(None)
-        self._anchors = [change.frame or 0]
-
-    def _present(self, finding: Finding) -> None:
+    def _present(self, finding: Located) -> None:
+        judged = next((one.span for one in self.chosen() if isinstance(one.span, Mark)), None)
+        if judged and judged.lesion == self._selection.lesion:
+            self._selection.select(None)  # its sheet selected it, and it must not claim the next
         self.choose([finding])
-        self._playback.loop(self._around(finding))
-        if lesion := self.suggested_lesion(finding):
+        self._playback.loop(self._around(finding.span))
+        if lesion := self.suggested_lesion(finding.span):
             self._state.hint.emit(f"Another view of {lesion.name}? Shift+Y says yes")
 
     def _around(self, finding: Span) -> range:
@@ -247,12 +247,3 @@ class FindingReview:
             max(0, finding.first - margin, *starts),
             min(len(recording), finding.last + margin + 1, *stops),
         )
-
-
-def masks_note(current: OpenRecording, change: Change, lesion: str | None, lost: range) -> str:
-    """Sentences to append, on what became of a lesion's masks when its passage ``lost`` frames."""
-    dropped = sum(isinstance(old, MaskRow) and new is None for old, new in change.row_changes)
-    masked = current.overview.frames_of(lesion) if lesion else set()
-    checked = sum(bool(current.policy.checked[index]) for index in masked if index in lost)
-    notes = [f". {counted(dropped, 'unchecked mask')} removed"] * bool(dropped)
-    return "".join(notes + [f". {counted(checked, 'checked frame')} kept"] * bool(checked))

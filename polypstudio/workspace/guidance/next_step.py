@@ -100,7 +100,7 @@ class NextStep:
         return None
 
     def _findings_to_judge(self) -> Advice | None:
-        in_view = [one for one in self._findings.in_view() if isinstance(one, Finding)]
+        in_view = [one for one in self._findings.in_view() if isinstance(one.span, Finding)]
         if len(in_view) > 1:
             chosen = counted(len(in_view), "finding")
             return Advice(f"Y accepts the {chosen} that you chose, and Del rejects them.")
@@ -108,7 +108,7 @@ class NextStep:
             return Advice(
                 "Is this a lesion? Y accepts it, and Del rejects it. Z plays it in a loop."
             )
-        if waiting := sum(isinstance(one, Finding) for one in self._findings.listed()):
+        if waiting := len(self._findings.waiting()):
             text = (
                 f"The model has {counted(waiting, 'finding')} for you to judge. J plays the next."
             )

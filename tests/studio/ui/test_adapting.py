@@ -137,6 +137,6 @@ def test_unfamiliar_content_is_drawn_put_on_the_timeline_and_queued(user, tmp_pa
     assert user.space.summary.lists.queue[0].reason == "Unfamiliar content"
     assert (user.screen() == UNFAMILIAR_COLOUR).all(axis=2).any()
     user.window.timeline.redraw()
-    assert user.window.timeline.unfamiliar.image[..., 3].max() > 200
+    assert user.window.timeline.bands.unfamiliar.image[..., 3].max() > 200
     user.press("Ctrl+B")
     assert not (user.screen() == UNFAMILIAR_COLOUR).all(axis=2).any()

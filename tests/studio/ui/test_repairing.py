@@ -28,7 +28,7 @@ def showing(outliner, user, tmp_path):
 def at(user, frame, y=FINDINGS_Y):
     """The first point of the timeline that lies in this frame."""
     timeline = user.window.timeline
-    return QPoint(next(x for x in range(timeline.width()) if timeline.frame_at(x) >= frame), y)
+    return QPoint(next(x for x in range(timeline.width()) if timeline.position_at(x) >= frame), y)
 
 
 def cursor_at(user, point):
@@ -80,7 +80,7 @@ def test_a_double_click_zooms_to_a_bar_that_is_too_narrow_to_drag(showing):
     timeline, place = user.window.timeline, at(user, 1000)
     assert cursor_at(user, place) == Qt.CursorShape.PointingHandCursor
     QTest.mouseDClick(user.window.windowHandle(), LEFT, PLAIN, timeline.mapTo(user.window, place))
-    assert timeline.frame_at(timeline.width()) - timeline.frame_at(100) <= 30
+    assert timeline.position_at(timeline.width()) - timeline.position_at(100) <= 30
     assert cursor_at(user, at(user, 1000)) == Qt.CursorShape.SizeHorCursor
 
 
@@ -90,7 +90,7 @@ def test_a_button_says_yes_to_a_suggested_lesion(showing):
     for index in (10, 90):
         user.go(index)
         assert not offer.isVisible()
-        user.act(user.space.findings.accept)
+        user.act(user.space.verdicts.accept)
     user.press("J")
     user.until(lambda: offer.isVisible() and not offer.icon().isNull(), 10)
     assert "Lesion 1?" in offer.text()

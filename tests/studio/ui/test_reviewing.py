@@ -28,7 +28,9 @@ def test_one_key_gives_a_verdict_and_moves_on(demo):
     assert demo.frame(POLYP).model == demo.space.model.fingerprint
     assert demo.window.recordings.progress(0)[1] == 4
     demo.window.timeline.redraw()
-    drawn = [tuple(colour) for colour in demo.window.timeline.states.image[0, POLYP : POLYP + 5]]
+    drawn = [
+        tuple(colour) for colour in demo.window.timeline.bands.states.image[0, POLYP : POLYP + 5]
+    ]
     assert drawn == [
         QColor(STATE_COLOURS[state or State.UNREVIEWED]).getRgb()
         for state in states(demo, POLYP, POLYP + 5)
@@ -72,7 +74,7 @@ def test_marking_a_stretch_of_the_timeline_asks_before_it_drops_masks(demo):
     demo.press("Return")
     timeline = demo.window.timeline
     demo.drag_on(timeline, [QPoint(900, 40), QPoint(500, 40)], modifier=SHIFT)
-    first, last = timeline.frame_at(500), timeline.frame_at(900)
+    first, last = timeline.position_at(500), timeline.position_at(900)
     with demo.answering("Mark ") as seen:
         demo.press("N")
     assert "A checked mask would be lost: 1 frame" in seen[0]
@@ -90,7 +92,7 @@ def test_blind_mode_shows_nothing_of_the_model_even_after_reopening(demo, launch
     demo.press("H", "Ctrl+B", "Return", "C")
     demo.canvas.show_hint("")
     assert np.array_equal(demo.screen()[60:], bare) and demo.frame() is None
-    assert not demo.window.timeline.curve.isVisible()
+    assert not demo.window.timeline.bands.curve.isVisible()
     demo.quit()
     user = launch()
     user.open(resource(DEMO))

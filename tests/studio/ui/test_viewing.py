@@ -66,7 +66,9 @@ def test_the_real_models_mask_and_heatmap_are_drawn_on_the_right_frame(launch, t
     assert (user.screen_of_frame().astype(int) - empty)[100:380, 100:450].std() < 6, (
         "no heat either"
     )
-    user.until(lambda: np.round(user.window.timeline.curve.yData).tolist() == [1, 1, 1, 1, 0, 0, 0])
+    user.until(
+        lambda: np.round(user.window.timeline.bands.curve.yData).tolist() == [1, 1, 1, 1, 0, 0, 0]
+    )
 
     user.go(3)
     user.quit()
@@ -155,7 +157,7 @@ def test_playing_stepping_and_scrubbing(user, tmp_path):
     timeline = user.window.timeline
     user.drag_on(timeline, [QPoint(200, 30), QPoint(700, 30)])
     user.settle()
-    assert 40 < number_of(user.playback.shown.picture) == timeline.frame_at(700) < 55
+    assert 40 < number_of(user.playback.shown.picture) == timeline.position_at(700) < 55
 
     seen = []
     user.playback.frame_changed.connect(

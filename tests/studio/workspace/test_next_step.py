@@ -43,7 +43,7 @@ def test_it_leads_from_nothing_open_to_an_export(script, tmp_path):
     assert advice(script).action == "next_finding" and "1 finding for" in advice(script).text
     script.go(55)
     assert advice(script).text.startswith("Is this a lesion?")
-    script.do(space.findings.accept)
+    script.do(space.verdicts.accept)
     script.outlined()
     assert advice(script).text.endswith("Enter approves the page.")
     script.do(script.sheet.correct)

@@ -147,7 +147,7 @@ def test_rejecting_or_blind_mode_ends_the_outlining(user, outliner):
     outliner.stops_after = 0
     user.accept(10, 29, wait=False)
     user.go(15)
-    user.do(user.space.findings.reject)
+    user.do(user.space.verdicts.reject)
     assert user.space.outlining.lesion is None
     user.accept(40, 59, wait=False)
     user.do(user.space.set_blind, True)

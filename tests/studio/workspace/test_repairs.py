@@ -35,7 +35,7 @@ def settled(script):
 
 def judge(script, verdict, index):
     script.go(index)
-    script.do(getattr(script.space.findings, verdict))
+    script.do(getattr(script.space.verdicts, verdict))
     script.do(script.playback.pause)
     script.outlined()
 
@@ -92,10 +92,10 @@ def test_a_cut_and_a_moved_end_survive_reopening_and_stay_out_of_blind_mode(show
 def test_each_part_of_a_cut_gets_its_own_verdict_and_the_earlier_one_comes_next(showing):
     script = showing(("polyp", 40, 99), ("other", 150, 180))
     cut(script, 44)
-    script.do(script.space.findings.accept)
+    script.do(script.space.verdicts.accept)
     script.do(script.space.findings.next_finding)
-    assert [one[:2] for one in script.space.findings.chosen()] == [(40, 43)]
-    script.do(script.space.findings.reject)
+    assert [one.span[:2] for one in script.space.findings.chosen()] == [(40, 43)]
+    script.do(script.space.verdicts.reject)
     assert settled(script) == [("rejected", 40, 43), ("accepted", 44, 99), ("waiting", 150, 180)]
 
 
@@ -192,8 +192,8 @@ def test_of_two_lesions_in_one_frame_a_verdict_is_for_one(showing):
     judge(script, "accept", 30)
     judge(script, "accept", 130)
     drag(script, 0, 170)
-    script.do(script.space.findings.choose, script.space.findings.listed()[1:])
-    script.do(script.space.findings.reject)
+    script.do(script.space.findings.choose, script.space.findings.located()[1:])
+    script.do(script.space.verdicts.reject)
     assert settled(script) == [("accepted", 20, 170), ("rejected", 120, 160)]
 
 

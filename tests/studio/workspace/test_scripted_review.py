@@ -25,7 +25,7 @@ def review(folder):
     )
 
     script.do(space.findings.next_finding)
-    script.do(space.findings.accept)
+    script.do(space.verdicts.accept)
     (lesion,) = space.current.overview.lesions.values()
     script.outlined()
     assert script.states() == {"propagated": [*range(8)]}

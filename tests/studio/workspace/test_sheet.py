@@ -22,7 +22,7 @@ def user(bars, outliner):
     bars.predict({index: RING if 10 <= index < 70 else NOTHING for index in range(100)})
     bars.until(lambda: bars.space.summary.lists.findings)
     bars.do(bars.space.findings.next_finding)
-    bars.do(bars.space.findings.accept)
+    bars.do(bars.space.verdicts.accept)
     bars.outlined()
     return bars
 
