@@ -1,4 +1,4 @@
--- Format 3. docs/project-format.md describes each column.
+-- Format 3. docs/reference/project-format.md describes each column.
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE recordings (

@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from polypstudio.formatting import counted
 from polypstudio.project.rows import Change, RecordingRow
 from polypstudio.ui.actions import button
 from polypstudio.ui.theme import ACCENT, LINE, MUTED, TEXT, aside, label, named, tooltip
@@ -108,7 +109,9 @@ class _Progress(QStyledItemDelegate):
         lines = {
             TEXT: row.name,
             MUTED: " · ".join(
-                filter(None, (f"{checked:,} of {row.frame_count:,} checked", row.split))
+                filter(
+                    None, (f"{checked:,} of {counted(row.frame_count, 'frame')} checked", row.split)
+                )
             ),
         }
         for number, (colour, text) in enumerate(lines.items()):

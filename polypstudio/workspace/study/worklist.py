@@ -139,7 +139,7 @@ class LiveWorklist:
         if len(chosen) != 1:
             raise UserError("Select one procedure that has several files first.")
         text = (
-            f"Make each of {chosen[0].name}'s {len(chosen[0].recordings)} files a procedure of "
+            f"Make each of {chosen[0].name}'s files a procedure of "
             "its own? A lesion that shows in several files will count once in each."
         )
         if await self._state.ask(Question(text, {True: "Separate"})):
