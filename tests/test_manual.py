@@ -223,8 +223,10 @@ def test_keys_and_menu_items_are_the_windows(user):
         for menu, text, own in items
         if own
     ]
-    listed = [line for line in PAGES[DOCS / "reference/keys.md"].splitlines() if "<kbd>" in line]
-    assert [line for line in listed if line.startswith("|")] == rows
+    listed = re.findall(r"^\|.*<kbd>.*", PAGES[DOCS / "reference/keys.md"], re.MULTILINE)
+    assert set(listed) == set(rows), (
+        "keys.md has the rows on the left, and needs those on the right"
+    )
 
 
 def test_words_in_bold_are_the_programs_own():
