@@ -20,10 +20,10 @@ import h5py
 
 from polypstudio import api
 from polypstudio.cli import main
+from polypstudio.exchange.options import FORMATS
 from tests.support.clips import write_set
 
 PROJECT = Path(__file__).parents[1] / "fixtures/format-1"
-FORMATS = ("png", "coco", "yolo", "sunseg", "hdf5", "video")
 
 
 def options():
@@ -32,15 +32,20 @@ def options():
     for name, command in commands.items():
         parser = argparse.ArgumentParser()
         command.configure(parser)
-        positions = [action for action in parser._actions if not action.option_strings]
-        for action in parser._actions:
-            for flag in action.option_strings or [f"argument {positions.index(action)}"]:
-                default = (
-                    action.default.name if isinstance(action.default, Path) else action.default
-                )
-                kind = type(action).__name__.strip("_")
-                yield f"{name} {flag}: {kind}, nargs {action.nargs}, default {default}"
-                yield from (f"{name} {flag}: takes {choice}" for choice in action.choices or ())
+        yield from arguments(name, parser)
+
+
+def arguments(name, parser):
+    positions = [action for action in parser._actions if not action.option_strings]
+    for action in parser._actions:
+        for flag in action.option_strings or [f"argument {positions.index(action)}"]:
+            default = action.default.name if isinstance(action.default, Path) else action.default
+            kind = type(action).__name__.strip("_")
+            yield f"{name} {flag}: {kind}, nargs {action.nargs}, default {default}"
+            yield from (f"{name} {flag}: takes {choice}" for choice in action.choices or ())
+        if isinstance(action, argparse._SubParsersAction):
+            for step, its_parser in action.choices.items():
+                yield from arguments(f"{name} {step}", its_parser)
 
 
 def signatures():
@@ -92,8 +97,9 @@ def outputs(folder):
     def run(*words):
         with contextlib.redirect_stdout(printed := io.StringIO()):
             code = main.main([*map(str, words), "--json"])
-        yield f"{words[0]} exits with {code}"
-        yield from keys(json.loads(printed.getvalue()), f"{words[0]} --json")
+        name = " ".join(words[:2]) if words[0] == "study" else words[0]
+        yield f"{name} exits with {code}"
+        yield from keys(json.loads(printed.getvalue()), f"{name} --json")
         if "--out" in words:
             yield from layout(words[words.index("--out") + 1])
 
@@ -105,6 +111,7 @@ def outputs(folder):
     yield from run("export", project, "--out", folder / "shared", "--deidentify")
     yield from run("import", folder / "new.polyp", video, "--masks", folder / "coco")
     yield from run("report", project, "--out", folder / "report")
+    yield from run("study", "results", project, "--out", folder / "results")
     yield from run("frames", video, "--out", folder / "frames", "--index", "5")
     yield from run("segment", images, "--out", folder / "segment", "--overlay", "--device", "cpu")
     yield from run("evaluate", folder / "set", "--device", "cpu")
