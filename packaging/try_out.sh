@@ -13,16 +13,18 @@
 set -euo pipefail
 installer=$(realpath "$1") clip=$(realpath "$2") work=$(realpath -m "$3") last=${4:+$(realpath "$4")}
 trial=$work/trial root=$work/root here=$(dirname "$(realpath "$0")")
+patience=${TRY_PATIENCE:-1} # on a busy computer, every wait is this many times as long
 export DISPLAY=:${TRY_DISPLAY:-87}
 
 step() { echo "==> $*"; }
 wait_for() { # SECONDS COMMAND...
-  local until=$((SECONDS + $1))
+  local until=$((SECONDS + $1 * patience))
   until "${@:2}" >/dev/null 2>&1; do
     ((SECONDS < until)) || { shot failed && echo "gave up on: ${*:2}" && exit 1; }
     sleep 1
   done
 }
+pause() { sleep $(($1 * patience)); }
 shot() { import -window root "$trial/$1.png"; }
 found() { compgen -G "$1"; }
 gone() { ! found "$1"; }
@@ -99,11 +101,16 @@ make_old_project() {
   cli import "$inside/old.polyp" "$inside/clip.mp4" --masks "$inside/old-masks"
   cli export "$inside/old.polyp" --out "$inside/old-export"
 }
+open_project() { # NAME: it opens on its worklist, and F4 shows the picture
+  window "$inside/$1.polyp" &
+  shown=$!
+  wait_for 120 xdotool search --onlyvisible --name "$1.polyp.*PolypStudio"
+  pause 8 && shot "$1-worklist" && xdotool key F4
+  wait_for 60 xdotool search --onlyvisible --name "clip.*PolypStudio"
+}
 open_old_project() {
-  window "$inside/old.polyp" &
-  local shown=$!
-  wait_for 120 xdotool search --onlyvisible --name "clip.*PolypStudio"
-  sleep 15 && xdotool key Right Right Right Right Right && sleep 3 && shot old-project
+  open_project old
+  pause 5 && xdotool key Right Right Right Right Right && pause 3 && shot old-project
   xdotool key ctrl+q
   wait "$shown"
   cli export "$inside/old.polyp" --out "$inside/new-export"
@@ -162,17 +169,15 @@ cli import "$inside/study.polyp" "$inside/clip.mp4"
 
 step "the window"
 mkdir -p "$data" && printf '[adapt]\nframes=24\nsteps=4\n' >"$data/settings.ini"
-window "$inside/study.polyp" &
-shown=$!
-wait_for 120 xdotool search --onlyvisible --name "clip.*PolypStudio"
-sleep 25 && xdotool key shift+Right shift+Right shift+Right && sleep 2 && shot window
-xdotool key w && sleep 25 && xdotool mousemove 700 400 click 1 && sleep 10 && shot click
-xdotool key Return && sleep 1 && xdotool key n && sleep 1
+open_project study
+pause 10 && xdotool key shift+Right shift+Right shift+Right && pause 2 && shot window
+xdotool key w && pause 25 && xdotool mousemove 700 400 click 1 && pause 10 && shot click
+xdotool key Return && pause 1 && xdotool key n && pause 1
 
 step adapt
-xdotool key ctrl+shift+m && sleep 4 && shot offer && xdotool key Return
+xdotool key ctrl+shift+m && pause 4 && shot offer && xdotool key Return
 wait_for 900 found "$data/models/*.gallery"
-sleep 8 && shot verdict && xdotool key Escape && sleep 2 && xdotool key ctrl+q
+pause 8 && shot verdict && xdotool key Escape && pause 2 && xdotool key ctrl+q
 wait "$shown"
 
 step export && cli export "$inside/study.polyp" --out "$inside/export" --format coco
