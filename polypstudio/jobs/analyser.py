@@ -75,7 +75,7 @@ class Analyser:
         # Only the worker's thread touches the rest.
         self._viewed: RecordingAnalysis | None = None
         self._queue_in_hand: AnalysisQueue | None = None
-        self._others_in_hand = self._others
+        self._others_in_hand: Sequence[AnalysedRecording] = ()
         self._queued_steps, self._others_first_look, self._others_in_full = (
             self._steps_of(()) for _ in range(3)
         )

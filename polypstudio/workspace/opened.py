@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polypengine.arrays import Picture
+from polypengine.arrays import Mask, Picture
 from polypengine.errors import UserError, describe
 from polypengine.inference.summary import FrameSummary
 from polypengine.media.recording import Recording
@@ -65,6 +65,12 @@ class ProcedureFile:
         """What the model has found so far, if the reader may see it."""
         return None
 
+    def showing(self, lesion: str) -> Mask:
+        """The frames that lie in a lesion's passage, or have its mask."""
+        frames = self.policy.passage_of(lesion)
+        frames[np.fromiter(self.overview.frames_of(lesion), int)] = True
+        return frames
+
 
 @dataclass(eq=False)
 class OpenRecording(ProcedureFile):
@@ -114,10 +120,19 @@ class OpenProcedure:
         return self.files[0].overview.lesions
 
     @property
+    def seconds(self) -> float:
+        return self._clock.length
+
+    @property
     def withdrawal_seconds(self) -> float | None:
         if any(isinstance(file, UnreadableFile) and not file.has_times for file in self.files):
             return None
         return self._clock.withdrawal_seconds(m for file in self.files for m in file.policy.marks)
+
+    def starting_with(self, file: OpenRecording) -> list[OpenRecording]:
+        """The readable files from this one on, and round at the end."""
+        place = (files := self.readable).index(file)
+        return files[place:] + files[:place]
 
     def file(self, recording: str | None) -> ProcedureFile | None:
         return next((file for file in self.files if file.row.uuid == recording), None)

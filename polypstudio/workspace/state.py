@@ -257,14 +257,12 @@ class WorkspaceState:
         self._remember_position()
         before, self.current = self.procedure, current
         self.procedure = (procedure or before) if current else None
-        others = self.procedure.readable if self.procedure else []
-        if current is not None:
+        if current is None:
+            self.playback.show(None)
+        else:
             self.require_project().wanted = current.row
-            place = others.index(current)
-            others = others[place + 1 :] + others[:place]
-        self.playback.show(
-            current.analysed if current else None, index, [f.analysed for f in others]
-        )
+            _, *others = self.require_procedure().starting_with(current)
+            self.playback.show(current.analysed, index, [file.analysed for file in others])
         if self.procedure is not before:
             self.procedure_changed.emit()
         self.recording_changed.emit()

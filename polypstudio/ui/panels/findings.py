@@ -102,6 +102,8 @@ class FindingsPanel(QTabWidget):
         for chosen in (self.gallery.itemSelectionChanged, self.gallery.itemClicked):
             chosen.connect(self._choose)
         self.gallery.itemDoubleClicked.connect(actions["loop"].trigger)
+        self.gallery.verticalScrollBar().rangeChanged.connect(self._keep_chosen_in_view)
+        self.gallery.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.gallery.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.gallery.customContextMenuRequested.connect(self._offer_reasons)
         for signal in (self.queue.itemClicked, self.queue.itemActivated):
@@ -135,6 +137,11 @@ class FindingsPanel(QTabWidget):
     def _choose(self) -> None:
         cards = [self._cards[index.row()] for index in self.gallery.selectedIndexes()]
         self._space.act(partial(self._space.findings.choose, cards))
+
+    def _keep_chosen_in_view(self) -> None:
+        """An offer takes its room from the gallery."""
+        if len(items := self.gallery.selectedItems()) == 1:
+            self.gallery.scrollToItem(items[0])
 
     def _offer_reasons(self, point: QPoint) -> None:
         if (item := self.gallery.itemAt(point)) and self.reject.isEnabled():
@@ -180,8 +187,8 @@ class FindingsPanel(QTabWidget):
 
     def _follow_frame(self) -> None:
         """The suggestion is for the finding that Shift+Y would accept."""
-        space = self._space
-        if space.summary.lists.same_lesion and space.findings.in_view() != self._in_view:
+        procedure, findings = self._space.procedure, self._space.findings
+        if procedure and procedure.lesions and findings.in_view() != self._in_view:
             self._show_offers()
 
     def _show_offers(self) -> None:

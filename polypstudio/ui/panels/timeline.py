@@ -54,6 +54,7 @@ class Timeline(QWidget):
             self._plot.getAxis(name).setTextPen(MUTED)
         self._axis_height = self.fontMetrics().height() + 4
         self._plot.getAxis("bottom").setHeight(self._axis_height)
+        self._plot.getAxis("bottom").setStyle(tickLength=2, tickTextOffset=0)
         titles, unit = self._plot.getAxis("left"), label("Time, min:s", "muted")
         titles.setStyle(tickLength=0, tickTextOffset=6)
         titles.setWidth(self.fontMetrics().horizontalAdvance("Polyp score") + 30)

@@ -15,7 +15,7 @@ from polypstudio.project.rows import ACCEPTED, REJECTED, Lesion, Mark
 from polypstudio.workspace.opened import ProcedureFile
 from polypstudio.workspace.procedure.navigation import Navigation
 from polypstudio.workspace.procedure.search import next_procedure
-from polypstudio.workspace.procedure.spans import Located
+from polypstudio.workspace.procedure.spans import Located, lesions_across_cut
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 from polypstudio.workspace.summary import ReviewSummary
@@ -83,20 +83,26 @@ class FindingReview:
         return Detections([f for f in self.listed(file) if isinstance(f, Finding)], file.summary)
 
     def suggested_lesion(self, finding: Span, file: ProcedureFile | None = None) -> Lesion | None:
-        """The lesion that a waiting finding looks like, unless the user has selected another."""
-        lists = self._summary.lists_of(file or self._state.current)
-        key = lists.same_lesion.get(finding) if isinstance(finding, Finding) else None
+        """For a waiting finding: the lesion that it meets at a cut, or else looks like.
+
+        None if the user has selected another.
+        """
+        if not isinstance(finding, Finding):
+            return None
+        procedure, file = self._state.require_procedure(), file or self._state.require_recording()
+        across = [lesion.uuid for lesion in lesions_across_cut(procedure, Located(file, finding))]
+        alike = self._summary.lists_of(file).same_lesion.get(finding)
+        key = across[0] if across and alike not in across else alike
         if key is None or self._selection.lesion not in (None, key):
             return None
-        return self._state.require_procedure().lesions.get(key)
+        return procedure.lesions.get(key)
 
     def queue(self) -> list[tuple[int, Suggestion]]:
         """The frames most worth a look with their positions: this file's, then the next ones'."""
-        files = self._state.procedure.readable if self._state.procedure else []
-        place = next((n for n, file in enumerate(files) if file is self._state.current), 0)
+        current = self._state.current
         return [
             (file.start + one.frame, one)
-            for file in files[place:] + files[:place]
+            for file in (self._state.require_procedure().starting_with(current) if current else ())
             for one in self._summary.lists_of(file).queue
         ]
 

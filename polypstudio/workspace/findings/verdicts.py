@@ -57,7 +57,6 @@ class Verdicts:
         spans = {key: span for key in procedure.lesions if (span := procedure.span(key))}
         ends = {k: min(span[1], first.first) for k, span in spans.items() if span[0] < first.first}
         likely = len(findings) == 1 and self._findings.suggested_lesion(first.span, first.file)
-        likely = likely or next(iter(lesions_across_cut(procedure, first)), None)
         last_seen = max(ends, key=ends.__getitem__, default=None)
         if lesion := self._selection.lesion or (likely.uuid if likely else last_seen):
             await self._accept(findings, part, lesion)

@@ -2,13 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from polypengine.arrays import Mask
 from polypengine.inference.prediction import analysed_stage
 from polypengine.review.findings import Finding
 from polypstudio.formatting import counted
-from polypstudio.project.rows import Lesion
 from polypstudio.workspace.findings.review import FindingReview
 from polypstudio.workspace.opened import OpenRecording
 from polypstudio.workspace.outlining.commands import SheetCommands
@@ -117,13 +113,15 @@ class NextStep:
 
     def _lesion_to_check(self, current: OpenRecording) -> Advice | None:
         """Checking only some of a lesion's frames is a fair choice, so it stops nothing else."""
-        index, policy = self._state.playback.index, current.policy
-        for lesion in current.overview.lesions.values():
-            frames = _frames_of(current, lesion)
-            begun = (frames & policy.checked).any()
-            if (left := int((frames & ~policy.checked).sum())) and (frames[index] or not begun):
-                text = f"{lesion.name} has {counted(left, 'frame')} left to check, on its sheet."
-                return Advice(text, f"Check {lesion.name}", "sheet", lesion.uuid)
+        for file in self._state.require_procedure().starting_with(current):
+            for lesion in file.overview.lesions.values():
+                frames, checked = file.showing(lesion.uuid), file.policy.checked
+                is_here = file is current and frames[self._state.playback.index]
+                begun = (frames & checked).any()
+                if (left := int((frames & ~checked).sum())) and (is_here or not begun):
+                    count = counted(left, "frame") + f" in {file.row.name}" * (file is not current)
+                    text = f"{lesion.name} has {count} left to check, on its sheet."
+                    return Advice(text, f"Check {lesion.name}", "sheet", lesion.uuid)
         return None
 
     def _analysis(self) -> Advice | None:
@@ -150,9 +148,3 @@ class NextStep:
         if any(policy.exported().any() for policy in policies):
             return Advice(f"{text} Ctrl+E exports your work.", "Export…", "export")
         return Advice(text)
-
-
-def _frames_of(current: OpenRecording, lesion: Lesion) -> Mask:
-    frames = current.policy.passage_of(lesion.uuid)
-    frames[np.fromiter(current.overview.frames_of(lesion.uuid), int)] = True
-    return frames

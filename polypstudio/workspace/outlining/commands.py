@@ -63,7 +63,7 @@ class SheetCommands:
             sheet.show()
         elif lesion is None:
             self._state.hint.emit("Go to a lesion, or select one, to see its sheet")
-        elif not self.open_lesion(lesion.uuid):
+        elif not self._open_in_any_file(lesion.uuid):
             self._state.hint.emit(f"{lesion.name} has no frame left to check")
 
     async def open_stretch(self, frames: range) -> None:
@@ -135,6 +135,18 @@ class SheetCommands:
         reason = contents.outline(index).reason
         self._state.hint.emit(f"{lesion.name}: {reason.lower() if reason else 'not checked yet'}")
         return True
+
+    def _open_in_any_file(self, lesion: str) -> bool:
+        """The sheet of the file in view, or else that of the next with frames left to check."""
+        if self.open_lesion(lesion):
+            return True
+        state = self._state
+        for file in state.require_procedure().starting_with(state.require_recording())[1:]:
+            if (left := file.showing(lesion) & ~file.policy.checked & ~file.policy.hidden).any():
+                state.show(file, int(left.argmax()))
+                if self.open_lesion(lesion):
+                    return True
+        return False
 
     async def _analyse(self, frames: Sequence[int], title: str) -> None:
         """Only a final prediction may be approved."""

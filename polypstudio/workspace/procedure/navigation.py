@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from polypstudio.workspace.opened import OpenRecording, ProcedureFile, UnreadableFile
+from polypstudio.workspace.opened import OpenProcedure, OpenRecording, ProcedureFile, UnreadableFile
 from polypstudio.workspace.state import WorkspaceState
 
 
@@ -11,6 +11,8 @@ class Navigation:
 
     def __init__(self, state: WorkspaceState) -> None:
         self._state, self._playback = state, state.playback
+        self._scrubbed: tuple[OpenProcedure, int] | None = None
+        """The newest position that `scrub` was given while a move was waiting."""
         state.playback.played_out.connect(self._play_on_soon)
         state.procedure_changed.connect(self._name_unreadable)
 
@@ -26,12 +28,16 @@ class Navigation:
         return file is self._state.current
 
     def scrub(self, position: int) -> None:
-        """`seek`, from outside a command. A move to another file is dropped while one runs."""
-        state = self._state
-        if state.procedure and state.procedure.file_at(position) is state.current:
+        """`seek`, from outside a command. A move to another file waits its turn, as one does."""
+        procedure, is_waiting = self._state.procedure, self._scrubbed is not None
+        if procedure is None:
+            return
+        if not is_waiting and procedure.file_at(position) is self._state.current:
             self.seek(position)
-        elif state.procedure and not state.busy:
-            state.act(partial(self.seek, position))
+            return
+        self._scrubbed = procedure, position
+        if not is_waiting:
+            self._state.act(self._seek_scrubbed)
 
     def step(self, frames: int) -> None:
         self._seek_readable(self._state.position + frames, frames)
@@ -53,6 +59,11 @@ class Navigation:
         if self._state.position == self._state.require_procedure().readable[-1].stop - 1:
             self.to_first()
         self._playback.play()
+
+    def _seek_scrubbed(self) -> None:
+        wanted, self._scrubbed = self._scrubbed, None
+        if wanted and wanted[0] is self._state.procedure:
+            self.seek(wanted[1])
 
     def _seek_readable(self, position: int, direction: int) -> None:
         files = self._state.require_procedure().readable

@@ -1,5 +1,7 @@
 """A procedure of several files is played, judged and counted as one."""
 
+import threading
+
 import pytest
 
 from polypengine.inference.summary import EXACT
@@ -17,6 +19,7 @@ from tests.support.projects import RING, SPOT, dump
 def case(script, tmp_path):
     """Frames 0 to 119 are the file a_1, and positions 120 to 249 are a_2. A second lasts 25."""
     script.open(write_study(tmp_path, a=(120, 130)))
+    script.do(script.space.show_worklist, False)
     return script
 
 
@@ -93,6 +96,9 @@ def test_a_polyp_across_a_cut_is_one_lesion_if_the_user_says_so(case, one, other
     assert located(case.space) == [("waiting", 100, 119), ("waiting", 120, 139)]
     judge(case, "accept", one)
     (lesion,) = case.space.procedure.lesions
+    file, span = case.space.findings.waiting()[0]
+    case.do(case.space.selection.select, None)
+    assert case.space.findings.suggested_lesion(span, file).uuid == lesion
     judge(case, "accept", other, answers=[None])
     assert len(case.space.findings.waiting()) == 1, "Cancel gives no verdict"
     judge(case, "accept", other, answers=[lesion])
@@ -171,6 +177,29 @@ def test_a_lesion_of_another_file_is_listed_selected_visited_and_its_edit_undone
     go(case, 10)
     case.do(case.space.undo)
     assert where(case) == ("a_2", 80) and not case.space.procedure.lesions
+
+
+def test_a_lesions_frames_in_another_file_are_advised_and_open_on_their_sheet(case, outliner):
+    outliner.mask = RING
+    find(case, ("polyp", 200, 219))
+    judge(case, "accept", 210)
+    go(case, 10)
+    advice = case.space.next_step.advice()
+    assert advice.text.startswith("Lesion 1 has 20 frames in a_2 left to check")
+    case.do(case.space.selection.select, advice.lesion)
+    case.do(case.space.sheets.open_current)
+    assert where(case)[0] == "a_2" and case.sheet.contents.lesion == advice.lesion
+
+
+def test_a_move_to_another_file_waits_for_the_command_in_hand_and_the_newest_wins(case):
+    go_on = threading.Event()
+    case.space.act(lambda: case.space.run("Waiting", lambda _: go_on.wait()))
+    for position in (200, 30, 150):
+        case.space.navigation.scrub(position)
+    assert where(case) == ("a_1", 0)
+    go_on.set()
+    case.do(case.space.marks.set_landmark, "caecum")
+    assert where(case) == ("a_2", 30) and case.space.current.policy.marks[0].first == 30
 
 
 def test_the_withdrawal_time_spans_the_files(case):
