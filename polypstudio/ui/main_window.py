@@ -99,7 +99,7 @@ class MainWindow(QMainWindow):
         self.lesions, self.overlay = LesionPanel(space, actions), OverlayPanel(space, actions)
         self.welcome = Welcome(space, actions)
         self.worklist = WorklistPage(space, actions)
-        self.adjudication = AdjudicationBar(space, actions)
+        self.adjudication = AdjudicationBar(space, actions, self.toolbox)
         self.sheet = SheetPanel(space, grid, actions)
         toured: dict[Part, QWidget] = {
             "picture": self.canvas,
@@ -119,7 +119,9 @@ class MainWindow(QMainWindow):
         self._pages.addWidget(self.welcome)
         self.transport = Transport(space, actions)
         self._pages.addWidget(
-            _column(self.guide, self._views, self.transport, self.timeline, grows=1)
+            _column(
+                self.guide, self.adjudication, self._views, self.transport, self.timeline, grows=2
+            )
         )
         self.setCentralWidget(_column(self.banner, self._pages, grows=1))
 
@@ -188,7 +190,7 @@ class MainWindow(QMainWindow):
         for stretch, part in enumerate((self.recordings, self.findings)):
             left.addWidget(part)
             left.setStretchFactor(stretch, stretch)
-        for pane in (left, _column(self.adjudication, self.canvas, grows=1), side):
+        for pane in (left, self.canvas, side):
             panes.addWidget(pane)
         self._side_panes = [left, side]
         panes.setStretchFactor(1, 1)

@@ -16,6 +16,7 @@ from polypstudio.ui.dialogs import help
 from polypstudio.ui.dialogs.doctor import show_doctor
 from polypstudio.ui.dialogs.launcher import Dialogs
 from polypstudio.ui.panels.sheet_grid import SheetGrid
+from polypstudio.ui.study.launcher import StudyDialogs
 from polypstudio.ui.tools.toolbox import Toolbox
 from polypstudio.workspace.commands import Command
 from polypstudio.workspace.outlining.sheet import Sheet
@@ -32,6 +33,7 @@ def define_menus(
     findings, marks, lesions, settings = space.findings, space.marks, space.lesions, space.settings
     options, sheets, outlining = toolbox.options, space.sheets, space.outlining
     navigation, study, adjudication = space.navigation, space.study, space.study.adjudication
+    study_dialogs = StudyDialogs(window, space, dialogs.show)
     verdicts = space.verdicts
 
     def project() -> bool:
@@ -343,17 +345,17 @@ def define_menus(
                checked=study.worklist.is_done),
         None,
         Action("group", "Group files into procedures…", study.worklist.propose, project),
-        Action("protocol", "The study's own fields…", dialogs.study.protocol, whole_study),
-        Action("read_table", "Read a table of patients or pathology…", dialogs.study.read_table,
+        Action("protocol", "The study's own fields…", study_dialogs.protocol, whole_study),
+        Action("read_table", "Read a table of patients or pathology…", study_dialogs.read_table,
                whole_study, icon="table-arrow-left", short="Read a table"),
-        Action("split_study", "Split by patient…", dialogs.study.split, whole_study,
+        Action("split_study", "Split by patient…", study_dialogs.split, whole_study,
                icon="chart-pie", short="Split"),
         None,
-        Action("reading_copy", "Make a reading copy…", dialogs.study.reading_copy, project,
+        Action("reading_copy", "Make a reading copy…", study_dialogs.reading_copy, project,
                icon="account-plus-outline", short="Reading copy"),
-        Action("take_in_reading", "Take in a second reading…", dialogs.study.take_in_reading,
+        Action("take_in_reading", "Take in a second reading…", study_dialogs.take_in_reading,
                whole_study, icon="account-arrow-left-outline", short="Second reading"),
-        Action("agreement", "Agreement and adjudication…", dialogs.study.agreement, whole_study),
+        Action("agreement", "Agreement and adjudication…", study_dialogs.agreement, whole_study),
         take(Choice.FIRST, "Take the first reading", "1", "First reader"),
         take(Choice.SECOND, "Take the second reading", "2", "Second reader"),
         take(Choice.UNION, "Take their union", "3", "Union"),
@@ -365,7 +367,7 @@ def define_menus(
         Action("stop_adjudicating", "Stop adjudicating", adjudication.stop, adjudicating,
                short="Stop"),
         None,
-        Action("results", "Write the study's results…", dialogs.study.results, whole_study,
+        Action("results", "Write the study's results…", study_dialogs.results, whole_study,
                icon="chart-box-outline", short="Results"),
     ]
     menus["&Model"] = [

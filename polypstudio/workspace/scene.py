@@ -155,7 +155,7 @@ def with_attention(
     """Add the heatmap and the reference inset, which change as the cursor moves."""
     playback, style = space.playback, space.settings.overlay
     shown = space.reader.filter(playback.shown)
-    if shown is None or not style.visible:
+    if shown is None or not style.visible or space.study.adjudication.in_view:
         return scene
     maps: Heatmaps | None = None
     patch = None

@@ -163,7 +163,7 @@ def _of_pair(pair: ReadingPair, fields: dict[str, list[Field]]) -> Iterator[Disa
 
 def _verdict(reading: Reading, place: Place) -> str:
     if place in reading.masks:
-        return "this outline"
+        return "outline"
     return State(reading.frames[place].state).label.lower()
 
 

@@ -9,7 +9,6 @@ from polypstudio.project.database import SUFFIX
 from polypstudio.ui.dialogs.details import DetailsDialog
 from polypstudio.ui.dialogs.lesion_table import LesionTable
 from polypstudio.ui.dialogs.look_alikes import LookAlikeDialog
-from polypstudio.ui.study.launcher import StudyDialogs
 from polypstudio.workspace.findings.look_alikes import Comparison
 from polypstudio.workspace.opening import VIDEO_SUFFIXES
 from polypstudio.workspace.outputs import choose_report, write_report
@@ -28,7 +27,6 @@ class Dialogs:
         self._window, self._space = window, space
         self.adapt_dialog: AdaptDialog | None = None
         self._table: LesionTable | None = None
-        self.study = StudyDialogs(window, space, self.show)
         space.adaptation.ended.connect(self._announce_adaptation)
         space.adaptation.suggested.connect(self._offer_checks)
         space.adaptation.checks.finished.connect(self.adapt)

@@ -54,6 +54,7 @@ class GuideBar(QFrame):
             space.summary.changed,
             space.sheets.changed,
             space.study.adjudication.changed,
+            space.study.worklist.statuses_changed,
             space.selection.stretch_changed,
             toolbox.options.changed,
         ):

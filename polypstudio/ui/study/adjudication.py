@@ -4,25 +4,24 @@ from collections.abc import Mapping
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
 from polypstudio.formatting import counted
 from polypstudio.ui.theme import label, swatch
-from polypstudio.workspace.study.adjudication import READER_COLOURS, Stage
+from polypstudio.ui.tools.toolbox import Toolbox
+from polypstudio.workspace.study.adjudication import READER_COLOURS
 from polypstudio.workspace.workspace import Workspace
 
 _CHOICES = "take_first", "take_second", "take_union", "take_overlap", "draw_anew"
-_DRAWING = "Draw the outline and press Enter. N is no polyp, and Esc shows both readings again."
 
 
 class AdjudicationBar(QWidget):
-    """Says what the readers disagree on, with a button for each way to settle it."""
+    """A button for each way to settle the disagreement in hand."""
 
-    def __init__(self, space: Workspace, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, space: Workspace, actions: Mapping[str, QAction], toolbox: Toolbox) -> None:
         super().__init__(visible=False)
         self._adjudication = space.study.adjudication
-        self.question, self.left = label(role="verdict"), label(role="muted")
-        self.question.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self._toolbox, self.left = toolbox, label(role="muted")
         self.buttons: dict[str, QToolButton] = {}
         for name in (*_CHOICES, "skip_disagreement", "stop_adjudicating"):
             button = self.buttons[name] = QToolButton()
@@ -32,17 +31,12 @@ class AdjudicationBar(QWidget):
             button.setProperty("role", "primary" if name in _CHOICES else "")
             button.clicked.connect(actions[name].trigger)
         self._actions = actions
-        top, bottom = QHBoxLayout(), QHBoxLayout()
-        top.addWidget(self.question, 1)
-        top.addWidget(self.left)
-        for name, button in self.buttons.items():
-            (bottom if name in _CHOICES else top).addWidget(button)
-        bottom.addStretch()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(10, 4, 4, 6)
-        layout.setSpacing(2)
-        layout.addLayout(top)
-        layout.addLayout(bottom)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(10, 4, 4, 4)
+        for button in self.buttons.values():
+            layout.addWidget(button)
+        layout.insertStretch(len(_CHOICES))
+        layout.insertWidget(len(_CHOICES) + 1, self.left)
         self._adjudication.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
@@ -50,8 +44,8 @@ class AdjudicationBar(QWidget):
         self.setVisible(one is not None)
         if one is None:
             return
-        drawing = adjudication.stage != Stage.COMPARING
-        self.question.setText(_DRAWING if drawing else one.question)
+        if adjudication.hides_labels and self._toolbox.name != "pan":
+            self._toolbox.choose("pan")
         self.left.setText(f"{counted(len(adjudication.waiting), 'disagreement')} left")
         for name, answer, colour in zip(_CHOICES, one.answers, READER_COLOURS, strict=False):
             text = f"{self._actions[name].iconText()}: {answer}"

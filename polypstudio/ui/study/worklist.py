@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QHeaderView,
     QLineEdit,
+    QSizePolicy,
     QTableView,
     QToolButton,
     QVBoxLayout,
@@ -174,7 +175,8 @@ class WorklistPage(QWidget):
         self.search.textChanged.connect(self._filter)
         self.search.returnPressed.connect(self.view.setFocus)
         self.subset.currentIndexChanged.connect(self._filter)
-        self.totals = label(role="muted")
+        self.totals, self.reviewer = label(role="muted"), label(role="muted")
+        self.reviewer.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
         own: dict[str, Callable[[], None]] = {
             "Open": self.view.open_current,
@@ -187,7 +189,7 @@ class WorklistPage(QWidget):
 
         steps, filters = QHBoxLayout(), QHBoxLayout()
         steps.addWidget(label("Worklist", "verdict"))
-        steps.addStretch()
+        steps.addWidget(self.reviewer, 1)
         for name in _STEPS:
             steps.addWidget(_button(actions[name]))
         for widget in (self.search, self.subset, self.totals):
@@ -218,10 +220,12 @@ class WorklistPage(QWidget):
         shown = len(self.view.lines.lines)
         filtered = f"Showing {shown:,} of " * (shown < len(table.procedures))
         self.totals.setText(filtered + table.totals())
+        self.reviewer.setText(f"Reviewing as {self._space.reader.name}")
 
 
 def _button(action: QAction) -> QToolButton:
     made = QToolButton()
     made.setDefaultAction(action)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
     return made

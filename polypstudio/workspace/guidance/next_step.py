@@ -5,6 +5,7 @@ from typing import NamedTuple
 from polypengine.inference.prediction import analysed_stage
 from polypengine.review.findings import Finding
 from polypstudio.formatting import counted
+from polypstudio.project.automatic import is_automatic
 from polypstudio.workspace.findings.review import FindingReview
 from polypstudio.workspace.opened import OpenRecording
 from polypstudio.workspace.outlining.commands import SheetCommands
@@ -48,9 +49,7 @@ class NextStep:
             text = "This project is empty. Drop recordings here, or add them."
             return Advice(text, "Add recordings…", "add")
         if self._state.on_worklist:
-            return Advice(
-                "Choose a procedure and press Enter, or press J for the next with work left."
-            )
+            return self._on_worklist()
         if current is None:
             return Advice("Choose a recording from the list.")
         if opened.project.read_only:
@@ -64,12 +63,30 @@ class NextStep:
             or self._what_remains(current)
         )
 
+    def _on_worklist(self) -> Advice:
+        live, sighted = self._study.worklist, self._state.reader.sees_model
+        procedures = live.table.procedures if live.table else []
+        rows = [row for one in procedures for row in one.recordings] * sighted
+        known = [(row, live.statuses[row.uuid]) for row in rows if row.uuid in live.statuses]
+        if self._study.is_limited:
+            return Advice("J goes to the next frame to read.", "Next frame", "next_finding")
+        if waiting := sum(status.waiting for _, status in known):
+            text = f"The model has {counted(waiting, 'finding')} for you to judge."
+            return Advice(text, "Next finding", "next_finding")
+        if procedures and sighted and all(one.row.done for one in procedures):
+            return Advice("Every procedure is done.", "Write the results…", "results")
+        is_queued = self._state.require_project().project.setting("analyse_all") == "1"
+        if not is_queued and any(status.analysed < row.frame_count for row, status in known):
+            text = "Let the model look for polyps in all recordings."
+            return Advice(text, "Analyse all", "analyse_all")
+        return Advice("Choose a procedure and press Enter. Tick Done when you have finished it.")
+
     def _in_study(self) -> Advice | None:
         adjudication = self._study.adjudication
         if adjudication.current is not None and adjudication.stage == Stage.COMPARING:
-            return Advice("Settle this with one of the buttons below, or press J to skip it.")
+            return Advice(f"{adjudication.current.question}. Choose below, or press J to skip it.")
         if adjudication.current is not None:
-            return Advice("Draw the outline that you agree on, and press Enter.")
+            return Advice("Draw the outline and press Enter. Esc shows both readings again.")
         if self._study.is_limited:
             text = "Press B, paint any polyp and press Enter, or press N if there is none."
             return Advice(text, "Next assigned frame", "next_finding")
@@ -145,6 +162,8 @@ class NextStep:
             )
             return Advice(text, "Next unreviewed", "next_unreviewed")
         text = "No finding is waiting. Space plays; if you see a missed lesion, Shift+I marks it."
+        if not is_automatic(current.project) and not self._study.worklist.is_done():
+            return Advice(text, "This procedure is done", "done")
         if any(policy.exported().any() for policy in policies):
             return Advice(f"{text} Ctrl+E exports your work.", "Export…", "export")
         return Advice(text)

@@ -45,6 +45,8 @@ class Adjudication:
         self.stage = Stage.COMPARING
         state.project_changed.connect(self._follow_project)
         state.changed.connect(self._follow_change)
+        state.edited.connect(self._follow_stroke)
+        state.travelled.connect(self.compare_again)
         state.worklist_toggled.connect(self._follow_project)
         state.playback.frame_changed.connect(self._follow_frame)
         review.draft_changed.connect(self._follow_draft)
@@ -148,7 +150,11 @@ class Adjudication:
     async def _present(self, place: int) -> None:
         if not self.waiting:
             self.stop()
-            self._state.notice.emit("No disagreement is left to settle.")
+            history = self._state.require_project().history
+            step = history.last_step
+            self._state.notice.emit(
+                "No disagreement is left to settle.", lambda: history.last_step is step
+            )
             return
         self.current = self.waiting[place % len(self.waiting)]
         self._set_stage(Stage.COMPARING)
@@ -178,12 +184,11 @@ class Adjudication:
             still = [self.current] * (self.current in self.waiting)
             self.current = next(iter([*reopened, *still, *self.waiting]), None)
             self._set_stage(Stage.COMPARING)
-        elif (change.recording, change.frame) == self.current.place:
-            is_stroke = self.stage != Stage.COMPARING and not self._is_undo(change)
-            self._set_stage(Stage.DRAWN if is_stroke else Stage.COMPARING)
 
-    def _is_undo(self, change: Change) -> bool:
-        return change is not self._state.require_project().history.next_undo
+    def _follow_stroke(self, change: Change) -> None:
+        is_there = self.current and (change.recording, change.frame) == self.current.place
+        if is_there and self.stage == Stage.BLANK:
+            self._set_stage(Stage.DRAWN)
 
     def _follow_frame(self) -> None:
         if self._was_in_view != self.in_view:

@@ -1,6 +1,7 @@
 """The study's parts of the workspace, and the keys that they take over."""
 
 from collections.abc import Awaitable, Callable
+from time import monotonic
 
 from polypstudio.project.rows import State
 from polypstudio.workspace.review import FrameReview
@@ -10,12 +11,15 @@ from polypstudio.workspace.study.adjudication import Adjudication
 from polypstudio.workspace.study.assigned import go_to_assigned
 from polypstudio.workspace.study.worklist import LiveWorklist
 
+LOOK_SECONDS = 0.5
+"""Enter opens a procedure, and one more press within this time is not meant as an approval."""
+
 
 class Study:
     """An adjudicator and the reader of a limited copy use the same keys as any reviewer."""
 
     def __init__(self, state: WorkspaceState, selection: Selection, review: FrameReview) -> None:
-        self._state = state
+        self._state, self._opened_at = state, -float("inf")
         self.worklist = LiveWorklist(state)
         self.adjudication = Adjudication(state, selection, review)
 
@@ -31,6 +35,7 @@ class Study:
             await go_to_assigned(self._state, procedure)
         else:
             await self.worklist.open(procedure)
+        self._opened_at = monotonic()
 
     async def go_on(self, usual: Callable[[], Awaitable[object]]) -> None:
         """To the next disagreement or assigned frame where there are such, or else as usual."""
@@ -43,6 +48,8 @@ class Study:
 
     async def give(self, verdict: State | None, usual: Callable[[], Awaitable[object]]) -> None:
         """A verdict on the frame in view. None approves it."""
+        if verdict is None and monotonic() - self._opened_at < LOOK_SECONDS:
+            return
         if self.adjudication.in_view:
             await self.adjudication.give(verdict)
             return

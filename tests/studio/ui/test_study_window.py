@@ -26,7 +26,8 @@ def texts(user, title):
 
 
 def point_at(user, row, title):
-    user.view.setCurrentIndex(user.view.lines.index(row, column(user, title)))
+    index, selection = user.view.lines.index(row, column(user, title)), user.view.selectionModel()
+    selection.setCurrentIndex(index, selection.SelectionFlag.ClearAndSelect)
 
 
 def choose_file(monkeypatch, path):
@@ -126,7 +127,7 @@ def test_adjudicating_by_keys_shows_both_outlines(study, monkeypatch):
     assert "Ben Second" in seen[0]
     study.settle()
     study.press("1", "J", "2")
-    assert "outlines differ" in study.window.adjudication.question.text()
+    assert "outlines differ" in study.space.next_step.advice().text
     colours = {bytes(pixel).hex() for pixel in np.unique(study.screen().reshape(-1, 3), axis=0)}
     assert {colour[1:] for colour in READER_COLOURS} <= colours
     study.press("M", "F", "3")

@@ -34,7 +34,7 @@ def test_it_leads_from_nothing_open_to_an_export(script, tmp_path):
     assert advice(script).action == "add"
     script.do(space.opening.add, [write_video(tmp_path / "other.mp4", 3)])
     script.do(space.show_worklist, True)
-    assert advice(script).text.startswith("Choose a procedure")
+    script.until(lambda: advice(script).action == "analyse_all")
     script.do(space.set_project, None)
     script.open(write_video(tmp_path / "bars.mp4", 80))
     assert "still looking" in advice(script).text

@@ -9,6 +9,7 @@ from polypstudio.study.readings.copy import CopyOptions
 from polypstudio.study.readings.disagreements import Choice, Kind
 from polypstudio.workspace.scene import build_scene
 from polypstudio.workspace.study import commands
+from polypstudio.workspace.study import study as study_module
 from tests.support.clips import disc
 from tests.support.projects import dump
 from tests.support.studies import (
@@ -64,6 +65,19 @@ def test_added_files_are_proposed_as_a_procedure_and_joined_only_if_confirmed(sc
     script.do(script.worklist.join_groups, proposed)
     assert cells(script, "name") == ["case01", "case02", "case03"]
     script.until(lambda: cells(script, "analysis") == ["not begun"] * 3)
+
+
+def test_a_second_enter_on_the_worklist_approves_nothing(study, monkeypatch):
+    monkeypatch.setattr(study_module, "LOOK_SECONDS", 60)
+    study.do(study.space.study.open, procedure(study.project, "case01").uuid)
+    study.do(study.space.study.give, None, lambda: pytest.fail("it was approved"))
+    assert not study.space.on_worklist
+
+
+def test_the_worklist_advises_analysing_and_then_the_results(study):
+    study.until(lambda: study.space.next_step.advice().action == "analyse_all")
+    assert not paste(study, "yes", 0, "done", (3, 1))
+    assert study.space.next_step.advice().action == "results"
 
 
 def test_a_bare_recording_opens_on_its_picture(bars):
