@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QMenu, QToolButton, QWidget
+from PySide6.QtWidgets import QMainWindow, QMenu, QToolBar, QToolButton, QWidget
 
 from polypstudio.ui.theme import icon
 from polypstudio.workspace.commands import Command
@@ -85,7 +85,7 @@ class Actions(dict[str, QAction]):
             if entry.detail:
                 action.setText(": ".join(filter(None, [entry.text, entry.detail()])))
 
-    def add_toolbar(self, groups: Sequence[Sequence[str | QWidget]]) -> None:
+    def add_toolbar(self, groups: Sequence[Sequence[str | QWidget]]) -> QToolBar:
         bar = self._window.addToolBar("Tools")
         bar.setMovable(False)
         bar.setIconSize(QSize(20, 20))
@@ -102,6 +102,10 @@ class Actions(dict[str, QAction]):
                 made = bar.widgetForAction(self[item])
                 if isinstance(made, QToolButton) and item in labelled:
                     made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        # Qt's own icon for the buttons that do not fit is black.
+        if more := bar.findChild(QToolButton, "qt_toolbar_ext_button"):
+            more.setIcon(icon("chevron-double-right"))
+        return bar
 
     def _add(self, entry: Action) -> QAction:
         action = QAction(entry.text, self._window, checkable=entry.checked is not None)

@@ -77,14 +77,14 @@ class MainWindow(QMainWindow):
         )
         actions = self.commands = Actions(self, space, menus)
         drawing = "pan", "click", "reshape", "brush", "eraser", "polygon", "lasso", "cut", "island"
-        actions.add_toolbar(
+        self.toolbar = actions.add_toolbar(
             [
                 ("worklist",),
                 (*drawing, self._brush_size()),
-                ("fill_holes", "smooth", "copy_previous", "revert"),
+                ("fill_holes", "smooth", "revert"),
                 ("undo", "redo"),
                 ("approve", "no_polyp", "unusable", "propagate", "sheet"),
-                ("blind", "export", "adapt", "download_sam"),
+                ("blind", "export", "adapt"),
             ]
         )
         for signal in (space.settings.overlay_changed, space.analysis.changed):
@@ -235,7 +235,9 @@ class MainWindow(QMainWindow):
         self._recent.addAction("Clear the list", lambda: self.workspace.settings.update(recent=()))
 
     def _show_page(self, preview: object = None) -> None:
-        self._pages.setCurrentIndex(int(self.workspace.opened is not None or preview is not None))
+        is_open = self.workspace.opened is not None or preview is not None
+        self._pages.setCurrentIndex(int(is_open))
+        self.toolbar.setVisible(is_open)
         self._show_view()
 
     def _show_view(self) -> None:

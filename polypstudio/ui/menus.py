@@ -214,7 +214,7 @@ def define_menus(
         tool("hide", "Mark areas to hide in exports", "", "incognito"),
         None,
         Action("download_sam", "Download SAM, for better clicks", space.models.download_sam,
-               icon="download", visible=lambda: not has_sam(), short="Get SAM"),
+               icon="download", visible=lambda: not has_sam()),
         Action("choose_sam", "Use SAM from a folder…", dialogs.choose_sam),
         Action("sam_tracker", "Propagate with SAM too (slow without a GPU)",
                lambda: settings.update(sam_tracker=not settings.values.sam_tracker), has_sam,

@@ -32,6 +32,7 @@ _STYLE = f"""
 QToolBar {{ border: none; border-bottom: 1px solid {LINE}; padding: 2px 4px; spacing: 1px; }}
 QToolBar::separator {{ background: {LINE}; width: 1px; margin: 5px 6px; }}
 QToolButton {{ border: 1px solid transparent; border-radius: 4px; padding: 3px; }}
+QToolButton#qt_toolbar_ext_button {{ padding: 0; }}
 QToolButton:hover, QToolButton:focus {{ background: {LINE}; }}
 QToolButton:checked {{ background: #17434c; border-color: {ACCENT}; }}
 QToolButton[role="primary"] {{ background: #1a6f7f; padding: 4px 12px; font-weight: 600; }}
@@ -143,6 +144,11 @@ def aside(widget: _Widget) -> _Widget:
     """A click on this widget leaves the keyboard with the picture; Tab still reaches it."""
     widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     return widget
+
+
+def reading_milliseconds(text: str) -> int:
+    """How long a passing message stays."""
+    return max(3500, 70 * len(text))
 
 
 def tooltip(text: str) -> str:

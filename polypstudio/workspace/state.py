@@ -85,6 +85,7 @@ class WorkspaceState:
         self.settings, self.asker, self.runner = settings, asker, runner
         self.opened: OpenProject | None = None
         self.current: OpenRecording | None = None
+        self._change_count = 0
         self.is_working = False
         """Whether a command is waiting for long work, rather than for the user."""
         self.procedure: OpenProcedure | None = None
@@ -171,6 +172,11 @@ class WorkspaceState:
     def post_notice(self, text: str, holds: Condition = lambda: True) -> None:
         """`notice`, from any thread."""
         self.runner.post(partial(self.notice.emit, text, holds))
+
+    def until_next_change(self) -> Condition:
+        """The condition for a notice that any edit or undo could make untrue."""
+        count = self._change_count
+        return lambda: self._change_count == count
 
     def post_preview(self, picture: Picture | None) -> None:
         self.runner.post(partial(self.preview.emit, picture))
@@ -382,6 +388,7 @@ class WorkspaceState:
         if change and RecordingRow in change.kinds:
             opened.check_splits()
         if change:
+            self._change_count += 1
             self.changed.emit(change)
         return change is not None
 

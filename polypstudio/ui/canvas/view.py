@@ -26,7 +26,14 @@ from polypengine.masks.shapes import Point, bounds
 from polypengine.media.field_of_view import Box
 from polypstudio.project.rows import State
 from polypstudio.ui.canvas import legend
-from polypstudio.ui.theme import BACKDROP, MUTED, STATE_COLOURS, WARNING, as_image
+from polypstudio.ui.theme import (
+    BACKDROP,
+    MUTED,
+    STATE_COLOURS,
+    WARNING,
+    as_image,
+    reading_milliseconds,
+)
 from polypstudio.ui.tools.base import Pointer, trace_box
 from polypstudio.ui.tools.toolbox import Toolbox
 from polypstudio.workspace.scene import Scene, build_scene, editable_masks, with_attention
@@ -65,7 +72,7 @@ class Canvas(QWidget):
         self._button: Qt.MouseButton | None = None
         self._panning = self._shows_whole = False
         self._hint = ""
-        self._hint_timer = QTimer(self, singleShot=True, interval=3500)
+        self._hint_timer = QTimer(self, singleShot=True)
         self._hint_timer.timeout.connect(lambda: self.show_hint(""))
 
         for signal in (
@@ -145,7 +152,7 @@ class Canvas(QWidget):
     def show_hint(self, text: str) -> None:
         self._hint = text
         if text:
-            self._hint_timer.start()
+            self._hint_timer.start(reading_milliseconds(text))
         self.update()
 
     def _frame_size(self) -> tuple[int, int]:

@@ -71,7 +71,9 @@ class LayoutList(QTreeWidget):
         for number, layout in enumerate(self._layouts, 1):
             row = review.row(layout[0])
             kind = " stills" if row.stills else ""
-            heading = QTreeWidgetItem(self, [f"Layout {number}: {row.width}×{row.height}{kind}"])
+            heading = QTreeWidgetItem(
+                self, [f"Layout {number}: {row.width}×{row.height} pixels{kind}"]
+            )
             heading.setData(0, _UUID, layout[0])
             for uuid in layout:
                 self._items[uuid] = QTreeWidgetItem(heading, [review.row(uuid).name])
@@ -129,7 +131,9 @@ class BlankingPanel(QWidget):
             self.slider.setPageStep(max(1, count // 12))
             self.slider.setValue(self._preview.place)
         self.slider.setEnabled(count > 1)
-        self.caption.setText(f"Frame {shown.frame:,} ({count:,} exported)" if shown else "")
+        self.caption.setText(
+            f"Frame {shown.frame:,} ({counted(count, 'frame')} to export)" if shown else ""
+        )
         covered = shown.covered_frames if shown else 0
         self.covered.setVisible(covered > 0)
         self.covered.setText(

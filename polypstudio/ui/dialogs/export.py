@@ -187,7 +187,7 @@ class ExportDialog(QDialog):
         form.addRow(self.predicted)
         form.addRow(self.negatives)
         form.addRow(self._skip_poor)
-        form.addRow("Take one in", self._every)
+        form.addRow("Take one frame in", self._every)
         form.addRow(self.deidentify)
         form.addRow(self._effect)
         form.addRow(self.out_of_body)

@@ -4,7 +4,7 @@ import html
 from collections.abc import Mapping
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QMessageBox, QTextBrowser, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QLineEdit, QMessageBox, QTextBrowser, QVBoxLayout, QWidget
 
 from polypstudio import __version__
 from polypstudio.formatting import RESEARCH_NOTICE
@@ -29,20 +29,32 @@ def show_keys(parent: QWidget, menus: Mapping[str, Menu]) -> None:
         }
         for title, menu in menus.items()
     }
-    rows = []
-    for title, entries in {**groups, "Mouse and pen": _MOUSE}.items():
-        rows.append(f"<tr><td colspan=2><h3>{title}</h3></td></tr>")
-        rows += [
-            f"<tr><td>{html.escape(text)}</td><td><b>{html.escape(keys)}</b></td></tr>"
-            for text, keys in entries.items()
-        ]
+    groups["Mouse and pen"] = _MOUSE
     dialog, sheet = QDialog(parent), named(QTextBrowser(), "Keys")
+    search = named(QLineEdit(placeholderText="Search"), "Search")
+    search.textChanged.connect(lambda words: sheet.setHtml(_key_table(groups, words)))
     dialog.setWindowTitle("Keys")
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    dialog.resize(600, 640)
-    sheet.setHtml(f"<table cellpadding=3>{''.join(rows)}</table>")
-    QVBoxLayout(dialog).addWidget(sheet)
+    dialog.resize(600, min(640, parent.screen().availableSize().height() - 60))
+    sheet.setHtml(_key_table(groups, ""))
+    layout = QVBoxLayout(dialog)
+    layout.addWidget(search)
+    layout.addWidget(sheet)
     dialog.show()
+
+
+def _key_table(groups: Mapping[str, Mapping[str, str]], words: str) -> str:
+    """The entries whose menu, text and keys hold all of the ``words``, as HTML."""
+    rows, wanted = [], words.lower().split()
+    for title, entries in groups.items():
+        found = [
+            f"<tr><td>{html.escape(text)}</td><td><b>{html.escape(keys)}</b></td></tr>"
+            for text, keys in entries.items()
+            if all(word in f"{title} {text} {keys}".lower() for word in wanted)
+        ]
+        if found:
+            rows += [f"<tr><td colspan=2><h3>{title}</h3></td></tr>", *found]
+    return f"<table cellpadding=3>{''.join(rows)}</table>" if rows else "No key matches."
 
 
 def show_about(parent: QWidget) -> None:

@@ -80,8 +80,8 @@ class Dialogs:
     def go_to_frame(self) -> None:
         dialog, playback = QInputDialog(self._window), self._space.playback
         dialog.setWindowTitle("PolypStudio")
-        dialog.setLabelText("Go to frame:")
         dialog.setIntRange(0, self._space.require_recording().row.frame_count - 1)
+        dialog.setLabelText(f"Go to frame, from 0 to {dialog.intMaximum():,}:")
         dialog.setIntValue(playback.index)
         dialog.intValueSelected.connect(playback.seek)
         self.show(dialog)

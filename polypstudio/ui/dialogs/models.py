@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QDialog,
     QFileDialog,
@@ -20,8 +21,13 @@ from polypstudio.formatting import counted
 from polypstudio.paths import models_folder
 from polypstudio.predictions.models import SUFFIX, KnownModel, known_models
 from polypstudio.ui.dialogs.verdict_view import VerdictView
-from polypstudio.ui.theme import named
+from polypstudio.ui.theme import label, named
 from polypstudio.workspace.workspace import Workspace
+
+_NOT_ADAPTED = (
+    "This model has not been adapted. Each model that Adapt makes from your recordings is listed "
+    "here, with the evidence for and against it."
+)
 
 
 class ModelsDialog(QDialog):
@@ -36,7 +42,8 @@ class ModelsDialog(QDialog):
         self.list.setRootIsDecorated(False)
         self.list.setHeaderLabels(["Model", "Parent", "Learnt from", "Advice"])
         self.list.setMaximumHeight(150)
-        self.verdict = VerdictView()
+        self.verdict, self.plain = VerdictView(), label(_NOT_ADAPTED, "muted", wrap=True)
+        self.plain.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.use, self.back = QPushButton("Use this model"), QPushButton("Go back to its parent")
         self.delete, other = QPushButton("Delete…"), QPushButton("Use a model file…")
         close, row = QPushButton("Close", default=True), QHBoxLayout()
@@ -46,6 +53,7 @@ class ModelsDialog(QDialog):
         layout = QVBoxLayout(self)
         layout.addWidget(self.list)
         layout.addWidget(self.verdict, 1)
+        layout.addWidget(self.plain, 1)
         layout.addLayout(row)
         self.list.currentItemChanged.connect(self._show_chosen)
         self.use.clicked.connect(lambda: self._use(self._chosen().path))
@@ -93,6 +101,9 @@ class ModelsDialog(QDialog):
         self.use.setEnabled(not in_use)
         self.back.setEnabled(self._parent(model) is not None)
         self.delete.setEnabled(not in_use and model.path.parent == models_folder().absolute())
+        is_adapted = Verdict.of(model.header) is not None
+        self.verdict.setVisible(is_adapted)
+        self.plain.setVisible(not is_adapted)
         self._space.act(partial(self.verdict.show_model, model.path))
 
     def _use(self, path: Path) -> None:

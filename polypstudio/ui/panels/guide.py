@@ -1,6 +1,7 @@
 """The line over the picture that says what to do next, and that leads the tour."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer
 from PySide6.QtGui import QAction, QRegion
@@ -86,7 +87,7 @@ class GuideBar(QFrame):
         in_view = not (self._space.playback.covered or self._space.on_worklist)
         if self._toolbox.tool.needs_whole_picture and in_view:
             return Advice(f"{self._toolbox.tool.help}. V puts the tool down.")
-        return self._space.next_step.advice(editing=self._toolbox.name != "pan")
+        return self._space.next_step.advice(self._toolbox.name)
 
     def _press(self) -> None:
         space, advice = self._space, self._advice
@@ -94,7 +95,7 @@ class GuideBar(QFrame):
             space.act(space.tour.go_on)
             return
         if advice.lesion is not None:
-            space.act(lambda: space.selection.select(advice.lesion))
+            space.act(partial(space.selection.select, advice.lesion))
         self._actions[advice.action].trigger()
 
 

@@ -17,12 +17,10 @@ from PySide6.QtWidgets import (
 from polypstudio.formatting import counted
 from polypstudio.ui.actions import button
 from polypstudio.ui.panels.sheet_grid import SheetGrid
-from polypstudio.ui.theme import aside, label, named
+from polypstudio.ui.theme import aside, label, named, reading_milliseconds
 from polypstudio.workspace.outlining.contents import RATES
 from polypstudio.workspace.outlining.sheet import Sheet
 from polypstudio.workspace.workspace import Workspace
-
-_HINT_MILLISECONDS = 3500
 
 
 def _rate_name(rate: float | None) -> str:
@@ -76,7 +74,7 @@ class SheetPanel(QWidget):
 
         self._soon = QTimer(self, singleShot=True, interval=30)
         self._soon.timeout.connect(self._describe)
-        self._hint_timer = QTimer(self, singleShot=True, interval=_HINT_MILLISECONDS)
+        self._hint_timer = QTimer(self, singleShot=True)
         self._hint_timer.timeout.connect(partial(self._show_hint, ""))
         self.rate.activated.connect(lambda at: self._act(lambda sheet: sheet.set_rate(RATES[at])))
         grid.clicked.connect(partial(self._act_on_cell, actions["correct"]))
@@ -101,7 +99,7 @@ class SheetPanel(QWidget):
     def _show_hint(self, text: str) -> None:
         self._hint = text if self._space.sheets.showing else ""
         if self._hint:
-            self._hint_timer.start()
+            self._hint_timer.start(reading_milliseconds(text))
         self._describe()
 
     def _describe(self) -> None:

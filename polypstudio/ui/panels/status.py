@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStatusBar, QToolButton,
 
 from polypengine.inference.prediction import analysed_stage
 from polypstudio.formatting import counted, minutes
-from polypstudio.ui.theme import icon, label, named, tooltip
+from polypstudio.ui.theme import icon, label, named, reading_milliseconds, tooltip
 from polypstudio.workspace.guidance.notices import Notices
 from polypstudio.workspace.workspace import Workspace
 
@@ -49,7 +49,13 @@ class StatusBar(QStatusBar):
         ):
             signal.connect(lambda: self._soon.isActive() or self._soon.start())
         space.project_changed.connect(self._refresh)
+        space.hint.connect(self._show_hint)
         self._refresh()
+
+    def _show_hint(self, text: str) -> None:
+        """The picture and the sheet show hints themselves."""
+        if self._space.current is None or self._space.on_worklist:
+            self.showMessage(text, reading_milliseconds(text))
 
     def _refresh(self) -> None:
         space, status = self._space, self._space.playback.status

@@ -25,6 +25,11 @@ class Brush(Tool):
         self._erases = self._erasing = erases
         self._last: Point | None = None
 
+    @property
+    def help(self) -> str:
+        how = "Drag to erase" if self._erases else "Drag to paint; the right button erases"
+        return f"{how}. [ and ] set the size"
+
     def cursor_box(self, point: Point) -> Box:
         reach = self.options.brush_size // 2 + 2
         return Box(

@@ -40,8 +40,8 @@ class NextStep:
         self._state, self._selection = state, selection
         self._sheets, self._findings, self._study = sheets, findings, study
 
-    def advice(self, *, editing: bool = False) -> Advice:
-        """``editing`` is whether a tool that changes masks is in hand."""
+    def advice(self, tool: str = "pan") -> Advice:
+        """``tool`` names the one in hand."""
         opened, current = self._state.opened, self._state.current
         if opened is None:
             return Advice("Open a recording, or drop one here.", "Open…", "open")
@@ -56,7 +56,7 @@ class NextStep:
             return Advice("Space plays. To make changes, save a copy.", "Save a copy…", "save_as")
         return (
             self._in_study()
-            or self._under_way(editing)
+            or self._under_way(tool)
             or self._findings_to_judge()
             or self._lesion_to_check(current)
             or self._analysis()
@@ -92,7 +92,7 @@ class NextStep:
             return Advice(text, "Next assigned frame", "next_finding")
         return None
 
-    def _under_way(self, editing: bool) -> Advice | None:
+    def _under_way(self, tool: str) -> Advice | None:
         sheet, stretch = self._sheets.sheet, self._selection.stretch
         if sheet is not None and self._sheets.showing:
             return Advice(f"{sheet.contents.advice} Enter approves the page.")
@@ -106,8 +106,12 @@ class NextStep:
                 + "Enter shows the stretch on a sheet. " * sighted
                 + "N says “no polyp”, U says “unusable”, and Esc clears the selection."
             )
-        if editing:
-            return Advice("Outline the polyp, then press Enter. V puts the tool down.")
+        if tool != "pan":
+            text = "Outline the polyp, then press Enter. V puts the tool down."
+            if tool == "click" and self._state.service.sam_folder is None:
+                better = "Clicks work better with SAM, a second model."
+                return Advice(f"{text} {better}", "Get SAM", "download_sam")
+            return Advice(text)
         if not sighted:
             return Advice("Blind mode: press B and paint any polyp, or press N if there is none.")
         return None
@@ -142,10 +146,8 @@ class NextStep:
         return None
 
     def _analysis(self) -> Advice | None:
-        files, stage = (
-            self._state.require_procedure().readable,
-            analysed_stage(self._state.model.mode),
-        )
+        files = self._state.require_procedure().readable
+        stage = analysed_stage(self._state.model.mode)
         if all((file.analysed.cache.stages >= stage).all() for file in files):
             return None
         if self._state.playback.status.failed:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint
-from PySide6.QtWidgets import QSplitter
+from PySide6.QtWidgets import QLineEdit, QSplitter, QTextBrowser
 
 from polypengine.shipped import DEMO, resource
 from polypstudio.workspace.guidance import next_step, tour
@@ -111,3 +111,18 @@ def test_the_tour_follows_the_user_to_the_sheet_and_comes_once(launch, home, dem
     assert again.window.guide.heading.text() == "Tour, 1 of 5:"
     again.click(again.window.guide.skip)
     assert again.space.tour.stop is None and not again.window.guide.skip.isVisible()
+
+
+def test_the_toolbar_fits_a_laptop_and_a_hint_shows_on_the_worklist(demo):
+    assert demo.window.toolbar.sizeHint().width() <= 1346
+    demo.press("F4")
+    demo.space.hint.emit("Wrote the report")
+    assert demo.window.status.currentMessage() == "Wrote the report"
+
+
+def test_the_key_sheet_can_be_searched(user):
+    user.trigger("keys")
+    sheet = user.window.findChild(QTextBrowser)
+    assert "Undo" in sheet.toPlainText()
+    sheet.parent().findChild(QLineEdit).setText("brush LARGER")
+    assert sheet.toPlainText().split() == ["Tools", "Larger", "brush", "or", "reach", "]"]

@@ -47,7 +47,7 @@ def test_it_leads_from_nothing_open_to_an_export(script, tmp_path):
     script.outlined()
     assert advice(script).text.endswith("Enter approves the page.")
     script.do(script.sheet.correct)
-    assert advice(script, editing=True).button == "Back to the sheet"
+    assert advice(script, tool="click").button == "Back to the sheet"
 
     script.do(space.sheets.close)
     script.do(space.selection.select, None)
@@ -75,7 +75,8 @@ def test_a_lesion_that_was_partly_checked_is_mentioned_only_while_it_is_in_view(
 
 def test_what_the_user_is_in_the_middle_of_comes_first(bars):
     analyse(bars, range(20))
-    assert advice(bars, editing=True).text.startswith("Outline the polyp")
+    assert advice(bars, tool="brush").text.startswith("Outline the polyp")
+    assert advice(bars, tool="click").action == "download_sam"
     bars.select(3, 3)
     assert advice(bars).text.startswith("Selected: 1 frame. Enter")
 
