@@ -173,7 +173,8 @@ def _segment(
     )
     cache.flush()
     result = {**asdict(done), "warning": recording.warning}
-    _write(request.out / _RESULT, {"of": identity, "result": result})
+    stored = {"of": identity, "result": result, "decoding": int(recording.decoding)}
+    _write(request.out / _RESULT, stored)
     (request.out / _STARTED).unlink()
     return result
 

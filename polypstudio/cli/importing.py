@@ -123,8 +123,16 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--stills", action="store_true", help="a folder's images are unrelated")
     parser.add_argument("--name", type=readable_name, help="the recording's name in the project")
-    parser.add_argument("--patient", type=readable_name, metavar="CODE")
-    parser.add_argument("--split", choices=SPLITS)
+    parser.add_argument(
+        "--procedure",
+        type=readable_name,
+        metavar="NAME",
+        help="put the recording last in this procedure, which is made if need be",
+    )
+    parser.add_argument(
+        "--patient", type=readable_name, metavar="CODE", help="for the whole procedure"
+    )
+    parser.add_argument("--split", choices=SPLITS, help="for the whole procedure")
     parser.add_argument(
         "--reviewer", type=readable_name, metavar="NAME", help="default: your login name"
     )
@@ -137,12 +145,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from polypstudio.editing.context import login_name
+    from polypstudio.editing.placement import place_recording
     from polypstudio.exchange.importing.plan import plan_import
     from polypstudio.exchange.importing.planned import import_change
     from polypstudio.project import links
+    from polypstudio.project.clocks import keep_clock
     from polypstudio.project.names import unique_name
     from polypstudio.project.opening import open_indexed, open_project_recording, row_for
-    from polypstudio.project.rows import Change, RowChange
+    from polypstudio.project.rows import Change
     from polypstudio.project.store import Project
 
     reviewer, overwrite = args.reviewer or login_name(), args.checked == "replace"
@@ -161,13 +171,10 @@ def run(args: Namespace) -> int:
         if project and before:
             opened = open_project_recording(project, before, on_progress, known=recording)
             recording = stack.enter_context(opened.recording)
-        row = replace(
-            found,
-            name=unique_name(args.name or found.name, (r.name for r in known if r != found)),
-            patient=args.patient or found.patient,
-            split=args.split or found.split,
-        )
-        plan = None
+        name = unique_name(args.name or found.name, (r.name for r in known if r != found))
+        wanted = (value or "" for value in (args.procedure, args.patient, args.split))
+        placed = place_recording(project, replace(found, name=name), *wanted)
+        row, plan = placed.row, None
         if args.masks:
             plan = plan_import(project, row, recording, args.masks, _choices(args), on_progress)
         bars.close()
@@ -180,6 +187,8 @@ def run(args: Namespace) -> int:
         result = {"recording": row.name, "frames": row.frame_count, "imported": 0}
         if recording.warning:
             common.warn(f"{args.input}: {recording.warning}")
+        for warning in placed.warnings:
+            common.warn(warning)
         if plan:
             result |= _announce(plan, args, overwrite, boxed)
         if args.dry_run:
@@ -187,15 +196,18 @@ def run(args: Namespace) -> int:
             return 0
 
         project = project or stack.enter_context(Project.create(args.project))
-        change = Change("add a recording", (), row.uuid)
+        change = Change("add a recording", placed.row_changes, row.uuid)
+        if before and before.procedure != row.procedure:
+            # This gives its lesions new numbers, which the import must see.
+            project.apply(replace(change, tool="join procedures"), reviewer)
+            change = replace(change, row_changes=())
         if plan:
-            change = import_change(project, plan, reviewer, overwrite=overwrite)
-        change = replace(
-            change, row_changes=(RowChange(before, row),) * (before != row) + change.row_changes
-        )
+            own = import_change(project, plan, reviewer, overwrite=overwrite, record=placed.record)
+            change = replace(own, row_changes=change.row_changes + own.row_changes)
         links.relink(project, row.uuid, args.input)
         if change.row_changes:
             project.apply(change, reviewer)
+        keep_clock(project, row, recording)
 
     text = f"{row.name} ({counted(row.frame_count, 'frame')}) is in {args.project}."
     common.report(args, result, text)
@@ -302,7 +314,8 @@ def _require_consent(plan: "ImportPlan", args: Namespace) -> None:
         raise UserError(f"{last}. Nothing was imported; --skip-unmatched goes on without these")
     if plan.conflicts and not args.checked:
         count, first = len(plan.conflicts), min(plan.conflicts)
-        cause = f"{count:,} masks differ from frames that are already checked, from frame {first}"
+        frames = counted(count, "frame")
+        cause = f"the masks differ from what is already checked on {frames}, from frame {first}"
         raise InputError(
             args.masks, f"{cause}. Nothing was imported; use --checked keep or replace"
         )

@@ -12,6 +12,7 @@ from polypengine.arrays import Picture
 from polypengine.errors import InputError
 from polypengine.masks.packing import PackedMask, pack
 from polypengine.media.field_of_view import Box
+from polypstudio.project.rows import CustomField
 
 MAX_ENTRIES = 500_000
 MAX_OBJECTS = 250
@@ -26,6 +27,7 @@ Label: TypeAlias = int | str
 UNNAMED = ""
 """The label of an object that its file does not tell from those of other frames."""
 BY_MODEL, INTERPOLATED = "a model made", "the tool interpolated"
+EXPORTED_UNCHECKED = "was exported before anyone checked it"
 """The reasons why an object does not count as checked."""
 
 
@@ -58,6 +60,8 @@ class Content:
     faint: bool = False
     tags: tuple[str, ...] = ()
     """What was said of the whole frame."""
+    unseen: bool = False
+    """Whether its file says that nobody checked it, so that it cannot mean "no polyp"."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -92,6 +96,12 @@ class MaskSource:
     entries: list[Entry] = field(default_factory=list)
     lesions: dict[int, dict[str, Any]] = field(default_factory=dict)
     """One of our exports' lesion records, by number."""
+    procedure: dict[str, Any] = field(default_factory=dict)
+    """The record of its procedure."""
+    fields: list[CustomField] = field(default_factory=list)
+    """The fields that its project added to those records."""
+    decoding: int | None = None
+    """The rules by which this program made the frames that the masks are for, if it did."""
     notes: list[str] = field(default_factory=list)
     coloured: bool = False
     """Whether the categories are the colours of mask images, and not names."""

@@ -15,7 +15,7 @@ from polypstudio.exchange.options import ExportOptions
 from polypstudio.exchange.records import sharing_for
 from polypstudio.project.procedure_clock import withdrawal_seconds
 from polypstudio.project.procedures import Procedure, procedure_of
-from polypstudio.project.record import LESION, PROCEDURE
+from polypstudio.project.record import CUSTOM, LESION, PROCEDURE
 from polypstudio.project.rows import PENDING, Origin, RecordingRow
 from polypstudio.project.store import Project
 
@@ -125,6 +125,7 @@ class Tables:
         rest = {
             "recordings": self._recordings,
             "procedures": [*self._procedures.values()],
+            "fields": self._custom_fields(),
             "format": options.format,
             "lesion_values": options.format == "png" and options.lesion_values,
             "every": options.every,
@@ -136,6 +137,16 @@ class Tables:
             "version": __version__,
         }
         self._record.write("]," + json.dumps(rest, indent=1).removeprefix("{") + "\n")
+
+    def _custom_fields(self) -> list[dict[str, Any]]:
+        """A list's values may be names, so a de-identified export leaves them out."""
+        return [
+            {"scope": scope, "name": one.label, "kind": one.kind, "names": one.names}
+            | {"choices": [] if self._options.deidentify else one.choices}
+            for scope, own in self._sharing.fields.items()
+            for one in own
+            if one.key.startswith(CUSTOM)
+        ]
 
 
 def _cells(entry: dict[str, Any]) -> dict[str, Any]:

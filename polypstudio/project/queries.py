@@ -1,6 +1,5 @@
 """Every question that the program asks of a project. The SQL for them is here."""
 
-import json
 import os
 import sqlite3
 import threading
@@ -18,7 +17,7 @@ from polypengine.arrays import Floats, Mask
 from polypengine.masks.packing import unpack
 from polypstudio.project import database
 from polypstudio.project.reading_rows import ReadingRow
-from polypstudio.project.record import BUILT_IN, CHOICES, CUSTOM, Field
+from polypstudio.project.record import BUILT_IN, CHOICES, Field
 from polypstudio.project.rows import (
     STATE_CODES,
     CustomField,
@@ -165,16 +164,7 @@ class ProjectReader:
 
     def fields(self, scope: str) -> list[Field]:
         """The fields of a lesion's or a procedure's record: the built-in ones, then its own."""
-        custom = [
-            Field(
-                CUSTOM + row.name,
-                row.name,
-                row.kind,
-                tuple(json.loads(row.choices)),
-                names=bool(row.names),
-            )
-            for row in self._select(CustomField, "scope = ? ORDER BY place", scope)
-        ]
+        custom = [row.field for row in self._select(CustomField, "scope = ? ORDER BY place", scope)]
         terms = self._select(Term, "1 ORDER BY rowid")
         return [
             replace(one, typed=tuple(t.value for t in terms if t.field == one.key))

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from polypengine.masks.packing import PackedMask
 from polypengine.media.field_of_view import Box
 from polypstudio.project.reading_rows import ReadingRow
-from polypstudio.project.record import Record, rgb_of
+from polypstudio.project.record import CUSTOM, Field, Record, rgb_of
 
 _LARGE_CHANGE_ROWS = 2000
 
@@ -248,6 +248,11 @@ class CustomField:
     place: int = 0
     names: bool = False
     """Whether the list's values are people's names."""
+
+    @property
+    def field(self) -> Field:
+        choices = tuple(json.loads(self.choices))
+        return Field(CUSTOM + self.name, self.name, self.kind, choices, names=bool(self.names))
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,8 @@ class Recording(ABC):
     """The rules that it was opened with."""
     effective_decoding: Decoding = Decoding.FIRST
     """The earliest rules that give these same frames. Cached results are filed under it."""
+    depends_on_decoding: bool = False
+    """Whether other rules would give frames that a person could tell from these."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -97,6 +99,7 @@ class Recording(ABC):
 
         If not, ``old_fault`` becomes the warning.
         """
+        self.depends_on_decoding |= old_fault is not None
         if self.decoding == Decoding.FIRST:
             if old_fault and not self.warning:
                 self.warning = f"{old_fault}, as when an earlier version added it to the project"

@@ -12,6 +12,7 @@ from polypstudio.exchange.formats import shapes
 from polypstudio.exchange.formats.documents import Document, read_lines
 from polypstudio.exchange.formats.reader import Format, Reading, category, scored
 from polypstudio.exchange.formats.shapes import Shape
+from polypstudio.formatting import counted
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 _CLASS_COLUMNS = ("label", "classname", "class", "name")
@@ -85,7 +86,7 @@ def _read_list(document: Document, reading: Reading) -> Iterator[Entry]:
     lines, drawn = [*read_lines(document.path, 2**20)], []
     count = int(lines.pop(0)) if lines and lines[0].isdecimal() else None
     if count not in (None, len(lines)):
-        raise ValueError(f"it says that there are {count} boxes, and lists {len(lines)}")
+        raise ValueError(f"it announces {counted(count or 0, 'box')}, and lists {len(lines)}")
     for line in lines:
         if not (found := _NAMED.fullmatch(line if count is None else f"{POLYP} {line}")):
             raise ValueError(f"the line “{line[:60]}” is not a box's left, top, right and bottom")

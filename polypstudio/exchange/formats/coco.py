@@ -77,12 +77,14 @@ def _entries(path: Path, coco: dict[str, Any], reading: Reading) -> Iterator[Ent
             raise InputError(path, f"two images have the id {key}")
         seen.add(key)
         folder, stem, suffix = image_name(image["file_name"])
+        # Our file for a split names each image's recording, which a flat export has no folder for.
+        video = (str(image["video"]),) if "state" in image and "video" in image else ()
         yield Entry(
             stem,
             f"{path}: {image['file_name']}",
             partial(_content, image, on_image.pop(key, []), names),
             state=str(image.get("state", "")).strip().casefold(),
-            folder=folder,
+            folder=folder or video,
             picture=partial(reading.picture, path, folder, stem, suffix),
             suffix=suffix,
             crop=Box(*map(int, image["crop"])) if "state" in image and "crop" in image else None,

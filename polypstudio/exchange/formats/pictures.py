@@ -1,6 +1,7 @@
 """The formats that are folders of pictures: PNG and the SUN-SEG layout."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from polypengine.masks.packing import pack
 from polypengine.masks.regions import WHITE
 from polypengine.media.images import opened_image
 from polypstudio.exchange.entries import (
+    EXPORTED_UNCHECKED,
     Content,
     Entry,
     MaskObject,
@@ -21,6 +23,8 @@ from polypstudio.exchange.entries import (
 )
 
 _NUMBER_MODES = ("L", "I", "I;16")
+UNCHECKED_KEY = "PolypStudio unchecked"
+"""The PNG text by which an exported mask says so, even when it is copied out of its export."""
 
 
 def mask_entries(
@@ -28,7 +32,7 @@ def mask_entries(
 ) -> list[Entry]:
     def load(path: Path, size: tuple[int, int]) -> Content:
         with opened_image(path) as image:
-            found = image.size
+            found, unchecked = image.size, UNCHECKED_KEY in image.info
             fits = sorted(found) == sorted(size)  # known before it is decoded, or turned upright
             # Any other mode means that an image editor has saved it again.
             numbered = fits and lesion_values and image.mode in _NUMBER_MODES
@@ -37,7 +41,10 @@ def mask_entries(
             raise SizeError(found, size)
         if values is not None:
             require_size(values.shape[::-1], size)
-            return by_value(values)
+        content = regions_of(path, size) if values is None else by_value(values)
+        return _as_unchecked(content) if unchecked else content
+
+    def regions_of(path: Path, size: tuple[int, int]) -> Content:
         regions = read_regions(path, threshold)
         require_size(regions.labels.shape[::-1], size)
         require_few_objects(len(regions.names))
@@ -57,3 +64,8 @@ def mask_entries(
         )
         for path in files
     ]
+
+
+def _as_unchecked(content: Content) -> Content:
+    objects = [replace(one, unchecked=EXPORTED_UNCHECKED) for one in content.objects]
+    return replace(content, objects=objects, unseen=True)

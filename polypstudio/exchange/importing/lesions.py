@@ -4,7 +4,7 @@ import re
 import uuid
 from bisect import bisect
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,8 +13,10 @@ from polypengine.masks.packing import PackedMask, pack, unpack
 from polypengine.masks.regions import nearest_region
 from polypengine.media.recording import Recording
 from polypstudio.exchange.entries import Label, Track
-from polypstudio.project.record import CHOICES, COLOURS, LABELS, SAME_LESION_SECONDS
-from polypstudio.project.rows import Lesion, RecordingRow, RowChange, Term
+from polypstudio.exchange.importing.records import RecordFiller
+from polypstudio.project.procedures import procedure_of
+from polypstudio.project.record import SAME_LESION_SECONDS, colour_of
+from polypstudio.project.rows import Lesion, RecordingRow, RowChange
 from polypstudio.project.store import Project
 
 FrameMasks: TypeAlias = dict[Label, PackedMask]
@@ -41,13 +43,17 @@ class LesionAssigner:
         row: RecordingRow,
         recording: Recording,
         records: Mapping[int, dict[str, Any]],
+        filler: RecordFiller,
         offered: Mapping[int, FrameMasks],
         written: Collection[int],
     ) -> None:
         """``offered`` holds every frame of the source, including those that are not ``written``."""
         self._project, self._row, self._recording = project, row, recording
-        self._records, self._offered = records, offered
-        self._numbers = {lesion.number for lesion in project.lesions(row.uuid)}
+        self._records, self._filler, self._offered = records, filler, offered
+        # The recording itself may not be stored yet.
+        lesions = project.lesions(procedure_of(project, row).recordings[0].uuid)
+        self._in_procedure = {lesion.uuid for lesion in lesions}
+        self._numbers = {lesion.number for lesion in lesions}
         self._highest = max([0, *self._numbers, *records])
         self._runs: dict[tuple[int, Label], _Run] = {}
         self._revised: dict[int, dict[Label, list[str]]] = {}
@@ -118,10 +124,9 @@ class LesionAssigner:
         return self._records.get(label, {}) if isinstance(label, int) else {}
 
     def _known(self, label: Label) -> str | None:
-        """The lesion that one of our exports names, if this recording has it."""
+        """The lesion that one of our exports names, if this procedure has it."""
         identity = self._record(label).get("uuid")
-        lesion = self._project.lesion(identity) if identity else None
-        return lesion.uuid if lesion and lesion.recording == self._row.uuid else None
+        return identity if identity in self._in_procedure else None
 
     def _nearest(self, run: _Run, index: int) -> list[str]:
         after = bisect(run.frames, index)
@@ -143,9 +148,8 @@ class LesionAssigner:
         """An imported record fills the gaps in that of the lesion which its masks revise."""
         if record and identity not in self._completed and (old := self._project.lesion(identity)):
             self._completed.add(identity)
-            new = replace(old, **{name: getattr(old, name) or record[name] for name in LABELS})
-            if new != old:
-                self._store(old, new)
+            if (new := self._filler.filled(old, record)) != old:
+                self.row_changes.append(RowChange(old, new))
 
     def _make(self, record: dict[str, Any]) -> str:
         identity, number = record.get("uuid"), record.get("lesion")
@@ -157,14 +161,7 @@ class LesionAssigner:
         self._numbers.add(number)
         colour = record.get("colour", "")
         if not re.fullmatch("#[0-9a-f]{6}", colour):
-            colour = COLOURS[(number - 1) % len(COLOURS)]
-        values = {name: record[name] for name in LABELS if name in record}
-        self._store(None, Lesion(identity, self._row.uuid, number, colour, **values))
+            colour = colour_of(number)
+        lesion = self._filler.filled(Lesion(identity, self._row.uuid, number, colour), record)
+        self.row_changes.append(RowChange(None, lesion))
         return str(identity)
-
-    def _store(self, old: Lesion | None, lesion: Lesion) -> None:
-        self.row_changes.append(RowChange(old, lesion))
-        for name in CHOICES:
-            term = RowChange(None, Term(name, value := getattr(lesion, name)))
-            if value and value not in self._project.choices(name) and term not in self.row_changes:
-                self.row_changes.append(term)

@@ -1,17 +1,20 @@
 """Reads what this program wrote: an export with its manifest, or the masks of `segment`."""
 
+import json
+import math
 import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from polypengine.errors import InputError
 from polypengine.manifest import NAME, read_json
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import list_images, read_image
+from polypengine.media.recording import Decoding
 from polypengine.progress import Progress
 from polypstudio.exchange.entries import (
     POLYP,
@@ -26,6 +29,8 @@ from polypstudio.exchange.formats.documents import Document
 from polypstudio.exchange.formats.reader import Reading
 from polypstudio.exchange.importing.ownership import Identity
 from polypstudio.exchange.options import YOLO_FORMATS
+from polypstudio.project.record import CUSTOM, LESION, NUMBER
+from polypstudio.project.rows import CustomField
 
 _TABLE, _RESULT, _STARTED = "frames.csv", ".result.json", ".started"
 _SEGMENT_COLUMNS = re.compile(rb"\W*frame\W+name\W+seconds\W+score\W+polyp", re.IGNORECASE)
@@ -34,9 +39,33 @@ _EXPORT_COLUMNS = re.compile(rb"\W*recording\W+frame\W+name\W+seconds\W+split", 
 _UNCHECKED = re.compile(rb"predicted|propagated|rejected")
 
 
-class _Lesion(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+class _Field(BaseModel):
+    scope: Literal["lesion", "procedure"]
+    name: str = Field(min_length=1)
+    kind: Literal["text", "number", "list"]
+    choices: list[str] = []
+    names: bool = False
 
+    @property
+    def row(self) -> CustomField:
+        choices = json.dumps(self.choices, ensure_ascii=False)
+        return CustomField(self.scope, self.name, self.kind, choices, names=self.names)
+
+
+class _Record(BaseModel):
+    """Its other keys include those of the project's own fields."""
+
+    model_config = ConfigDict(allow_inf_nan=False, extra="allow")
+
+    note: str = ""
+
+
+class _Procedure(_Record):
+    procedure: str
+    boston: float | None = None
+
+
+class _Lesion(_Record):
     lesion: int = Field(gt=0, lt=2**16)
     uuid: str | None = None
     colour: str = ""
@@ -48,13 +77,15 @@ class _Lesion(BaseModel):
     histology: str = ""
     dysplasia: str = ""
     removal: str = ""
-    note: str = ""
+    jar: str = ""
 
 
 class _Recording(BaseModel):
     name: str
     split: Literal["", "train", "validation", "test"]
     fingerprint: str | None = None
+    procedure: str = ""
+    decoding: int = Decoding.FIRST
     frame_count: int
     lesions: list[_Lesion]
 
@@ -83,6 +114,21 @@ class _Manifest(BaseModel):
     flat: bool = False
     recordings: list[_Recording]
     frames: list[_Frame]
+    procedures: list[_Procedure] = []
+    fields: list[_Field] = []
+
+    @model_validator(mode="after")
+    def _values_suit_their_fields(self) -> Self:
+        lesions = [lesion for about in self.recordings for lesion in about.lesions]
+        for one in self.fields:
+            for record in lesions if one.scope == LESION else self.procedures:
+                value = (record.model_extra or {}).get(CUSTOM + one.name)
+                is_number = isinstance(value, int | float) and abs(value) < math.inf
+                if value is not None and not (
+                    is_number if one.kind == NUMBER else isinstance(value, str)
+                ):
+                    raise ValueError(f"a value of {one.name} is not of that field's kind")
+        return self
 
 
 def is_part_of_export(path: Path, root: Path, manifest: dict[str, Any]) -> bool:
@@ -111,7 +157,7 @@ def from_export(
         manifest = _Manifest.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+        cause = f"{'.'.join(map(str, first['loc'])) or 'fields'}: {first['msg'].lower()}"
         raise InputError(root / NAME, f"the manifest is damaged ({cause})") from None
     if manifest.format == "video":
         raise InputError(path, "an overlay video holds no masks to import")
@@ -154,6 +200,9 @@ def from_export(
         (about,) = chosen
         source.lesions = {lesion.lesion: lesion.model_dump() for lesion in about.lesions}
         source.frame_count, source.same_file = about.frame_count, about in same
+        records = (one for one in manifest.procedures if one.procedure == about.procedure)
+        source.procedure = next((one.model_dump() for one in records), {})
+        source.fields, source.decoding = [one.row for one in manifest.fields], about.decoding
         source.anonymous = about.fingerprint is None
         if about.fingerprint and not source.same_file:
             source.notes.append(f"These masks were exported from another file, {about.name}.")
@@ -223,7 +272,9 @@ def note_origin(source: MaskSource, folder: Path, identity: Identity) -> None:
     if markers or _SEGMENT_COLUMNS.match(_start(run / _TABLE)):
         source.predicted = True
         result = read_json(run / _RESULT) if (run / _RESULT).is_file() else None
-        made_of = result.get("of") if isinstance(result, dict) else None
+        made_of = None
+        if isinstance(result, dict):
+            made_of, source.decoding = result.get("of"), result.get("decoding", Decoding.FIRST)
         source.same_file = isinstance(made_of, list) and identity.fingerprint in made_of
         source.entries = [replace(entry, folder=(run.name,)) for entry in source.entries]
 

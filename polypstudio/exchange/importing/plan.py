@@ -22,6 +22,7 @@ from polypstudio.exchange.importing.planned import (
     add_frame,
     import_change,
 )
+from polypstudio.exchange.importing.records import missing_fields
 from polypstudio.exchange.importing.sources import Sources
 from polypstudio.exchange.items import PREDICTED, REJECTED
 from polypstudio.formatting import counted
@@ -66,6 +67,8 @@ def plan_import(
     )
     plan.questions += filter(None, [plan.categories.question])
     _note_categories(plan)
+    if new := [one.name for one in missing_fields(project, source.fields)]:
+        source.notes.append(f"The project's protocol gets the export's fields: {some(new, 12)}.")
     _settle_checked(plan, choices)
     _label_frames(plan, project, contents, mentioned, choices, on_progress)
     source.entries = []  # the plan has what it needs of them, and they take most of the memory
@@ -108,6 +111,11 @@ def _match(
     plan.questions += filter(None, [whose, matching.question])
     if differing is None and choices.first_frame is None:
         plan.questions += filter(None, [_counting_question(plan, matching)])
+    if recording.depends_on_decoding and source.decoding not in (None, recording.decoding):
+        differing = (
+            "the masks were made when another version of PolypStudio read this kind of file, "
+            "whose frames may have been mirrored or of another size"
+        )
     if differing and not choices.ignore_pictures:
         answer = Answer(True, "the masks are for these frames all the same")
         plan.questions.append(Question("ignore_pictures", differing, (answer,)))
@@ -186,7 +194,7 @@ def _label_frames(
             any_overlap |= overlapped
         untagged = all(is_polyp(tag) is False for tag in content.tags)
         certain = blank and untagged and not content.faint and index not in mentioned
-        certain &= not plan.source.has_hard_negatives
+        certain &= not plan.source.has_hard_negatives and not content.unseen
         unsure += not masks and not certain
         plan.empty += certain
         plan.objects[index] = () if blank else content.objects
@@ -209,7 +217,7 @@ def _label_frames(
     if unsure:
         notes.append(
             f"Left unreviewed: {counted(unsure, 'frame')} with no polyp outlined, "
-            "on which something was left out."
+            "on which something was left out or not checked."
         )
 
 

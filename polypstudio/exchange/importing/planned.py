@@ -14,12 +14,14 @@ from polypstudio.exchange.importing.categories import Categories
 from polypstudio.exchange.importing.choices import Question
 from polypstudio.exchange.importing.lesions import FrameMasks, LesionAssigner
 from polypstudio.exchange.importing.objects import SAME_BOX_OVERLAP, box_overlap
+from polypstudio.exchange.importing.records import RecordFiller
 from polypstudio.formatting import counted
 from polypstudio.project.rows import (
     Change,
     FrameRow,
     MaskRow,
     Origin,
+    ProcedureRow,
     RecordingRow,
     RowChange,
     State,
@@ -146,8 +148,18 @@ def _union(masks: list[PackedMask], size: tuple[int, int]) -> PackedMask:
     return pack(union)
 
 
-def import_change(project: Project, plan: ImportPlan, reviewer: str, *, overwrite: bool) -> Change:
-    """Without ``overwrite``, the plan's conflicts keep what a person decided."""
+def import_change(
+    project: Project,
+    plan: ImportPlan,
+    reviewer: str,
+    *,
+    overwrite: bool,
+    record: ProcedureRow | None = None,
+) -> Change:
+    """Without ``overwrite``, the plan's conflicts keep what a person decided.
+
+    ``record`` is the procedure's, where that is not stored yet.
+    """
     if plan.questions:
         raise UserError(f"nothing was imported, because {plan.questions[0].text}")
     if plan.boxed(overwrite=overwrite):
@@ -155,8 +167,9 @@ def import_change(project: Project, plan: ImportPlan, reviewer: str, *, overwrit
     row, recording = plan.row, plan.recording
     frames = plan.written(overwrite=overwrite)
     offered = {index: frame.masks for index, frame in plan.frames.items()} | plan.same
-    lesions = LesionAssigner(project, row, recording, plan.source.lesions, offered, set(frames))
-    row_changes: list[RowChange] = []
+    source, row_changes = plan.source, list[RowChange]()
+    filler = RecordFiller(project, source.fields)
+    lesions = LesionAssigner(project, row, recording, source.lesions, filler, offered, set(frames))
     for index in frames:
         masks = [
             MaskRow(row.uuid, index, lesion, Origin.IMPORTED, reviewer, *packed)
@@ -168,6 +181,9 @@ def import_change(project: Project, plan: ImportPlan, reviewer: str, *, overwrit
             row.uuid, index, seconds, *size, state, Origin.IMPORTED, reviewer, model, False
         )
         row_changes += project.frame_changes(row.uuid, index, frame, masks)
-    return Change(
-        "import", (*row_changes, *lesions.row_changes), row.uuid, frames[0] if frames else None
-    )
+    record = record or project.procedure_row(row.procedure)
+    old = record or ProcedureRow(row.procedure)
+    if (new := filler.filled(old, source.procedure)) != old:
+        row_changes.append(RowChange(record, new))
+    row_changes += [*lesions.row_changes, *filler.row_changes]
+    return Change("import", tuple(row_changes), row.uuid, frames[0] if frames else None)

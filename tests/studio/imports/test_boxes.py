@@ -56,7 +56,7 @@ def test_a_frame_with_an_outline_and_a_box_is_unchecked(importer, tmp_path, box_
 def test_boxes_leave_checked_frames_alone(importer, tmp_path, box_tool):
     checked = importer.stores(write_masks(tmp_path / "m", {"0.png": square(0), "2.png": square(6)}))
     boxes = write_boxes(tmp_path / "b", range(3))
-    assert "1 masks differ" in importer.refuses(boxes)
+    assert "already checked on 1 frame," in importer.refuses(boxes)
     labels = importer.stores(boxes, "--checked", "keep")
     assert labels == checked | {1: proposed(inner(square(1)))} and labels[0] == approved(square(0))
 
@@ -70,7 +70,7 @@ def test_a_dry_run_loads_no_model(importer, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("2\n10 20 30 40", "there are 2 boxes, and lists 1"),
+        ("2\n10 20 30 40", "announces 2 boxes, and lists 1"),
         ("1\n30 40 20 20", "ends before it begins"),
         ("1\n150 80 300 190", "mostly outside"),
     ],

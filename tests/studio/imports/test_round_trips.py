@@ -3,9 +3,13 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from polypengine import manifest
+from polypengine.media.opening import open_recording
+from polypengine.media.recording import Decoding
+from polypstudio.project.opening import row_for
 from polypstudio.project.rows import REJECTED, Change, Mark, RowChange
 from polypstudio.project.store import Project
 from tests.support.imports import (
@@ -18,6 +22,7 @@ from tests.support.imports import (
     write_clip,
     write_masks,
 )
+from tests.support.odd_recordings import write_shown
 
 pytestmark = pytest.mark.usefixtures("box_tool")
 LABELS = {1: approved(square(1)), 2: proposed(square(2)), 3: NO_POLYP}
@@ -102,3 +107,44 @@ def test_hard_negatives_stay_unchecked_without_the_manifest(importer, export, op
     (out / manifest.NAME).unlink()
     assert "--as proposals" in importer.refuses(out / part)
     assert importer.stores(out / part, "--as", "checked", "--empty", "no-polyp").keys() == {1, 2}
+
+
+@pytest.mark.parametrize(("options", "part"), [("png", "left/masks"), ("sunseg", "GT/left")])
+def test_masks_that_were_copied_out_still_say_that_nobody_checked_them(
+    importer, export, options, part
+):
+    out = export("--format", options)
+    copy = shutil.copytree(out / part, out.parent / "copy")
+    assert shapes(importer.stores(copy)) == shapes(LABELS)
+
+
+@pytest.mark.parametrize("part", ["annotations", "annotations/instances_default.json"])
+def test_the_coco_files_for_each_split(importer, export, part):
+    out = export("--format", "coco", "--flat", "--crop", "--classes", "histology")
+    categories = "--category", "hyperplastic", "--category", "unclassified"
+    assert shapes(importer.stores(out / part, *categories)) == shapes(LABELS)
+
+
+@pytest.mark.parametrize(("exported", "imported"), [(1, 2), (2, 1), (1, 1), (2, 2)])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_masks_of_a_file_that_was_decoded_otherwise_are_asked_about(
+    importer, cli, tmp_path, exported, imported, mirrored
+):
+    importer.recording = write_shown(tmp_path / "shown.mp4", hflip=mirrored)
+
+    def start_project(name, decoding):
+        importer.project = tmp_path / name
+        with Project.create(importer.project) as project:
+            with open_recording(importer.recording, decoding=Decoding(decoding)) as recording:
+                row = row_for(recording, [])
+            project.apply(Change("add", (RowChange(None, row),)), "Ann")
+        return np.tri(row.height, row.width, dtype=np.bool_)
+
+    mask = start_project("first.polyp", exported)
+    labels = importer.stores(write_masks(tmp_path / "masks", {"2.png": mask}))
+    assert cli("export", importer.project, "--out", tmp_path / "out", "--format", "png")[0] == 0
+    start_project("second.polyp", imported)
+    if mirrored and exported != imported:
+        assert "may have been mirrored" in importer.refuses(tmp_path / "out")
+    else:
+        assert importer.stores(tmp_path / "out") == labels
