@@ -69,8 +69,13 @@ def candidates(
     side: int,
     screening: bool,
     on_progress: OnProgress,
+    *,
+    single_frames: bool = False,
 ) -> list[Candidate]:
-    """Up to ``frames`` runs, each chosen to differ most from those before it."""
+    """Up to ``frames`` runs, each chosen to differ most from those before it.
+
+    With ``single_frames``, each run is one frame long, so that short recordings give more.
+    """
     recordings = sorted(recordings, key=lambda recording: digest(recording.key))[:_MAX_RECORDINGS]
     samples: list[tuple[TrainingRecording, tuple[int, tuple[int, ...]]]] = []
     # Short recordings go first, so that longer ones get the samples that they cannot use.
@@ -78,7 +83,8 @@ def candidates(
         share = max(
             4, (_SAMPLES_PER_WANTED_FRAME * frames - len(samples)) // (len(recordings) - done)
         )
-        samples += [(recording, pair) for pair in _samples(recording, share)]
+        span = 1 if single_frames else _span(recording)
+        samples += [(recording, pair) for pair in _samples(recording, share, span)]
     found, stats = [], []
     for done, (recording, (index, run)) in enumerate(samples):
         if (crop := readable_crop(recording, index)) is not None:
@@ -200,10 +206,11 @@ def _span(recording: TrainingRecording) -> int:
     return 1 if recording.media.stills else _RUN_FRAMES * _step(recording)
 
 
-def _samples(recording: TrainingRecording, most: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+def _samples(
+    recording: TrainingRecording, most: int, span: int
+) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Frames that are quick to read, each with the run that it represents."""
-    media, step, span = recording.media, _step(recording), _span(recording)
-    free = _free(recording)
+    media, step, free = recording.media, _step(recording), _free(recording)
     starts, keyframes = np.unique(np.flatnonzero(free) // span) * span, media.quick_frames()
     for start in starts[_spread(len(starts), most)].tolist():
         run = tuple(i for i in range(start, min(start + span, len(free)), step) if free[i])

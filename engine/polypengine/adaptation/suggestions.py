@@ -61,8 +61,7 @@ def suggest(
     recordings = list({recording.key: recording for recording in recordings}.values())
     segmenter = Segmenter(model, device)
     familiarity = Familiarity(start, segmenter.device)
-    wanted = max(_CANDIDATES, 4 * count)
-    found = sampling.candidates(recordings, wanted, familiarity.side, True, on_progress)
+    found = candidates_for(count, recordings, familiarity.side, on_progress)
     sightings = []
     if found:
         squares, outputs = [one.square for one in found], list[Output]()
@@ -82,6 +81,16 @@ def suggest(
             "these recordings have no unchecked frame that is sharp and inside the body"
         )
     return sorted(choose(sightings, count), key=lambda one: (one.recording.name, one.frame))
+
+
+def candidates_for(
+    count: int, recordings: Sequence[TrainingRecording], side: int, on_progress: OnProgress
+) -> list[sampling.Candidate]:
+    """Frames that are far apart in time, unless the recordings are too short to give ``count``."""
+    found = sampling.candidates(recordings, max(_CANDIDATES, 4 * count), side, True, on_progress)
+    if len(found) >= count:
+        return found
+    return sampling.candidates(recordings, 2 * count, side, True, on_progress, single_frames=True)
 
 
 def choose(sightings: Sequence[Sighting], count: int) -> list[Suggestion]:

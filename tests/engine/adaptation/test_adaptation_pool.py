@@ -19,7 +19,7 @@ from polypengine.adaptation.recordings import (
     recording_names,
     training_recording,
 )
-from polypengine.adaptation.suggestions import Sighting, Suggestion, choose
+from polypengine.adaptation.suggestions import Sighting, Suggestion, candidates_for, choose
 from polypengine.errors import UserError
 from polypengine.evaluation.overlap import dice
 from polypengine.media.opening import open_recording
@@ -47,6 +47,14 @@ def test_sampling_reads_no_more_of_a_longer_recording_and_skips_poor_frames(tmp_
         runs = sampling.choose_runs(found, [False] * len(found), 40)
         assert len(reads) == 120 and sum(len(run.frames) for run in runs) == 40
         assert {run.frames[4] // 1000 % 3 for run in runs} == {0}, "neither dark nor out of body"
+
+
+def test_a_short_recording_still_offers_as_many_frames_as_were_asked_for():
+    with open_recording(resource(DEMO)) as demo:
+        source = replace(training_recording(demo, "demo"), skip=np.arange(len(demo)) >= 32)
+        far_apart, near = (candidates_for(n, [source], 64, ignore_progress) for n in (2, 10))
+    assert len(far_apart) == 2 and len({one.frame for one in near}) == 20
+    assert max(one.frame for one in near) < 32
 
 
 def test_sampling_skips_a_damaged_image_but_stops_at_a_changed_one(tmp_path):
