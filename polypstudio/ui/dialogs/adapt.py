@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QMargins, QPoint, QRect, QSize, Qt
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import (
     QDialog,
     QHBoxLayout,
@@ -32,6 +33,8 @@ _CURVES = {
     "rehearsal": "#00b884",
 }
 _CHECK_FIRST = f"Check {SUGGESTED_FRAMES} frames first (about two minutes)"
+_WINDOW_FRAME = QMargins(5, 40, 5, 10)
+"""The room that is left for the title bar and the borders."""
 
 
 class AdaptDialog(QDialog):
@@ -41,7 +44,7 @@ class AdaptDialog(QDialog):
         super().__init__(window)
         self.setWindowTitle("Adapt the model")
         adaptation = self._adaptation = space.adaptation
-        self._space = space
+        self._window, self._space = window, space
         self._phase: Phase | None = None
         self._unfinished: Path | None = None
         self.text, self.problem = label(wrap=True), label(role="warning", wrap=True)
@@ -88,8 +91,8 @@ class AdaptDialog(QDialog):
 
     def present(self) -> None:
         self._phase = None
+        self._refresh()
         self.show()
-        self._follow()
         self.raise_()
 
     async def check_frames(self) -> None:
@@ -102,8 +105,12 @@ class AdaptDialog(QDialog):
             self._follow()
 
     def _follow(self) -> None:
-        if not self.isVisible():
-            return
+        if self.isVisible():
+            self._refresh()
+
+    def _refresh(self) -> None:
+        # Showing a widget can grow the dialog, so its middle is noted first.
+        middle = (self if self.isVisible() else self._window).geometry().center()
         job, phase = self._adaptation.job, self._adaptation.phase
         entered, self._phase = phase != self._phase, phase
         if entered and phase in (Phase.READY, Phase.FAILED):
@@ -141,15 +148,23 @@ class AdaptDialog(QDialog):
             self.buttons[shown[0]].setDefault(True)
             self.buttons[shown[0]].setFocus()
             sizes = {Phase.RUNNING: (640, 380 * trains), Phase.DONE: (900, 780)}
-            width, height = sizes.get(phase, (560, 0))
-            layout = self.layout()
-            assert layout is not None
-            layout.activate()
-            room = self.screen().availableSize()
-            self.resize(
-                min(width, room.width()),
-                min(height or layout.heightForWidth(width), room.height() - 50),
-            )
+            self._place(middle, *sizes.get(phase, (560, 0)))
+
+    def _place(self, middle: QPoint, width: int, height: int) -> None:
+        """Resize about the middle, and stay on the screen. A height of 0 fits the contents."""
+        layout = self.layout()
+        assert layout is not None
+        layout.activate()
+        screen = QGuiApplication.screenAt(middle) or self._window.screen()
+        room = screen.availableGeometry().marginsRemoved(_WINDOW_FRAME)
+        size = QSize(width, height or layout.heightForWidth(width)).boundedTo(room.size())
+        place = QRect(QPoint(), size.expandedTo(layout.minimumSize()))
+        place.moveCenter(middle)
+        place.moveTo(
+            max(room.left(), min(place.left(), room.right() + 1 - place.width())),
+            max(room.top(), min(place.top(), room.bottom() + 1 - place.height())),
+        )
+        self.setGeometry(place)
 
     def _offer(self) -> str:
         plan = self._adaptation.plan

@@ -140,3 +140,15 @@ def test_unfamiliar_content_is_drawn_put_on_the_timeline_and_queued(user, tmp_pa
     assert user.window.timeline.bands.unfamiliar.image[..., 3].max() > 200
     user.press("Ctrl+B")
     assert not (user.screen() == UNFAMILIAR_COLOUR).all(axis=2).any()
+
+
+def test_the_dialog_opens_over_the_window_and_stays_on_the_screen_as_it_grows(demo):
+    dialog = press_adapt(demo)
+    room = dialog.screen().availableGeometry()
+    assert room.contains(dialog.geometry()) and demo.window.geometry().contains(dialog.geometry())
+    dialog.move(room.right() - dialog.width(), room.bottom() - dialog.height())
+    dialog.buttons["start"].click()
+    demo.until(dialog.buttons["cancel"].isVisible)
+    assert room.contains(dialog.geometry())
+    with demo.answering("Stop"):
+        dialog.buttons["cancel"].click()
