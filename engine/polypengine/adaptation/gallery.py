@@ -18,6 +18,7 @@ from polypengine.manifest import read_json
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR, draw_mask
 from polypengine.media.images import resize, write_png
 from polypengine.names import readable_name
+from polypengine.wording import counted
 
 if TYPE_CHECKING:
     from polypengine.adaptation.patches import Patches
@@ -132,7 +133,7 @@ def _unfamiliar(examples: Sequence[Example], patches: "Patches") -> list[tuple[P
             )
             tiles.append(tile)
         first = examples[places[0]]
-        share = f"In {np.count_nonzero(counts)} of {len(examples)} frames"
+        share = f"In {np.count_nonzero(counts)} of {counted(len(examples), 'frame')}"
         caption = f"{share}, such as {readable_name(first.name)}, frame {first.frame}"
         found.append((_side_by_side(tiles), caption))
     return found

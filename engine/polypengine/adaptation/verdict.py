@@ -5,6 +5,7 @@ from enum import Enum, StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
 from polypengine.models.header import ModelHeader
+from polypengine.wording import counted
 
 FEWEST_EVIDENCE_FRAMES = 4
 """Fewer frames than this are no evidence."""
@@ -133,10 +134,12 @@ class Bar(NamedTuple):
     def source(self) -> str:
         if self.from_reference:
             own = self.frames - self.from_reference
-            return f"on {self.from_reference} hard test frames and {own or 'none'} of yours"
+            return (
+                f"on {counted(self.from_reference, 'hard test frame')} and {own or 'none'} of yours"
+            )
         if self.checked == self.frames:
-            return f"on {self.frames} checked frames"
-        return f"on {self.frames} frames, {self.checked or 'none'} of them checked"
+            return f"on {counted(self.frames, 'checked frame')}"
+        return f"on {counted(self.frames, 'frame')}, {self.checked or 'none'} of them checked"
 
 
 class Objection(Enum):
@@ -244,7 +247,8 @@ class Verdict:
             "indirect": "Indirect evidence only: too few frames were checked, so the models were "
             "scored against the current one's most careful masks, which may be wrong.",
         }[self.evidence]
-        text = f"{kind} It rests on {self.frames} frames kept out of training: {self.held_out_by}."
+        frames = counted(self.frames, "frame")
+        text = f"{kind} It rests on {frames} kept out of training: {self.held_out_by}."
         polyp_free = sum(row.frames for row in self.rows if row.metric == Metric.FALSE_ALARMS)
         if not self.bars and self.evidence == "checked" and polyp_free < FEWEST_EVIDENCE_FRAMES:
             text += (
