@@ -8,7 +8,7 @@ from polypstudio.formatting import clock, counted
 from polypstudio.project.rows import Lesion
 from polypstudio.workspace.interfaces import Question
 from polypstudio.workspace.procedure.navigation import Navigation
-from polypstudio.workspace.procedure.spans import lesions_meeting
+from polypstudio.workspace.procedure.spans import lesions_meeting, tell_apart
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 
@@ -21,7 +21,6 @@ class LesionCommands:
 
     def __init__(self, state: WorkspaceState, selection: Selection, navigation: Navigation) -> None:
         self._state, self._selection, self._navigation = state, selection, navigation
-        self._told_apart: set[tuple[str, str]] = set()
 
     async def add(self) -> None:
         current = self._state.require_recording()
@@ -76,22 +75,22 @@ class LesionCommands:
     def meeting_at_cut(self) -> tuple[Lesion, Lesion] | None:
         """Two lesions that may be one polyp which a cut between files has parted."""
         pairs = lesions_meeting(self._state.procedure) if self._state.procedure else []
-        return next((p for p in pairs if (p[0].uuid, p[1].uuid) not in self._told_apart), None)
+        return next(iter(pairs), None)
 
     async def merge_at_cut(self) -> None:
         """Ask whether the two lesions that meet at a cut are one."""
         if (pair := self.meeting_at_cut()) is None:
             return
-        (earlier, later), procedure = pair, self._state.require_procedure()
+        (earlier, later), project = pair, self._state.require_project().project
         self._require_whole(earlier)
         self._require_whole(later)
         text = f"{earlier.name} is in view as one file ends, and {later.name} as the next begins."
         answers = {True: f"Yes, merge them into {earlier.name}", False: "No, two lesions"}
         is_same = await self._state.ask(Question(f"{text} Are they the same polyp?", answers))
         if is_same:
-            await self._state.do(lesions.merge(procedure.files[0].project, later, earlier))
+            await self._state.do(lesions.merge(project, later, earlier))
         elif is_same is not None:
-            self._told_apart.add((earlier.uuid, later.uuid))
+            tell_apart(project, earlier.uuid, later.uuid)
             self.told_apart.emit()
 
     async def reassign(self) -> None:

@@ -76,7 +76,7 @@ class Bars:
         """A bar whose end is being dragged is drawn as it would become."""
         dragged, grip = self._space.repairs.extents(), _GRIP_PIXELS * frames_a_pixel
         bars: list[_Box] = []
-        for run, lane, colour, _ in self._named:
+        for run, lane, colour, *_ in self._named:
             is_wide = len(run) > _GRIP_PIXELS * frames_a_pixel
             bars.append(
                 (run.start, run.stop, *lane, QColor(colour), QColor(BASE if is_wide else colour))
@@ -127,7 +127,7 @@ class Bars:
 
     def name_at(self, place: QPointF, frames_a_pixel: float) -> str:
         """That of the file, lesion or tag there, for which its bar may have no room."""
-        for run, lane, _, name in self._named:
+        for run, lane, _, name, _ in self._named:
             outside = max(run.start - place.x(), place.x() - run.stop)
             if lane.bottom <= place.y() <= lane.top and outside <= frames_a_pixel:
                 return name
@@ -139,16 +139,18 @@ class Bars:
         lanes = lanes_of(lesions, procedure.frame_count), lanes_of(tags, procedure.frame_count)
         lesion_lanes, tag_lanes = (max(one.values(), default=-1) + 1 for one in lanes)
         rows = self.rows = Rows(len(procedure.files) > 1, max(lesion_lanes, 1), tag_lanes)
-        for file in procedure.files if rows.has_files else ():
+        for number, file in enumerate(procedure.files if rows.has_files else (), 1):
             colour = _FILE_IN_VIEW_COLOUR if file is self._space.current else LINE
             name = file.row.name + " (cannot be opened)" * (not isinstance(file, OpenRecording))
-            self._named.append(NamedBar(range(file.start, file.stop), FILES_ROW, colour, name))
+            run = range(file.start, file.stop)
+            self._named.append(NamedBar(run, FILES_ROW, colour, name, f"File {number}"))
         for kind, runs in tags.items():
             lane = rows.tags.lane(lanes[1][kind])
             self._named += [NamedBar(run, lane, _TAG_COLOURS[kind], TAGS[kind]) for run in runs]
         for key, runs in lesions.items():
             lesion, lane = procedure.lesions[key], rows.lesions.lane(lanes[0][key])
-            self._named += [NamedBar(run, lane, lesion.colour, lesion.name) for run in runs]
+            names = lesion.name, str(lesion.number)
+            self._named += [NamedBar(run, lane, lesion.colour, *names) for run in runs]
         return {key: rows.lesions.lane(number) for key, number in lanes[0].items()}
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QFont, QFontMetricsF
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem
 
@@ -13,9 +13,7 @@ from polypstudio.ui.panels.timeline_rows import PIXELS_A_UNIT, Row
 from polypstudio.ui.theme import BASE, TEXT
 
 _FONT_PIXELS = 11
-_MARGIN_PIXELS = 6
-_FEWEST_PIXELS = 40
-"""A name is shortened to fit a bar that is at least this wide."""
+_MARGIN_PIXELS = 3
 
 
 class NamedBar(NamedTuple):
@@ -25,6 +23,8 @@ class NamedBar(NamedTuple):
     lane: Row
     colour: str
     name: str
+    short_name: str = ""
+    """For where the name has no room."""
 
 
 class Names(pg.ItemGroup):  # type: ignore[misc]
@@ -68,21 +68,24 @@ class Names(pg.ItemGroup):  # type: ignore[misc]
         """The text, left edge, lane and colour of each name that fits, for one lane's bars."""
         margin, free_from, placed = _MARGIN_PIXELS * frames_a_pixel, view.left(), []
         nexts = [*(bar.positions.start for bar in bars[1:]), view.right()]
-        for (positions, lane, colour, name), free_to in zip(bars, nexts, strict=True):
-            start, stop = max(positions.start, view.left()), min(positions.stop, view.right())
-            width = self._metrics.horizontalAdvance(name) * frames_a_pixel + 2 * margin
-            ink = BASE if _is_light(QColor(colour)) else TEXT
-            if width <= stop - start:
-                placed.append((name, start + margin, lane, ink))
-            elif width <= free_to - stop:
-                placed.append((name, stop + margin / 2, lane, TEXT))
-                stop += width
-            elif width <= start - free_from:
-                placed.append((name, start - width + 1.5 * margin, lane, TEXT))
-            elif (room := (stop - start) / frames_a_pixel) >= _FEWEST_PIXELS:
-                cut = Qt.TextElideMode.ElideMiddle
-                short = self._metrics.elidedText(name, cut, room - 2 * _MARGIN_PIXELS)
-                placed.append((short, start + margin, lane, ink))
+        for bar, free_to in zip(bars, nexts, strict=True):
+            start, stop = (
+                max(bar.positions.start, view.left()),
+                min(bar.positions.stop, view.right()),
+            )
+            for text in filter(None, (bar.name, bar.short_name)):
+                width = self._metrics.horizontalAdvance(text) * frames_a_pixel + 2 * margin
+                if width + margin <= stop - start:
+                    ink = BASE if _is_light(QColor(bar.colour)) else TEXT
+                    placed.append((text, start + 2 * margin, bar.lane, ink))
+                elif width <= free_to - stop:
+                    placed.append((text, stop + margin, bar.lane, TEXT))
+                    stop += width
+                elif width <= start - free_from:
+                    placed.append((text, start - width + margin, bar.lane, TEXT))
+                else:
+                    continue
+                break
             free_from = max(free_from, stop)
         return placed
 

@@ -10,11 +10,11 @@ from polypstudio.editing.mark_edit import Span
 from polypstudio.editing.repairs import is_rejected, lesion_of
 from polypstudio.formatting import counted
 from polypstudio.project.record import REJECTION_REASONS
-from polypstudio.project.rows import ACCEPTED, Change, Mark, MaskRow
+from polypstudio.project.rows import ACCEPTED, Change, Lesion, Mark, MaskRow
 from polypstudio.workspace.findings.review import NO_FINDING, FindingReview
 from polypstudio.workspace.interfaces import Question
 from polypstudio.workspace.opened import OpenRecording
-from polypstudio.workspace.procedure.spans import Located, by_file, lesions_across_cut
+from polypstudio.workspace.procedure.spans import Located, by_file, lesions_across_cut, tell_apart
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 
@@ -45,8 +45,10 @@ class Verdicts:
     async def accept(self) -> None:
         """At a cut that a lesion touches from the other side, the user says whether it is that."""
         findings, part = self._to_judge()
-        if findings and (lesion := await self._lesion_across_cut(findings, part)) is not None:
-            await self._accept(findings, part, lesion or None)
+        beyond = self._lesions_across_cut(findings, part)
+        lesion = await self._ask_which(beyond) if beyond else _NEW_LESION
+        if findings and lesion is not None:
+            await self._accept(findings, part, lesion or None, apart_from=() if lesion else beyond)
 
     async def accept_as_earlier(self) -> None:
         """As another view of the selected lesion, the suggested one, or the one seen last."""
@@ -155,27 +157,28 @@ class Verdicts:
         )
         return next(filter(None, held), None)
 
-    async def _lesion_across_cut(
-        self, findings: Sequence[Located], part: range | None
-    ) -> str | None:
-        """The lesion that the user says these go on from, `_NEW_LESION`, or None to cancel."""
+    def _lesions_across_cut(self, findings: Sequence[Located], part: range | None) -> list[Lesion]:
+        """Those that the findings may go on from, unless their masks say whose they are."""
         procedure = self._state.require_procedure()
-        beyond = {
-            lesion.uuid: lesion.name
-            for one in findings
-            for lesion in lesions_across_cut(procedure, _within(one, part))
-        }
-        if not beyond or self._held_lesion(findings, part):
-            return _NEW_LESION
+        found = (lesions_across_cut(procedure, _within(one, part)) for one in findings)
+        beyond = [*dict.fromkeys(lesion for lesions in found for lesion in lesions)]
+        return [] if beyond and self._held_lesion(findings, part) else beyond
+
+    async def _ask_which(self, lesions: Sequence[Lesion]) -> str | None:
+        """The one that the user says it is, or `_NEW_LESION`. None if they cancel."""
         text = (
             "This finding touches the cut between two files. The other side of the cut shows "
-            f"{' and '.join(beyond.values())}. Is it the same polyp?"
+            f"{' and '.join(lesion.name for lesion in lesions)}. Is it the same polyp?"
         )
-        answers = {key: f"Yes, it is {name}" for key, name in beyond.items()}
+        answers = {lesion.uuid: f"Yes, it is {lesion.name}" for lesion in lesions}
         return await self._state.ask(Question(text, answers | {_NEW_LESION: "No, a new lesion"}))
 
     async def _accept(
-        self, findings: Sequence[Located], part: range | None, lesion: str | None
+        self,
+        findings: Sequence[Located],
+        part: range | None,
+        lesion: str | None,
+        apart_from: Sequence[Lesion] = (),
     ) -> None:
         lesion, changes, accepted = lesion or self._held_lesion(findings, part), [], []
         for file, spans in by_file(findings).items():
@@ -187,6 +190,8 @@ class Verdicts:
                 lesion = mark.lesion
                 accepted.append((file, mark))
         if await self._state.do(change := self._together(changes)):
+            for other in apart_from:
+                tell_apart(self._state.require_project().project, other.uuid, lesion or "")
             await self._conclude(change, part)
             self._sheets_due = accepted
             await self.go_on()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from polypstudio.editing.mark_edit import Span
 from polypstudio.project.rows import Lesion
+from polypstudio.project.store import Project
 from polypstudio.workspace.opened import OpenProcedure, OpenRecording, ProcedureFile
 
 _AT_CUT_SECONDS = 3.0
@@ -69,8 +70,18 @@ def lesions_meeting(procedure: OpenProcedure) -> list[tuple[Lesion, Lesion]]:
             for one in ending
             for other in starting
             if one not in starting and other not in ending
+            if not before.project.setting(_apart_key(one, other))
         ]
     return pairs
+
+
+def tell_apart(project: Project, one: str, other: str) -> None:
+    """The user has said that these two lesions are not one polyp, and is not asked again."""
+    project.remember(_apart_key(one, other), "1")
+
+
+def _apart_key(*lesions: str) -> str:
+    return " ".join(["told_apart", *sorted(lesions)])
 
 
 def _cuts(procedure: OpenProcedure) -> list[tuple[ProcedureFile, ProcedureFile]]:

@@ -106,7 +106,8 @@ def test_a_polyp_across_a_cut_is_one_lesion_if_the_user_says_so(case, one, other
     assert lesion_tracks(case.space.procedure) == {lesion: [range(100, 140)]}
     case.do(case.space.undo)
     judge(case, "accept", other, answers=[""])
-    assert numbers(case) == [1, 2]
+    case.do(case.space.reload)
+    assert numbers(case) == [1, 2] and case.space.lesions.meeting_at_cut() is None
 
 
 def test_nothing_is_asked_away_from_the_cut_and_an_earlier_files_lesion_is_suggested(case):
