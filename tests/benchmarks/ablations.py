@@ -17,11 +17,11 @@ from polypengine.models.model_file import load_model, save_model
 from polypengine.shipped import MODEL, resource
 
 CHANGES = [
+    {"attention": False},
     {"mutual_weight": 0.0},
     {"mutual_weight": 1.0},
     {"interval": 1},
     {"interval": 5},
-    {"attention": False},
 ]
 
 if __name__ == "__main__":
