@@ -49,6 +49,7 @@ def test_png_holds_exactly_the_checked_frames_and_their_masks(reviewed, tmp_path
         "frames.csv",
         "lesions.csv",
         "manifest.json",
+        "procedures.csv",
     ]
     for kind in ("images", "masks"):
         assert sorted(p.stem for p in (out / NAME / kind).iterdir()) == [

@@ -37,8 +37,8 @@ class RecordFiller:
 
     def filled(self, row: _Record, values: Mapping[str, Any]) -> _Record:
         """``row`` keeps what it has. A value that its field here cannot hold goes into the note."""
-        scope = LESION if isinstance(row, Lesion) else PROCEDURE
-        custom = (one.field for one in self._exported if one.scope == scope)
+        scope: str = LESION if isinstance(row, Lesion) else PROCEDURE
+        custom: list[Field] = [one.field for one in self._exported if one.scope == scope]
         for theirs in (*BUILT_IN[scope], *custom):
             if (value := values.get(theirs.key)) in (None, ""):
                 continue

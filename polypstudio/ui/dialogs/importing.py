@@ -28,6 +28,7 @@ from PySide6.QtWidgets import (
 )
 
 from polypengine.names import readable_name
+from polypstudio.exchange.formats.recognition import READ
 from polypstudio.exchange.importing.pending import Choice, PendingImport
 from polypstudio.exchange.importing.previews import BOUNDS
 from polypstudio.ui.dialogs.messages import confirm_buttons
@@ -184,7 +185,7 @@ class ImportDialog(QDialog):
         self.summary.setText(
             pending.summary if pending else "Choose the masks. Nothing is written until you import."
         )
-        self.report.setPlainText("\n".join(pending.details) if pending else "")
+        self.report.setPlainText("\n".join(pending.details) if pending else f"{READ}.")
         self.confirm.setEnabled(bool(pending and pending.ready))
         self._show_choices(pending.choices if pending else [])
         self.sheet.clear()
