@@ -76,7 +76,9 @@ class Transport(QWidget):
     def _place_text(self, file: ProcedureFile, index: int) -> str:
         """The time is the procedure's. Frames count within their file, as they do in exports."""
         procedure = self._space.require_procedure()
-        time = f"Time {clock(procedure.times[file.start + index], 2)} of {clock(procedure.seconds)}"
+        time = (
+            f"Time {clock(procedure.times[file.start + index], 2)} of {clock(procedure.seconds, 2)}"
+        )
         frame = f"Frame {index:,} of {file.row.frame_count - 1:,}"
         if len(procedure.files) > 1:
             frame += f" in file {procedure.files.index(file) + 1}"

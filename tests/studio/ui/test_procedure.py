@@ -1,9 +1,11 @@
 """The timeline, the transport and the gallery, on a procedure of two files."""
 
 import pytest
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QPoint, QRectF
 from PySide6.QtTest import QTest
 
+from polypstudio.ui.panels.timeline_names import NamedBar, Names
+from polypstudio.ui.panels.timeline_rows import FINDINGS_ROW
 from polypstudio.ui.theme import STATE_COLOURS
 from tests.support.clips import number_of
 from tests.support.procedures import analyse_procedure, located, write_study
@@ -41,7 +43,9 @@ def test_a_click_opens_the_other_file_there_and_the_transport_keeps_the_procedur
     case.drag_on(timeline, [at(case, 50), at(case, 170)])
     case.settle()
     assert case.row.name == "a_2" and number_of(case.playback.shown.picture) == 50
-    assert case.window.transport.place.text() == "Time 0:06.80 of 0:10    Frame 50 of 129 in file 2"
+    assert (
+        case.window.transport.place.text() == "Time 0:06.80 of 0:10.00    Frame 50 of 129 in file 2"
+    )
     case.press("N", "Home")
     assert (case.row.name, case.playback.index) == ("a_1", 0)
     timeline.redraw()
@@ -95,3 +99,13 @@ def test_a_selected_stretch_ends_with_its_file_and_takes_named_tags(case):
     assert transport.minimumSizeHint().width() <= 1366
     case.press("Ctrl+2", "Ctrl+3")
     assert names(case) == ["a_1", "a_2"] and timeline.height() == height
+
+
+def test_a_name_goes_beside_a_narrow_bar_and_is_shortened_between_close_ones(qapp):
+    names, starts = Names(), (0, 25, 300, 995)
+    bars = [
+        NamedBar(range(start, start + 3), FINDINGS_ROW, "#ffffff", f"Lesion {n}", str(n))
+        for n, start in enumerate(starts, 1)
+    ]
+    names.draw(bars, QRectF(0, 0, 1000, 1), frames_a_pixel=1)
+    assert names.texts() == ["1", "Lesion 2", "Lesion 3", "Lesion 4"]
