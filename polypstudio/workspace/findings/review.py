@@ -164,8 +164,11 @@ class FindingReview:
         work = partial(next_procedure, opened, after, state.model, cutoff)
         search = await state.run("Looking for the next finding", work)
         if search.unreadable:
-            names = listed(search.unreadable)
-            state.notice.emit(f"Findings wait in recordings that cannot be opened: {names}.")
+            text = (
+                f"Findings wait in recordings that cannot be opened: {listed(search.unreadable)}."
+            )
+            found_so_far = dict(opened.found)
+            state.notice.emit(text, lambda: opened.found == found_so_far)
         if search.found:
             procedure, row = search.found
             await state.load(row)
