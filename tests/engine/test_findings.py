@@ -67,8 +67,13 @@ def test_poor_stretches_are_told_from_good_ones():
     assert poor_stretches(FrameSummary.empty(5), TIMES[:5]) == []
 
 
+def untouched(count):
+    boxes, unknown = np.full((count, 4), np.nan, np.float32), np.full(count, np.nan, np.float32)
+    return ReviewState(*np.zeros((3, count), bool), boxes, unknown)
+
+
 def test_the_queue_starts_with_marked_lesions_then_doubt_and_disagreement():
-    summary, state = summary_with(np.s_[100:300]), ReviewState.untouched(1000)
+    summary, state = summary_with(np.s_[100:300]), untouched(1000)
     state.needs_mask[800:810], summary.doubt[150], summary.boxes[250] = (
         True,
         0.9,
@@ -84,7 +89,7 @@ def test_the_queue_starts_with_marked_lesions_then_doubt_and_disagreement():
 
 
 def test_the_queue_changes_with_corrections_and_holds_no_duplicates():
-    summary, state = summary_with(np.s_[100:300]), ReviewState.untouched(1000)
+    summary, state = summary_with(np.s_[100:300]), untouched(1000)
     summary.doubt[[150, 151, 280]], summary.stats[280] = (0.9, 0.85, 0.8), summary.stats[150]
     assert {150, 151, 280} & {pick.frame for pick in rank(summary, TIMES, 0.5, state)} == {150}
     state.checked[150], state.propagated_boxes[100:300], state.propagated_boxes[200] = (
@@ -92,6 +97,6 @@ def test_the_queue_changes_with_corrections_and_holds_no_duplicates():
         (100, 100, 200, 200),
         (0, 0, 50, 50),
     )
-    assert rank(summary, TIMES, 0.5, state)[0][::2] == (200, Reason.UNLIKE_PROPAGATED)
+    assert rank(summary, TIMES, 0.5, state)[0] == (200, Reason.UNLIKE_PROPAGATED)
     state.skipped[:] = True
     assert rank(summary, TIMES, 0.5, state) == []

@@ -106,7 +106,7 @@ class EverywhereSam:
 
     def step(self, embedding):
         self.steps += 1
-        return np.full((256, 256), 8, np.float32), 8.0
+        return np.full((256, 256), 8, np.float32)
 
 
 def test_sams_tracker_votes_and_its_results_are_kept():

@@ -24,7 +24,7 @@ def click_and_track(sam, before_step=lambda step: None):
     tracker = sam.tracker(embeddings[0], TRUTHS[0].astype(np.float32))
     for step in (1, 2):
         before_step(step)
-        logits.append(tracker.step(embeddings[step])[0])
+        logits.append(tracker.step(embeddings[step]))
     return [one > 0 for one in logits]
 
 

@@ -1,12 +1,11 @@
-"""Runs the models on a frame, once, for clicks and propagation."""
+"""Runs the models on a frame, once, for all the clicks and boxes on it."""
 
 import numpy as np
 from cachetools import LRUCache
 
-from polypengine.assist.grid import GRID, FrameFeatures, to_grid
+from polypengine.assist.grid import FrameFeatures, to_grid
 from polypengine.assist.sam import Sam
 from polypengine.inference.stream import FrameStream
-from polypengine.media.images import resize
 
 
 class FeatureSource:
@@ -31,7 +30,6 @@ class FeatureSource:
         return FrameFeatures(
             prediction.field,
             prediction.size,
-            resize(crop, GRID, GRID),
             # The decoder's own logits: a person who clicks has overruled the presence score.
             to_grid(analysis.output.plain),
             tokens / (np.linalg.norm(tokens, axis=2, keepdims=True) + 1e-6),

@@ -1,4 +1,4 @@
-"""The square grid over the field of view on which clicks and propagation work. No torch."""
+"""The square grid over the field of view on which clicks and SAM work. No torch."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from polypengine.arrays import Floats, Mask, Picture
+from polypengine.arrays import Floats, Mask
 from polypengine.media.field_of_view import Box
 
 GRID = 256
@@ -39,12 +39,10 @@ def to_grid(values: Any) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class FrameFeatures:
-    """The models' outputs for one frame, which clicks and propagation work from."""
+    """The models' outputs for one frame, which clicks and boxes work from."""
 
     field: Box
     size: tuple[int, int]
-    picture: Picture
-    """(G, G, 3)."""
     logits: Floats
     """MAST's logits, (G, G)."""
     tokens: Floats

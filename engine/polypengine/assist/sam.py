@@ -94,20 +94,20 @@ class SamTracker:
     def __init__(self, sam: Sam, embedding: Embedding, mask: Floats) -> None:
         self._sam, self._last_seen = sam, (embedding, mask)
 
-    def step(self, embedding: Embedding) -> tuple[Floats, float]:
-        """The next frame's logits (G, G), and the logit of the object being there at all."""
+    def step(self, embedding: Embedding) -> Floats:
+        """The next frame's logits (G, G)."""
 
-        def track(network: _Network) -> tuple[Floats, float]:
+        def track(network: _Network) -> Floats:
             # After a GPU failure the network is new, and tracking starts again from the last mask.
             if self not in network.tracks:
                 network.tracks[self] = _Track(network, self._last_seen[1])
                 network.tracks[self].step(network, self._last_seen[0])
             return network.tracks[self].step(network, embedding)
 
-        logits, presence = self._sam._run(track)
+        logits = self._sam._run(track)
         if logits.max() > 0:
             self._last_seen = embedding, (logits > 0).astype(np.float32)
-        return logits, presence
+        return logits
 
 
 class _Network:
@@ -203,7 +203,7 @@ class _Track:
         self._session.obj_with_new_inputs = [1]
 
     @torch.inference_mode()
-    def step(self, network: _Network, embedding: Embedding) -> tuple[Floats, float]:
+    def step(self, network: _Network, embedding: Embedding) -> Floats:
         if not network.positions:  # the same for every picture, but only `embed` makes them
             network.embed(np.zeros((network.side, network.side, 3), np.uint8))
         number, session = next(self._numbers), self._session
@@ -217,7 +217,7 @@ class _Track:
             session.processed_frames,
         ):
             kept.pop(number - _REMEMBERED, None)
-        return _on_grid(result.pred_masks)[0], float(result.object_score_logits)
+        return np.asarray(_on_grid(result.pred_masks)[0])
 
 
 def _on_grid(logits: Tensor) -> Floats:

@@ -263,7 +263,7 @@ class _Checks:
             Prompt(float(columns.min()), float(rows.min()), Kind.BOX_START),
             Prompt(float(columns.max()), float(rows.max()), Kind.BOX_END),
         ]
-        tracked = sam.tracker(first, polyp.astype(np.float32)).step(second)[0]
+        tracked = sam.tracker(first, polyp.astype(np.float32)).step(second)
         return [sam.masks(first, box)[0][0] > 0, tracked > 0]
 
 

@@ -156,4 +156,4 @@ def _tracked_by_sam(
         for frames in filter(None, (range(start - 1, first - 1, -1), range(start + 1, stop))):
             tracker = sam.tracker(seen(start).sam, seen(start).shares(passage.truth(start)))
             for index in frames:
-                yield index, pack(seen(index).mask(tracker.step(seen(index).sam)[0]))
+                yield index, pack(seen(index).mask(tracker.step(seen(index).sam)))

@@ -64,7 +64,7 @@ class LabelledPassage:
     def seen_by(self, sam: "Sam", index: int) -> FrameFeatures:
         """The frame for SAM alone, with none of the model's outputs."""
         crop, nothing = self.field.crop(self.read(index)), np.zeros(0, np.float32)
-        return FrameFeatures(self.field, self.size, crop, nothing, nothing, sam.embed(crop))
+        return FrameFeatures(self.field, self.size, nothing, nothing, sam.embed(crop))
 
     def outline(
         self,

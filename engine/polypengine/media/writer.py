@@ -17,7 +17,7 @@ _TICK = Fraction(1, 90_000)
 
 @contextmanager
 def video_writer(
-    path: Path, size: tuple[int, int], rate: float, *, quality: int = 20, preset: str = "veryfast"
+    path: Path, size: tuple[int, int], rate: float, *, preset: str = "veryfast"
 ) -> Iterator[Callable[[Picture, float], None]]:
     """Yield a function that adds a picture at a time in seconds. The file appears at the end."""
     width, height = (side + side % 2 for side in size)  # 4:2:0 needs even sides
@@ -26,7 +26,7 @@ def video_writer(
         scratch.open("wb") as file,
         av.open(file, "w", "mp4") as container,
     ):
-        options = {"crf": str(quality), "preset": preset}
+        options = {"crf": "20", "preset": preset}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         stream.codec_context.time_base = _TICK

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ _NEAR_SECONDS = 0.4
 _DUPLICATE_GREY_LEVELS = 2.0
 """Thumbnails that differ by less than this many grey levels on average show the same view."""
 _CANDIDATE_FRAMES = 3000
+_QUEUE_FRAMES = 20
 _FAMILIAR_UNKNOWN_SHARE = 0.15
 """Nineteen in twenty training frames have a lower share of unknown patches."""
 _FOREIGN_UNKNOWN_SHARE = 0.3
@@ -36,7 +37,6 @@ class Suggestion(NamedTuple):
     """A frame in the review queue, with the main reason for its priority."""
 
     frame: int
-    priority: float
     reason: Reason
 
 
@@ -54,26 +54,11 @@ class ReviewState:
     unknown_share: Floats
     """The share of patches that UniAM takes for unknown; NaN where it has not been measured."""
 
-    @classmethod
-    def untouched(cls, count: int) -> Self:
-        checked, skipped, needs_mask = np.zeros((3, count), np.bool_)
-        return cls(
-            checked,
-            skipped,
-            needs_mask,
-            np.full((count, 4), np.nan, np.float32),
-            np.full(count, np.nan, np.float32),
-        )
-
 
 def rank(
-    summary: FrameSummary,
-    times: NDArray[np.float64],
-    cutoff: float,
-    state: ReviewState,
-    count: int = 20,
+    summary: FrameSummary, times: NDArray[np.float64], cutoff: float, state: ReviewState
 ) -> list[Suggestion]:
-    """The ``count`` frames to check next, without near-duplicates of each other."""
+    """The frames to check next, best first, without near-duplicates of each other."""
     known, propagated = np.flatnonzero(summary.quality), ~np.isnan(state.propagated_boxes[:, 0])
     detected = summary.scores > cutoff
     unlike = np.zeros(len(times))
@@ -108,13 +93,9 @@ def rank(
     frames = frames[priority[frames] > 0]
     priority = priority[frames]
     picks: list[Suggestion] = []
-    while len(picks) < count and len(frames) and priority.max() > 0.01:
+    while len(picks) < _QUEUE_FRAMES and len(frames) and priority.max() > 0.01:
         pick = int(frames[priority.argmax()])
-        picks.append(
-            Suggestion(
-                pick, float(priority.max()), max(reasons, key=lambda why: reasons[why][pick])
-            )
-        )
+        picks.append(Suggestion(pick, max(reasons, key=lambda why: reasons[why][pick])))
         priority = (
             priority
             * _novelty(abs(times[frames] - times[pick]))

@@ -42,7 +42,6 @@ def sheet_pages(
     *,
     per_second: float | None = None,
     checked: Iterable[int] = (),
-    page_frames: int = PAGE_FRAMES,
 ) -> list[list[int]]:
     """The frames of each page: the doubtful ones, worst first, and then the rest in time order.
 
@@ -63,4 +62,4 @@ def sheet_pages(
         shown = list(firsts.values())
     order = [one.index for one in shown if one.reason]
     order += sorted(one.index for one in shown if not one.reason)
-    return [order[first : first + page_frames] for first in range(0, len(order), page_frames)]
+    return [order[first : first + PAGE_FRAMES] for first in range(0, len(order), PAGE_FRAMES)]

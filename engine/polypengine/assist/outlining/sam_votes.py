@@ -51,7 +51,7 @@ class SamVotes:
         while len(results) < distance:
             self._inputs.report()
             embedding = self._embedding(checked + start.step * (len(results) + 1))
-            found = None if embedding is None else self._trackers[start].step(embedding)[0]
+            found = None if embedding is None else self._trackers[start].step(embedding)
             results.append(None if found is None else quantised(resized(found)))
         result = results[distance - 1]
         return None if result is None else result * np.float32(LOGIT_STEP)
