@@ -12,7 +12,7 @@ import numpy as np
 
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
-from polypengine.files import distinct_names
+from polypengine.files import distinct_names, require_folder
 from polypengine.manifest import find_manifest
 from polypengine.masks.files import read_mask
 from polypengine.masks.names import Numbered, images_named, look_up, numbered, words
@@ -82,8 +82,7 @@ def find_sets(paths: Sequence[Path]) -> list[LabelledSet]:
     """The sets at or under ``paths``, each under a name of its own."""
     layouts: dict[Path, SetLayout] = {}
     for path in paths:
-        if not path.is_dir():
-            raise InputError(path, "this is not a folder" if path.exists() else "no such folder")
+        require_folder(path)
         if not (found := find_layouts(path)):
             raise InputError(path, _why_no_set(path))
         layouts |= {layout.folder.resolve(): layout for layout in found}
@@ -146,8 +145,8 @@ def _samples(part: Part) -> list[Sample]:
     for picture in pictures:
         if picture not in paired:
             raise InputError(picture, f"no mask of the same name in {part.masks}")
-    for mask in sorted({*masks} - {*paired.values()}):
-        raise InputError(mask, f"no frame of the same name in {part.images}")
+    if unpaired := {*masks} - {*paired.values()}:
+        raise InputError(min(unpaired), f"no frame of the same name in {part.images}")
     return [Sample(picture, paired[picture]) for picture in pictures]
 
 

@@ -77,6 +77,11 @@ def require_file(path: Path) -> None:
         raise InputError(path, "the file is empty")
 
 
+def require_folder(path: Path) -> None:
+    if not path.is_dir():
+        raise InputError(path, "this is not a folder" if path.exists() else "no such folder")
+
+
 def require_unused_folder(path: Path) -> None:
     """Refuse an output folder in which something could be overwritten."""
     if path.exists() and not path.is_dir():

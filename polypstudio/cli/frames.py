@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from polypengine.errors import InputError
 from polypengine.files import require_unused_folder
 from polypengine.progress import Progress
 from polypstudio.cli import common
@@ -38,8 +37,7 @@ def run(args: Namespace) -> int:
         count = len(recording)
         indices = args.index or range(count)
         for index in indices:
-            if not 0 <= index < count:
-                raise InputError(args.input, f"there is no frame {index}; the last is {count - 1}")
+            recording.require_frame(index)
         if recording.warning and not recording.stills:
             common.warn(f"{args.input}: {recording.warning}")
         args.out.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from polypengine.datasets import LabelledSet, pair_files
 from polypengine.errors import InputError
+from polypengine.files import require_folder
 from polypengine.masks.files import PROBABILITY_FOLDER
 from polypengine.masks.names import Words, telling_folder, words
 from polypengine.media.images import list_images
@@ -21,13 +22,13 @@ _AFFIX = re.compile(rf"^{_WORD}[-_ ]|[-_ .]{_WORD}$", re.IGNORECASE)
 
 def find_predictions(root: Path, sets: Sequence[LabelledSet]) -> dict[Path, Path]:
     """The prediction for each picture of the sets. None may be missing, and none used twice."""
-    if not root.is_dir():
-        raise InputError(root, "this is not a folder" if root.exists() else "no such folder")
+    require_folder(root)
     groups: dict[Path, list[Path]] = defaultdict(list)
     stills = set()
     for clip in (clip for one in sets for clip in one.clips):
         groups[clip.samples[0].image.parent] += [sample.image for sample in clip.samples]
-        stills |= set() if clip.name else {clip.samples[0].image.parent}
+        if not clip.name:
+            stills.add(clip.samples[0].image.parent)
     pictures = {folder.resolve() for folder in groups}
     folders = {
         folder: files

@@ -32,7 +32,7 @@ from polypengine.inference.torch_backend import TorchBackend
 from polypengine.mast.attention import Attention
 from polypengine.media.field_of_view import Box
 from polypengine.media.frame_stats import frame_stats
-from polypengine.media.outline import find_outline
+from polypengine.media.outline import SMALLEST_OUTLINE_SHARE, find_outline
 from polypengine.models.header import fingerprint, read_header, verify
 from polypengine.models.model_file import load_model
 
@@ -41,8 +41,7 @@ _FAINTEST_POLYP = 0.25
 """A polyp that covers less of one patch than this gets a dimmer heatmap."""
 _FAINTEST_MASK_LOGIT = -6.0
 """Below this no usual cut-off gives a mask, so the endoscope's outline is not looked for."""
-_SMALLEST_OUTLINE_SHARE = 0.7
-"""A circle fills 79 % of its box. An outline that fills less has lost a dark part of the view."""
+
 _converted: LRUCache[str, OnnxBackend] = LRUCache(maxsize=2)
 """The last two models, so that analysis, clicks and export share one copy."""
 _converting = threading.Lock()
@@ -247,7 +246,7 @@ def _outline(square: Picture, field: Box) -> NDArray[np.int32] | None:
     """`Prediction.outline` from the model's input. None where it is the whole box, or unsure."""
     side = len(square)
     inside = find_outline([square], Box(0, 0, side, side))
-    if not _SMALLEST_OUTLINE_SHARE < inside.mean() < 1:
+    if not SMALLEST_OUTLINE_SHARE < inside.mean() < 1:
         return None
     contours, _ = cv2.findContours(
         inside.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE

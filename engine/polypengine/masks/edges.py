@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polypengine.arrays import Mask
-from polypengine.masks.shapes import Patch, Point, bounds, winding
+from polypengine.masks.shapes import Patch, Point, pixel_contours, winding
 
 Corners: TypeAlias = NDArray[np.float64]
 """(n, 2): x and y in frame pixels."""
@@ -24,13 +24,8 @@ _FULL_SMOOTHING_PIXELS = 4.0
 
 def edges(mask: Mask) -> list[Corners]:
     """The closed edge of each piece and each hole, in steps of one pixel along pixel borders."""
-    box = bounds(mask)
-    if not box.width:
-        return []
-    doubled = box.crop(mask).repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
-    contours, _ = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    found = [((contour[:, 0] + 1) // 2 + box[:2]).astype(np.float64) for contour in contours]
-    return [points[(points != np.roll(points, 1, axis=0)).any(axis=1)] for points in found]
+    contours = pixel_contours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    return [contour.astype(np.float64) for contour in contours]
 
 
 @dataclass(frozen=True, eq=False)

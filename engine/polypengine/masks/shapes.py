@@ -63,11 +63,16 @@ def winding(corners: NDArray[np.float64], size: tuple[int, int]) -> tuple[Box, N
 
 def outlines(mask: Mask) -> list[NDArray[np.int32]]:
     """Each piece's outer border along pixel edges, as corners (n, 2). Holes are left out."""
+    return pixel_contours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+
+
+def pixel_contours(mask: Mask, mode: int, method: int) -> list[NDArray[np.int32]]:
+    """`cv2.findContours` along the borders between pixels, instead of through their centres."""
     box = bounds(mask)
     if not box.width:
         return []
     doubled = box.crop(mask).repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
-    contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    contours, _ = cv2.findContours(doubled, mode, method)
     corners = [((contour[:, 0] + 1) // 2 + box[:2]).astype(np.int32) for contour in contours]
     return [points[(points != np.roll(points, 1, axis=0)).any(axis=1)] for points in corners]
 

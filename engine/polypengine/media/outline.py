@@ -9,6 +9,8 @@ from polypengine.arrays import Mask, Picture
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import resize
 
+SMALLEST_OUTLINE_SHARE = 0.7
+"""A circle fills 79 % of its box. An outline that fills less has lost a dark part of the view."""
 _WORKING_HEIGHT = 216
 _BRIGHTEST_BORDER = 48
 _NOISE_LEVELS = 5

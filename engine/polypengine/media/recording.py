@@ -71,8 +71,7 @@ class Recording(ABC):
 
     def read(self, index: int) -> Picture:
         """The picture that decoding from the start gives at ``index``."""
-        if not 0 <= index < len(self):
-            raise InputError(self.path, f"there is no frame {index}; the last is {len(self) - 1}")
+        self.require_frame(index)
         self.require_unchanged(index)
         try:
             return self._read(index)
@@ -81,6 +80,10 @@ class Recording(ABC):
         finally:
             # A change during the read replaces both its picture and any error that it caused.
             self.require_unchanged(index)
+
+    def require_frame(self, index: int) -> None:
+        if not 0 <= index < len(self):
+            raise InputError(self.path, f"there is no frame {index}; the last is {len(self) - 1}")
 
     def require_unchanged(self, index: int | None = None) -> None:
         """Raise `RecordingChangedError` if the file is not what was opened.
@@ -142,8 +145,10 @@ class Recording(ABC):
     @abstractmethod
     def _read(self, index: int) -> Picture: ...
 
-    @abstractmethod
-    def _require_unchanged(self, index: int | None) -> None: ...
+    def _require_unchanged(self, index: int | None) -> None:
+        """A recording that is not one `watched` file overrides this."""
+        assert self.watched is not None
+        self.watched.require_unchanged()
 
     def _sample(self, index: int) -> Picture | None:
         try:

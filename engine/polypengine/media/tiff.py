@@ -91,7 +91,3 @@ class TiffStack(Recording):
         except InputError:
             self.close()  # or the next read could return what was half decoded
             raise
-
-    def _require_unchanged(self, index: int | None) -> None:
-        assert self.watched is not None
-        self.watched.require_unchanged()

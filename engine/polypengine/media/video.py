@@ -119,10 +119,6 @@ class Video(Recording):
         self._position = -1
         self._packets.close()
 
-    def _require_unchanged(self, index: int | None) -> None:
-        assert self.watched is not None
-        self.watched.require_unchanged()
-
     def _scan(self, rate: float, on_progress: OnProgress) -> tuple[PacketTable, FrameOrder]:
         with self._open() as container:
             table = scan(self.path, container, self._checked_stream(container), on_progress)

@@ -17,15 +17,13 @@ from polypengine.masks.packing import PackedMask
 from polypengine.media.changes import RecordingChangedError
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import resize
-from polypengine.media.outline import find_outline
+from polypengine.media.outline import SMALLEST_OUTLINE_SHARE, find_outline
 
 KEPT_FRAMES = 1200
 """Each takes about 100 kB."""
 _KEPT_TEXTURES = 160
 _KEPT_CROPS = 1200
 _KEPT_SHARES = 256
-_SMALLEST_OUTLINE_SHARE = 0.7
-"""A circle fills 79 % of its box. An outline that fills less has lost a dark part of the view."""
 
 
 class FrameSource(Protocol):
@@ -127,7 +125,7 @@ class FrameInputs:
             return
         small = resize(picture, TEXTURE_SIDE, TEXTURE_SIDE)
         inside = find_outline([small], Box(0, 0, TEXTURE_SIDE, TEXTURE_SIDE))
-        if inside.mean() < _SMALLEST_OUTLINE_SHARE:
+        if inside.mean() < SMALLEST_OUTLINE_SHARE:
             inside[:] = True
         self._textures[index] = texture(small, inside)
         self._views[index] = View(prediction, resized(inside.astype(np.float32)) > 0)

@@ -63,10 +63,6 @@ class _Frames(Recording):
     def reader(self) -> Self:
         return self
 
-    def _require_unchanged(self, index: int | None) -> None:
-        assert self.watched is not None
-        self.watched.require_unchanged()
-
     def _read(self, index: int) -> Picture:
         return resize(read_frame(self._file, index, odd_palette=self._odd_palette), *self.size)
 
