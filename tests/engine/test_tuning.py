@@ -11,6 +11,7 @@ from polypengine.datasets import find_sets
 from polypengine.errors import InputError
 from polypengine.mast.network import Mast
 from polypengine.mast.settings import MastSettings
+from polypengine.mast.split import SplitModel
 from polypengine.models.header import ModelHeader, fingerprint
 from polypengine.models.model_file import load_model, save_model
 from polypengine.progress import ignore_progress
@@ -98,7 +99,8 @@ def test_cached_states_give_the_encoders_own_taps(stills, parent, tmp_path, bloc
     objective.fill(Pairs(find_sets([stills]), TINY, 0), ignore_progress)
     *cached, pictures, _ = next(objective.batches(range(1)))
     with torch.no_grad():
-        taps = zip(objective.taps(network, cached), network.encoder(pictures), strict=True)
+        split = SplitModel(network, blocks)
+        taps = zip(split.taps(pictures, cached), network.encoder(pictures), strict=True)
         assert all((ours - true).abs().mean() < 0.05 for ours, true in taps)
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from polypengine.mast.frozen import frozen_states
 from polypengine.mast.loss import halved, structure_loss
 from polypengine.mast.network import Mast
+from polypengine.mast.split import SplitModel
 from polypengine.progress import OnProgress
 from polypengine.training import ranks
 from polypengine.training.frozen import FeatureCache, stacked
@@ -30,21 +31,19 @@ class HardViewTuning:
     def __init__(self, folder: Path, network: Mast, tuning: Tuning, recipe: Recipe) -> None:
         self._network, self._recipe = network, recipe
         self._features = FeatureCache(folder, tuning.views)
-        tapped = network.encoder.tapped
-        self._last_frozen = tapped[-1] - tuning.blocks
-        self._cached = [*(b for b in tapped if b < self._last_frozen), self._last_frozen]
+        self._split = SplitModel(network, tuning.blocks)
 
     def trainable_prefixes(self) -> tuple[str, ...]:
         """What the names of the parameters that learn start with, for `Schedule.only`."""
-        blocks = range(self._last_frozen + 1, self._network.encoder.tapped[-1] + 1)
+        blocks = range(self._split.kept_blocks[-1] + 1, self._network.encoder.tapped[-1] + 1)
         after_encoder = "neck.", "attention.", "decoder.", "finish."
         return *(f"encoder.backbone.blocks.{block}." for block in blocks), *after_encoder
 
     def fill(self, pairs: Pairs, on_progress: OnProgress) -> None:
         """Cache each view's frozen states, picture, mask and difficulty."""
         network = self._network.eval()
-        encoder = network.encoder
-        blocks = sorted({*self._cached, *encoder.tapped})
+        encoder, cached = network.encoder, self._split.kept_blocks
+        blocks = sorted({*cached, *encoder.tapped})
         encode = frozen_states(encoder, blocks)
 
         def make(number: int) -> list[Tensor]:
@@ -59,7 +58,7 @@ class HardViewTuning:
                 plain, taps, levels[0], picture[None].to(plain.device)
             )
             hardness = difficulty(logits[0].clamp(max=presence).cpu(), mask)
-            return [*(states[block][0] for block in self._cached), picture, mask, hardness]
+            return [*(states[block][0] for block in cached), picture, mask, hardness]
 
         self._features.fill(make, "Mining hard views", on_progress)
 
@@ -72,7 +71,7 @@ class HardViewTuning:
 
     def loss(self, network: Mast, batch: list[Tensor]) -> Tensor:
         *cached, pictures, masks = batch
-        taps = self.taps(network, cached)
+        taps = self._split.taps(pictures, cached)
         levels = network.neck(taps)
         outputs = network.decode(levels, levels[-1])[0]
         loss = structure_loss(outputs, *halved(masks))
@@ -82,15 +81,6 @@ class HardViewTuning:
         return loss + refinement_loss(
             network.finish, tokens, levels[0], outputs[-1], pictures, masks
         )
-
-    def taps(self, network: Mast, cached: list[Tensor]) -> list[Tensor]:
-        """The encoder's three maps (B, C, h, w), from the cached states (B, N, C)."""
-        encoder = network.encoder
-        states = {block: one.float() for block, one in zip(self._cached, cached, strict=True)}
-        later = [block for block in encoder.tapped if block > self._last_frozen]
-        computed = encoder.states_after(states[self._last_frozen], self._last_frozen, later)
-        states.update(zip(later, computed, strict=True))
-        return [encoder.as_tap(states[block]) for block in encoder.tapped]
 
 
 def difficulty(logits: Tensor, mask: Tensor) -> Tensor:
