@@ -3,13 +3,14 @@
 import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tqdm import tqdm
 
+from polypengine.errors import InputError
 from polypengine.inference.modes import MODES
 from polypengine.progress import OnProgress, Progress
 from polypengine.shipped import MODEL, resource
@@ -38,10 +39,13 @@ def add_model_options(parser: ArgumentParser) -> None:
     add_device_option(parser)
 
 
-def add_mode_options(parser: ArgumentParser) -> None:
+def add_mode_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--mode", choices=MODES, help="default: careful on a GPU, and standard on a CPU"
     )
+
+
+def add_float32_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--float32", action="store_true", help="no int8 on a CPU, no half precision on a GPU"
     )
@@ -49,6 +53,19 @@ def add_mode_options(parser: ArgumentParser) -> None:
 
 def add_stills_option(parser: ArgumentParser) -> None:
     parser.add_argument("--stills", action="store_true", help="a folder's images are unrelated")
+
+
+def add_recording_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--recording", action="append", metavar="NAME", help="only this one; repeatable"
+    )
+
+
+def require_recordings(args: Namespace, known: Container[str]) -> None:
+    """Refuse a ``--recording`` that is not one of the project's names."""
+    for name in args.recording or ():
+        if name not in known:
+            raise InputError(args.project, f"it has no recording called {name!r}")
 
 
 def add_json_option(parser: ArgumentParser) -> None:

@@ -28,7 +28,8 @@ def configure(parser: ArgumentParser) -> None:
         help="score the masks or probability maps in this folder, and run no model",
     )
     common.add_cutoff_option(parser)
-    common.add_mode_options(parser)
+    common.add_mode_option(parser)
+    common.add_float32_option(parser)
     parser.add_argument("--alone", action="store_true", help="show the model no other frame")
     parser.add_argument(
         "--task",

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from polypengine.errors import InputError, UserError
+from polypengine.errors import UserError
 from polypengine.media.field_of_view import Box
 from polypstudio.cli import common
 from polypstudio.exchange.options import CLASS_FORMATS, FLAT_FORMATS, FORMATS, ExportOptions
@@ -41,9 +41,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--every", type=common.positive, default=1, metavar="N", help="take every Nth"
     )
-    parser.add_argument(
-        "--recording", action="append", metavar="NAME", help="only this one; repeatable"
-    )
+    common.add_recording_option(parser)
     parser.add_argument(
         "--deidentify",
         action="store_true",
@@ -92,9 +90,7 @@ def run(args: Namespace) -> int:
         common.progress_bars() as on_progress,
     ):
         known = {row.name: row.uuid for row in project.recordings()}
-        for name in args.recording or ():
-            if name not in known:
-                raise InputError(args.project, f"it has no recording called {name!r}")
+        common.require_recordings(args, known)
         options = ExportOptions(
             args.format,
             args.lesion_values,

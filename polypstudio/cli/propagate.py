@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from polypengine.errors import InputError
-from polypengine.inference.modes import MODES
 from polypengine.progress import OnProgress, Progress
 from polypstudio.cli import common
 from polypstudio.formatting import counted
@@ -19,13 +18,9 @@ if TYPE_CHECKING:
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("project", type=Path, metavar="PROJECT")
-    parser.add_argument(
-        "--recording", action="append", metavar="NAME", help="only this one; repeatable"
-    )
+    common.add_recording_option(parser)
     common.add_model_options(parser)
-    parser.add_argument(
-        "--mode", choices=MODES, help="default: careful on a GPU, and standard on a CPU"
-    )
+    common.add_mode_option(parser)
     parser.add_argument(
         "--sam-tracker", action="store_true", help="let SAM's tracker vote on a CPU too; slow"
     )
@@ -52,9 +47,7 @@ def run(args: Namespace) -> int:
         if project.read_only:
             raise InputError(args.project, f"nothing was outlined, because {project.read_only}")
         rows = project.recordings()
-        for name in args.recording or ():
-            if name not in (row.name for row in rows):
-                raise InputError(args.project, f"it has no recording called {name!r}")
+        common.require_recordings(args, {row.name for row in rows})
         for stored in rows:
             if args.recording and stored.name not in args.recording:
                 continue

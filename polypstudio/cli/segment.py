@@ -23,7 +23,8 @@ def configure(parser: ArgumentParser) -> None:
     )
     common.add_model_options(parser)
     common.add_cutoff_option(parser)
-    common.add_mode_options(parser)
+    common.add_mode_option(parser)
+    common.add_float32_option(parser)
     common.add_stills_option(parser)
     parser.add_argument("--overlay", action="store_true", help="also write overlay.mp4")
     parser.add_argument(
