@@ -31,6 +31,11 @@ def predictions_folder() -> Path:
     return cache_folder() / "predictions"
 
 
+def indexes_folder() -> Path:
+    """The results of scanning long videos."""
+    return cache_folder() / "indexes"
+
+
 def conversions_folder() -> Path:
     """Models as converted for this processor."""
     return cache_folder() / "models"

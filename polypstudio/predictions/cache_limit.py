@@ -6,7 +6,7 @@ from pathlib import Path
 
 from polypengine.errors import InputError
 from polypengine.files import written_aside
-from polypstudio.paths import cache_folder, conversions_folder, predictions_folder
+from polypstudio.paths import cache_folder, conversions_folder, indexes_folder, predictions_folder
 from polypstudio.predictions.analysed import open_caches
 from polypstudio.predictions.token_cache import remove_tokens
 
@@ -25,21 +25,38 @@ def cache_bytes(folder: Path | None = None) -> int:
 def trim_cache(limit: int) -> None:
     """Remove what was used longest ago, down to ``limit`` bytes.
 
-    The tokens of closed recordings go first, and then their predictions. An open recording keeps
-    its predictions, and loses its tokens only if nothing else is left.
+    The tokens of closed recordings go first, and then their predictions, converted models and
+    video indexes. An open recording keeps its predictions, and loses its tokens only if nothing
+    else is left.
     """
     entries = {}
-    for folder in (*predictions_folder().glob("*/*"), *conversions_folder().glob("*")):
+    for path in (
+        *predictions_folder().glob("*/*"),
+        *conversions_folder().glob("*"),
+        *indexes_folder().glob("[!.]*"),
+    ):
         with suppress(OSError):
-            entries[folder] = folder.stat().st_mtime
+            entries[path] = path.stat().st_mtime
     excess, in_use = cache_bytes() - limit, open_caches()
     excess -= remove_tokens(excess, spared=in_use)
-    for folder in sorted(entries.keys() - in_use.keys(), key=entries.__getitem__):
+    for path in sorted(entries.keys() - in_use.keys(), key=entries.__getitem__):
         if excess <= 0:
             break
-        excess -= cache_bytes(folder)
-        shutil.rmtree(folder, ignore_errors=True)
+        excess -= _remove(path)
     remove_tokens(excess)
+
+
+def _remove(path: Path) -> int:
+    """Remove a folder or a file, and return its size in bytes."""
+    if path.is_dir():
+        size = cache_bytes(path)
+        shutil.rmtree(path, ignore_errors=True)
+        return size
+    with suppress(OSError):  # another job may have removed it
+        size = path.stat().st_size
+        path.unlink()
+        return size
+    return 0
 
 
 def import_predictions(results: Path) -> int:
@@ -62,5 +79,5 @@ def import_predictions(results: Path) -> int:
 def clear_cache() -> None:
     for cache in open_caches().values():
         cache.forget()
-    for folder in (predictions_folder(), conversions_folder(), cache_folder() / "indexes"):
+    for folder in (predictions_folder(), conversions_folder(), indexes_folder()):
         shutil.rmtree(folder, ignore_errors=True)

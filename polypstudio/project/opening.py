@@ -18,7 +18,7 @@ from polypengine.media.recording import Decoding, Recording
 from polypengine.progress import OnProgress, ignore_progress
 from polypengine.shipped import DEMO, resource
 from polypstudio.formatting import counted
-from polypstudio.paths import cache_folder
+from polypstudio.paths import indexes_folder
 from polypstudio.project import links
 from polypstudio.project.clocks import keep_clock
 from polypstudio.project.names import unique_name
@@ -110,7 +110,7 @@ def open_indexed(
         path,
         stills=stills,
         decoding=decoding,
-        index_folder=cache_folder() / "indexes",
+        index_folder=indexes_folder(),
         on_first_picture=on_first_picture,
         on_progress=on_progress,
     )

@@ -1,5 +1,6 @@
 """Stages, shard formats and compact tokens in the prediction cache."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from polypengine.inference.prediction import Prediction, Stage
 from polypengine.masks.files import read_mask
 from polypengine.media.field_of_view import Box
+from polypstudio.paths import indexes_folder
 from polypstudio.predictions import cache_limit, token_cache
 from polypstudio.predictions.cache import PredictionCache, cache_path
 from polypstudio.predictions.cache_limit import cache_bytes, import_predictions, trim_cache
@@ -122,6 +124,17 @@ def test_tokens_travel_with_results_and_make_room_even_in_an_open_cache(tmp_path
     assert remove_tokens(1, spared={folder}) == 0
     assert remove_tokens(1) == before - cache_bytes() > 0
     assert cache.tokens.get(3) is None and cache.get(3).mask().any()
+
+
+def test_the_limit_takes_an_old_video_index_before_newer_predictions():
+    cache = filled(cache_path("recording", "model", None), set(), 9)
+    indexes_folder().mkdir()
+    old, new = indexes_folder() / "old.npz", indexes_folder() / "new.npz"
+    for index in (old, new):
+        index.write_bytes(bytes(1000))
+    os.utime(old, (0, 0))
+    trim_cache(cache_bytes() - 1000)
+    assert not old.exists() and new.exists() and any(cache.folder.glob("*.h5"))
 
 
 def test_the_limit_takes_closed_tokens_then_closed_predictions_then_open_tokens(monkeypatch):
