@@ -27,7 +27,7 @@ def cell_shares(mask: PackedMask, size: tuple[int, int], area: Box) -> Floats:
     return np.asarray(shares / np.float32(255), np.float32)
 
 
-def overlap(one: Mask, other: Mask) -> float:
+def cell_dice(one: Mask, other: Mask) -> float:
     """The Dice coefficient, which is 0 if both are empty."""
     total = np.count_nonzero(one) + np.count_nonzero(other)
     return float(2 * np.count_nonzero(one & other) / max(1, int(total)))

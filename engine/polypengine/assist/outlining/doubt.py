@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from polypengine.arrays import Mask
-from polypengine.assist.outlining.cells import overlap
+from polypengine.assist.outlining.cells import cell_dice
 from polypengine.assist.outlining.estimator import Estimate
 from polypengine.review.poor_frames import poor_frame_flags
 from polypengine.review.sheet import Doubt
@@ -18,7 +18,7 @@ _PLAIN_DIFFERENCE = 0.3
 _LEAST_LIKENESS = 0.3
 
 
-def judge(mask: Mask | None, estimate: Estimate | None) -> tuple[float, Doubt | None]:
+def estimate_doubt(mask: Mask | None, estimate: Estimate | None) -> tuple[float, Doubt | None]:
     """The doubt about a mask on the grid (C, C), and its reason if it is notable.
 
     For a mask, the doubt is an estimate of one minus its Dice. With none, it is always notable,
@@ -29,20 +29,22 @@ def judge(mask: Mask | None, estimate: Estimate | None) -> tuple[float, Doubt | 
     if mask is None:
         found = 1 / (1 + math.exp(-min(max(estimate.presence, -20), 0)))
         return _NOTABLE + 2 * (1 - _NOTABLE) * found, Doubt.NO_MASK
-    (view, recall, _), logits = estimate.evidence, estimate.logits
+    (view, readout, _), logits = estimate.evidence, estimate.logits
     blurred = bool(poor_frame_flags(view.prediction.frame_stats[None])["blurred"][0])
     tracked = estimate.tracked.logits
-    from_neighbours = 1 - overlap(mask, tracked > 0) if tracked.any() else 0.0
-    from_model = 1 - overlap(mask, np.minimum(view.logits(), view.prediction.presence) > 0)
+    from_neighbours = 1 - cell_dice(mask, tracked > 0) if tracked.any() else 0.0
+    from_model = 1 - cell_dice(mask, np.minimum(view.logits(), view.prediction.presence) > 0)
     possible = max(1, int(np.count_nonzero(logits > -_UNSURE_LOGIT)))
     unsure = int(np.count_nonzero(abs(logits) < _UNSURE_LOGIT)) / possible
     # Without a checked mask, the memory knows only what the lesion is not.
-    taught = recall is not None and bool(recall.lesion.any())
-    likeness = min(max(float(recall.lesion[mask].mean()), 0), 1) if recall and taught else 0.5
+    has_examples = readout is not None and bool(readout.lesion.any())
+    likeness = (
+        min(max(float(readout.lesion[mask].mean()), 0), 1) if readout and has_examples else 0.5
+    )
 
     # These were fitted on degraded copies of training clips.
     doubt = 0.75 * unsure + 0.18 * from_neighbours + 0.09 * blurred - 0.06 * likeness
-    doubt = min(max(doubt, 1 - overlap(mask, logits > 0), 0), 1)
+    doubt = min(max(doubt, 1 - cell_dice(mask, logits > 0), 0), 1)
     if doubt <= _NOTABLE:
         return doubt, None
     reasons = {

@@ -8,9 +8,9 @@ import numpy as np
 from cachetools import LRUCache
 
 from polypengine.arrays import Floats
-from polypengine.assist.outlining.evidence import Evidence, weigh
-from polypengine.assist.outlining.inputs import FrameInputs, View
-from polypengine.assist.outlining.memory import SURE_LOGIT, Example, LesionMemory
+from polypengine.assist.outlining.evidence import FrameEvidence, frame_evidence
+from polypengine.assist.outlining.inputs import AnalysedView, FrameInputs
+from polypengine.assist.outlining.memory import SURE_LOGIT, CheckedView, LesionMemory
 from polypengine.assist.outlining.presence import lesion_presence
 from polypengine.assist.outlining.request import OutlineRequest
 from polypengine.assist.outlining.sam_votes import SamVotes
@@ -22,14 +22,14 @@ _BLOCK_FRAMES = 16
 _LEAD_IN_FRAMES = 6
 """Far from checked frames, a block of frames shares tracks that begin this far outside it."""
 _OWN_FRAME_WEIGHT = 2.2
-"""The model repeats its errors from frame to frame, so a track is less sure than it reckons."""
+"""The model repeats its errors from frame to frame, so a track's variance is too small."""
 _FINAL_SHIFT = 0.8
 _SPECK_CELLS = 9
 """A smaller piece is dropped, unless it is at least half the size of a checked mask."""
 _FAINTEST_PIECE_SHARE = 0.2
 """Of the strongest piece's summed logits."""
-_TAKEN_SHARE = 0.6
-"""A piece that another lesion covers this much goes whole, so that no rim is left round that."""
+_OTHER_LESION_SHARE = 0.6
+"""A piece is dropped whole if other lesions cover this much, so that it leaves no rim."""
 _KEPT_EVIDENCE = 2 * TRACKED_FRAMES + 64
 _KEPT_BELIEFS = 4 * TRACKED_FRAMES + 64
 
@@ -41,7 +41,7 @@ class Estimate(NamedTuple):
     """(C, C), whether or not the lesion is there."""
     presence: float
     """The logit that the lesion is there."""
-    evidence: Evidence
+    evidence: FrameEvidence
     tracked: Belief
     """What the frames either side expect."""
 
@@ -56,14 +56,14 @@ class Estimator:
         self._checked = sorted({*request.masks, *np.flatnonzero(request.absent).tolist()})
         self._edges = [0, *(np.flatnonzero(np.diff(request.passage)) + 1).tolist(), len(inputs)]
         examples = [
-            Example(view, inputs.shares(request.masks.get(index), view))
-            for index in request.teaching_frames()
+            CheckedView(view, inputs.shares(request.masks.get(index), view))
+            for index in request.example_frames()
             if (view := inputs.view(index))
         ]
         self.memory = LesionMemory(examples) if examples else None
         sizes = [float(one.shares.sum()) for one in examples if one.shares.any()]
         self._speck_cells = min([_SPECK_CELLS, *(size / 2 for size in sizes)])
-        self._evidence: LRUCache[int, Evidence | None] = LRUCache(_KEPT_EVIDENCE)
+        self._evidence: LRUCache[int, FrameEvidence | None] = LRUCache(_KEPT_EVIDENCE)
         self._arriving: LRUCache[tuple[int, int], Belief] = LRUCache(_KEPT_BELIEFS)
 
     def estimate(self, index: int) -> Estimate | None:
@@ -80,7 +80,7 @@ class Estimator:
         presence = lesion_presence(logits, model, tracked, in_passage=in_passage)
         return Estimate(logits, presence, evidence, tracked)
 
-    def _without_strays(self, index: int, view: View, logits: Floats) -> Floats:
+    def _without_strays(self, index: int, view: AnalysedView, logits: Floats) -> Floats:
         """Drop specks, faint extra pieces, and each piece that is mostly another lesion."""
         count, labels = cv2.connectedComponents((logits > 0).view(np.uint8))
         if count == 1:
@@ -90,16 +90,16 @@ class Estimator:
         dropped = areas < self._speck_cells
         if others := self._request.others.get(index):
             taken = np.sum([self._inputs.shares(mask, view) for mask in others], axis=0)
-            dropped |= np.bincount(pieces, taken.ravel()) > _TAKEN_SHARE * areas
+            dropped |= np.bincount(pieces, taken.ravel()) > _OTHER_LESION_SHARE * areas
         strengths = np.bincount(pieces, logits.clip(0, SURE_LOGIT).ravel()) * ~dropped
         dropped |= strengths < _FAINTEST_PIECE_SHARE * strengths.max()
         return np.where(dropped[pieces].reshape(logits.shape), -abs(logits), logits)
 
-    def _frame_evidence(self, index: int) -> Evidence | None:
+    def _frame_evidence(self, index: int) -> FrameEvidence | None:
         if index not in self._evidence:
             view = self._inputs.view(index)
             votes = self._sam_votes(index) if view else []
-            self._evidence[index] = weigh(view, self.memory, votes) if view else None
+            self._evidence[index] = frame_evidence(view, self.memory, votes) if view else None
         return self._evidence[index]
 
     def _sam_votes(self, index: int) -> list[Floats]:

@@ -41,7 +41,7 @@ class FrameSource(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class AnalysedView:
     """A frame, or a crop of one, as the model saw it."""
 
     prediction: Prediction
@@ -65,16 +65,16 @@ class FrameInputs:
         self.source = source
         self.report: Callable[[], None] = lambda: None
         """It is called before each slow step, and may raise to cancel."""
-        self._views: LRUCache[int, View | None] = LRUCache(kept_frames)
+        self._views: LRUCache[int, AnalysedView | None] = LRUCache(kept_frames)
         self._motions: LRUCache[int, tuple[Motion, Motion]] = LRUCache(kept_frames)
         self._textures: LRUCache[int, Picture] = LRUCache(_KEPT_TEXTURES)
-        self._crops: LRUCache[tuple[int, Box], View] = LRUCache(_KEPT_CROPS)
+        self._crops: LRUCache[tuple[int, Box], AnalysedView] = LRUCache(_KEPT_CROPS)
         self._shares: LRUCache[tuple[PackedMask, Box], Floats] = LRUCache(_KEPT_SHARES)
 
     def __len__(self) -> int:
         return len(self.source)
 
-    def view(self, index: int) -> View | None:
+    def view(self, index: int) -> AnalysedView | None:
         """None if the frame cannot be read."""
         if index not in self._views:
             self._load(index)
@@ -91,14 +91,16 @@ class FrameInputs:
             self._motions[first] = motions(one, other)
         return self._motions[first][index != first]
 
-    def crop(self, index: int, area: Box) -> View:
+    def crop(self, index: int, area: Box) -> AnalysedView:
         if (index, area) not in self._crops:
             self.report()
             everywhere = np.broadcast_to(True, (CELLS, CELLS))
-            self._crops[index, area] = View(self.source.predict_crop(index, area), everywhere)
+            self._crops[index, area] = AnalysedView(
+                self.source.predict_crop(index, area), everywhere
+            )
         return self._crops[index, area]
 
-    def shares(self, mask: PackedMask | None, view: View) -> Floats:
+    def shares(self, mask: PackedMask | None, view: AnalysedView) -> Floats:
         """How much of each of the view's cells (C, C) a mask covers."""
         if mask is None:
             return np.zeros((CELLS, CELLS), np.float32)
@@ -128,4 +130,4 @@ class FrameInputs:
         if inside.mean() < SMALLEST_OUTLINE_SHARE:
             inside[:] = True
         self._textures[index] = texture(small, inside)
-        self._views[index] = View(prediction, resized(inside.astype(np.float32)) > 0)
+        self._views[index] = AnalysedView(prediction, resized(inside.astype(np.float32)) > 0)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polypengine.arrays import Floats
-from polypengine.assist.outlining.cells import overlap, resized
-from polypengine.assist.outlining.inputs import View
+from polypengine.assist.outlining.cells import cell_dice, resized
+from polypengine.assist.outlining.inputs import AnalysedView
 from polypengine.inference.tokens import unit_length
 
 # These were chosen on degraded copies of training clips.
@@ -24,14 +24,14 @@ _MOST_CENTRES = 640
 """With more examples than this, only some of them get a weight of their own."""
 
 
-class Example(NamedTuple):
+class CheckedView(NamedTuple):
     """A checked frame, and how much of each cell (C, C) the lesion covers in it."""
 
-    view: View
+    view: AnalysedView
     shares: Floats
 
 
-class Recall(NamedTuple):
+class Readout(NamedTuple):
     """What the memory says of each cell (C, C) of a frame. All are 0 where nothing is familiar."""
 
     correction: Floats
@@ -46,10 +46,10 @@ class LesionMemory:
     """What one lesion's checked frames teach. There must be at least one.
 
     False alarms look like polyps to the encoder. So the frames that show the lesion are learned
-    broadly, and those without it only mend what is left, for patches much like their own.
+    broadly, and those without it only fit the residual, for patches much like their own.
     """
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, examples: Sequence[CheckedView]) -> None:
         shown = [one for one in examples if one.shares.any()]
         self._mean = np.mean([one.view.tokens().mean(axis=0) for one in shown or examples], axis=0)
         self._fits: list[_Regression] = []
@@ -57,23 +57,23 @@ class LesionMemory:
             self._fits.append(_Regression(*self._patches(shown), _BROAD_SHARPNESS))
         if len(shown) < len(examples):
             tokens, targets, ranks = self._patches(examples)
-            left = targets - self._predict(tokens)
-            left[:, 2] = 0  # this is relative to the frames that show the lesion
-            self._fits.append(_Regression(tokens, left, ranks, _NARROW_SHARPNESS))
-        scores = [overlap(one.view.logits() > 0, one.shares > 0.5) for one in shown]
+            residual = targets - self._predict(tokens)
+            residual[:, 2] = 0  # this is relative to the frames that show the lesion
+            self._fits.append(_Regression(tokens, residual, ranks, _NARROW_SHARPNESS))
+        scores = [cell_dice(one.view.logits() > 0, one.shares > 0.5) for one in shown]
         self.trust = sum(score - _USUAL_DICE for score in scores) / (len(scores) + 0.5)
         """How much better than usual the model's Dice was on the checked masks."""
 
-    def recall(self, view: View) -> Recall:
+    def readout(self, view: AnalysedView) -> Readout:
         values = self._predict(unit_length(view.tokens() - self._mean))
         side = round(len(values) ** 0.5)
-        return Recall(*(resized(column.reshape(side, side)) for column in values.T))
+        return Readout(*(resized(column.reshape(side, side)) for column in values.T))
 
     def _predict(self, tokens: Floats) -> Floats:
         return sum((fit(tokens) for fit in self._fits), np.zeros((len(tokens), 3), np.float32))
 
-    def _patches(self, examples: Sequence[Example]) -> tuple[Floats, Floats, Floats]:
-        chosen = [_telling_patches(one, self._mean) for one in examples]
+    def _patches(self, examples: Sequence[CheckedView]) -> tuple[Floats, Floats, Floats]:
+        chosen = [_sample_patches(one, self._mean) for one in examples]
         tokens, targets, ranks = (np.concatenate(parts) for parts in zip(*chosen, strict=True))
         return tokens, targets, ranks
 
@@ -99,8 +99,11 @@ class _Regression:
         return np.asarray(np.exp(exponents, out=exponents))
 
 
-def _telling_patches(example: Example, mean: Floats) -> tuple[Floats, Floats, Floats]:
-    """The tokens (k, `WIDTH`) that teach most, their targets (k, 3), and their ranks (k,)."""
+def _sample_patches(example: CheckedView, mean: Floats) -> tuple[Floats, Floats, Floats]:
+    """A sample of the frame's tokens (k, `WIDTH`), their targets (k, 3), and their ranks (k,).
+
+    It favours the lesion, what looks like it, and the model's errors.
+    """
     tokens = unit_length(example.view.tokens() - mean)
     side = round(len(tokens) ** 0.5)
     logits, wanted = example.view.logits(), 2 * example.shares - 1

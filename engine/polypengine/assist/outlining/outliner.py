@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from polypengine.assist.outlining.cells import packed_mask
-from polypengine.assist.outlining.doubt import judge
+from polypengine.assist.outlining.doubt import estimate_doubt
 from polypengine.assist.outlining.estimator import Estimate, Estimator
 from polypengine.assist.outlining.inputs import KEPT_FRAMES, FrameInputs, FrameSource
 from polypengine.assist.outlining.request import OutlineRequest
@@ -48,7 +48,7 @@ class Outliner:
             self._votes = SamVotes(sam, self._inputs) if sam else None
         estimator = Estimator(self._inputs, request, self._votes)
         reach, masks = _Reach(request, estimator), request.masks
-        zoom = Zoom(self._inputs, {i: masks[i] for i in request.teaching_frames() if i in masks})
+        zoom = Zoom(self._inputs, {i: masks[i] for i in request.example_frames() if i in masks})
         for index in _in_order(request):
             if request.passage[index] or (request.open_ended and reach.includes(index)):
                 report()
@@ -68,10 +68,10 @@ class Outliner:
                 estimate = estimator.estimate(index)
                 shares = self._inputs.shares(mask, estimate.evidence.view) if estimate else None
                 cells = None if shares is None else shares >= shares.max() / 2
-                yield Outline(index, mask, *judge(cells, estimate))
+                yield Outline(index, mask, *estimate_doubt(cells, estimate))
             elif request.passage[index]:
                 report()
-                yield Outline(index, None, *judge(None, estimator.estimate(index)))
+                yield Outline(index, None, *estimate_doubt(None, estimator.estimate(index)))
 
 
 def _outline(index: int, estimate: Estimate | None, request: OutlineRequest, zoom: Zoom) -> Outline:
@@ -79,8 +79,8 @@ def _outline(index: int, estimate: Estimate | None, request: OutlineRequest, zoo
         view, others = estimate.evidence.view, request.others.get(index, ())
         logits, area = zoom.refined(index, view, estimate.logits)
         if mask := packed_mask(logits, area, view.prediction, others):
-            return Outline(index, mask, *judge(estimate.logits > 0, estimate))
-    return Outline(index, None, *judge(None, estimate))
+            return Outline(index, mask, *estimate_doubt(estimate.logits > 0, estimate))
+    return Outline(index, None, *estimate_doubt(None, estimate))
 
 
 class _Reach:

@@ -8,10 +8,10 @@ import numpy as np
 from polypengine.arrays import Mask
 from polypengine.masks.packing import PackedMask
 
-_MOST_TEACHING_MASKS = 24
-_MOST_TEACHING_ABSENCES = 8
-_OPEN_ENDED_TEACHING_FRAMES = 50
-"""With no passage, a frame without the lesion teaches if it is this near to one with it."""
+_MOST_EXAMPLE_MASKS = 24
+_MOST_EXAMPLE_ABSENCES = 8
+_OPEN_ENDED_EXAMPLE_FRAMES = 50
+"""With no passage, a frame without the lesion is an example if it is this near to one with it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +42,17 @@ class OutlineRequest:
     sam_tracker: bool = False
     """Whether the user wants SAM's tracker to vote, even on a CPU."""
 
-    def teaching_frames(self) -> list[int]:
+    def example_frames(self) -> list[int]:
         """The checked frames that the memory learns from, few and spread out, drawn ones first."""
-        corrected = _spread(self.drawn & self.masks.keys(), _MOST_TEACHING_MASKS * 3 // 4)
-        shown = _spread(self.masks, _MOST_TEACHING_MASKS, corrected)
+        corrected = _spread(self.drawn & self.masks.keys(), _MOST_EXAMPLE_MASKS * 3 // 4)
+        shown = _spread(self.masks, _MOST_EXAMPLE_MASKS, corrected)
         near = self.passage.copy()
         for index in self.masks:
             if not self.passage[index]:
-                reach = _OPEN_ENDED_TEACHING_FRAMES
+                reach = _OPEN_ENDED_EXAMPLE_FRAMES
                 near[max(0, index - reach) : index + reach + 1] = True
         absences = np.flatnonzero(self.absent & near).tolist()
-        return [*shown, *_spread(absences, _MOST_TEACHING_ABSENCES)]
+        return [*shown, *_spread(absences, _MOST_EXAMPLE_ABSENCES)]
 
 
 def _spread(frames: Iterable[int], count: int, chosen: Sequence[int] = ()) -> list[int]:

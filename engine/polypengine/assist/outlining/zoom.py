@@ -8,9 +8,9 @@ import numpy as np
 
 from polypengine.arrays import Floats, Mask
 from polypengine.assist.outlining.cells import CELLS, resized
-from polypengine.assist.outlining.evidence import weigh
-from polypengine.assist.outlining.inputs import FrameInputs, View
-from polypengine.assist.outlining.memory import Example, LesionMemory
+from polypengine.assist.outlining.evidence import frame_evidence
+from polypengine.assist.outlining.inputs import AnalysedView, FrameInputs
+from polypengine.assist.outlining.memory import CheckedView, LesionMemory
 from polypengine.masks.packing import PackedMask
 from polypengine.media.field_of_view import Box
 
@@ -31,13 +31,13 @@ class Zoom:
         """``masks`` are the checked ones to learn from, the most useful first."""
         self._inputs, self._masks = inputs, masks
 
-    def refined(self, index: int, view: View, logits: Floats) -> tuple[Floats, Box]:
+    def refined(self, index: int, view: AnalysedView, logits: Floats) -> tuple[Floats, Box]:
         """Logits (C, C) and the part of the frame that they span, from those over all of it."""
         field, cells = view.prediction.field, _crop_round(logits > 0)
         if cells is None:
             return logits, field
         area = _in_pixels(cells, field)
-        closer = weigh(self._inputs.crop(index, area), self._memory).belief.logits
+        closer = frame_evidence(self._inputs.crop(index, area), self._memory).belief.logits
         enlarged = resized(cells.crop(logits).clip(-_LOGIT_LIMIT, _LOGIT_LIMIT))
         refined = np.asarray(enlarged + _CLOSE_UP_WEIGHT * closer, np.float32)
         # The close-up only moves the edge: it neither adds a piece nor takes the lesion away.
@@ -48,12 +48,12 @@ class Zoom:
 
     @cached_property
     def _memory(self) -> LesionMemory | None:
-        inputs, examples = self._inputs, list[Example]()
+        inputs, examples = self._inputs, list[CheckedView]()
         for index, mask in self._masks.items():
             view = inputs.view(index)
             if view and (cells := _crop_round(inputs.shares(mask, view) > 0)):
                 crop = inputs.crop(index, _in_pixels(cells, view.prediction.field))
-                examples.append(Example(crop, inputs.shares(mask, crop)))
+                examples.append(CheckedView(crop, inputs.shares(mask, crop)))
             if len(examples) == _MOST_EXAMPLES:
                 break
         return LesionMemory(examples) if examples else None
