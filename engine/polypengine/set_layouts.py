@@ -109,7 +109,7 @@ def _side_by_side(folder: Path, children: list[Path]) -> list[SetLayout]:
             return [SetLayout(folder, _parts(folder, images, masks))]
     pairs: dict[Path, Path] = {}
     for masks in (child for child in children if not (child / "images").is_dir()):
-        rest = _less(masks.name, _MASK_WORD)
+        rest = _without_word(masks.name, _MASK_WORD)
         if rest is not None and (beside := _pictures_for(rest, folder, children)):
             pairs.setdefault(beside, masks)
     if not pairs:
@@ -118,7 +118,7 @@ def _side_by_side(folder: Path, children: list[Path]) -> list[SetLayout]:
     return [SetLayout(owners[i], _parts(owners[i], i, masks)) for i, masks in pairs.items()]
 
 
-def _less(name: str, word: re.Pattern[str]) -> Words | None:
+def _without_word(name: str, word: re.Pattern[str]) -> Words | None:
     """The rest of a name that begins or ends with such a word; None for any other name."""
     parts = words(re.sub(r"(?i)ground[-_ ]truth", "groundtruth", name))
     if parts and word.fullmatch(parts[0]):
@@ -130,7 +130,7 @@ def _pictures_for(rest: Words, folder: Path, children: list[Path]) -> Path | Non
     """The pictures for the masks whose folder's name, less such a word as "masks", is ``rest``."""
     for child in children:
         # PolypGen has images_C1 beside masks_C1, and BKAI has train beside train_gt.
-        if _less(child.name, _PICTURE_WORD) == rest or (rest and words(child.name) == rest):
+        if _without_word(child.name, _PICTURE_WORD) == rest or (rest and words(child.name) == rest):
             return child
     # ETIS has its pictures in a folder that is named after the set.
     named = (c for c in children if c.name == _name(folder) or words(c.name)[:1] == ("etis",))
@@ -142,7 +142,7 @@ def _parts(owner: Path, images: Path, masks: Path) -> tuple[Part, ...]:
     if may_hold_clips and (clips := subfolders(images)):
         return tuple(Part(clip.name, clip, masks / clip.name, False) for clip in clips)
     is_clip = bool(_SEQUENCE.search(images.name))
-    plain = _less(images.name, _PICTURE_WORD) == () and words(images.name)[0] != "original"
+    plain = _without_word(images.name, _PICTURE_WORD) == () and words(images.name)[0] != "original"
     stills = None if plain else not is_clip
     return (Part(_name(owner), _innermost(images), _innermost(masks), stills),)
 

@@ -39,10 +39,10 @@ def waiting_findings(
     """The findings that await a verdict, in time order. Those whose ends a person set are kept."""
     settled = policy.settled(times, stills=stills)
     found = group_findings(summary, times, cutoff, settled, stills=stills, appearances=appearances)
-    spoken = policy.unusable | policy.in_states(State.NO_POLYP) | policy.in_passage
+    decided = policy.unusable | policy.in_states(State.NO_POLYP) | policy.in_passage
     found += [
         finding_within(summary, mark.first, mark.last)
         for mark in policy.marks
-        if mark.kind == PENDING and not spoken[mark.frames].all()
+        if mark.kind == PENDING and not decided[mark.frames].all()
     ]
     return sorted(found)

@@ -42,7 +42,7 @@ def test_a_conversion_is_kept_and_a_damaged_one_is_made_again(model, tmp_path, m
     whole = kept.read_bytes()
     middle = len(whole) // 2
     kept.write_bytes(whole[:middle] + bytes(4096) + whole[middle + 4096 :])
-    assert OnnxBackend.kept(kept.parent, 64) is None, "zeroed weights are still a valid graph"
+    assert OnnxBackend.from_saved(kept.parent, 64) is None, "zeroed weights are still a valid graph"
     kept.with_name("head-1-127.onnx").write_bytes(b"from the first release")
     assert torch.equal(logits(), first) and [*tmp_path.glob("*/*")] == [kept]
     monkeypatch.setattr(OnnxBackend, "converted", None)

@@ -58,7 +58,7 @@ def test_neighbours_restore_a_doubted_polyp(mode):
 def test_a_frame_alone_or_among_stills_gets_no_votes():
     frames = [picture(24, presence=-1 if index == 1 else 6) for index in range(3)]
     alone = stream_of(frames)
-    alone.forget_time()
+    alone.ignore_other_frames()
     assert shown(alone.predictions(3)) == shown(run(frames, field=None)) == [True, False, True]
 
 

@@ -28,7 +28,7 @@ def predict_clip(
     """Each frame's prediction and true mask. ``alone``, the model sees no other frame."""
     stream = clip_stream(clip, segmenter, mode)
     if alone:
-        stream.forget_time()
+        stream.ignore_other_frames()
     with closing(stream.predictions(len(clip.samples))) as predictions:
         for sample, prediction in zip(clip.samples, predictions, strict=True):
             yield prediction, sample.load()[1]

@@ -24,7 +24,7 @@ _CHANGE = 0.15
 """A gap is halved while a frame in it differs from both its ends by more than this."""
 _CHANGE_NEAR_POLYP = 0.02
 """The same, where either end shows a polyp."""
-_STEADY_OVERLAP = 0.85
+_STEADY_DICE = 0.85
 """A gap is also halved while the Dice between the masks at its ends is below this."""
 _SURE_LOGIT = 2.0
 """Next to a frame that scores above this, frames go to the full model without being screened."""
@@ -48,16 +48,16 @@ class FastStream(StandardStream):
     def cascade(self, frames: range) -> Iterator[Prediction]:
         """One prediction for each frame of a stretch of video, which is read once, forwards."""
         before: tuple[int, Prediction] | None = None
-        for index, prediction in self._corrected(self._looks(frames)):
+        for index, prediction in self._corrected(self._analysed_frames(frames)):
             if before:
                 first, earlier = before
                 for skipped in range(first + 1, index):
-                    yield _between(earlier, prediction, (skipped - first) / (index - first))
+                    yield _interpolated(earlier, prediction, (skipped - first) / (index - first))
             yield prediction
             before = index, prediction
 
     def _corrected(
-        self, looks: Iterator[tuple[int, Prediction]]
+        self, analysed: Iterator[tuple[int, Prediction]]
     ) -> Iterator[tuple[int, Prediction]]:
         """The same frames, once those that the full model saw have voted on each other."""
         waiting: dict[int, Prediction] = {}
@@ -69,7 +69,7 @@ class FastStream(StandardStream):
                 prediction = corrected(evidence[index], neighbours_of(index, evidence))
             return index, replace(prediction, mode="fast")
 
-        for index, prediction in looks:
+        for index, prediction in analysed:
             waiting[index] = prediction
             if prediction.tokens is not None:
                 evidence[index] = Evidence.of(prediction)
@@ -78,23 +78,23 @@ class FastStream(StandardStream):
                 del evidence[old]
         yield from map(finish, list(waiting))
 
-    def _looks(self, frames: range) -> Iterator[tuple[int, Prediction]]:
+    def _analysed_frames(self, frames: range) -> Iterator[tuple[int, Prediction]]:
         """The frames that are not skipped, in order. Those with tokens got the full model."""
         if not frames:
             return
         first = frames[0]
         inputs = {first: self._input(first)}
-        known = self._look(inputs, screened=[first], outlined=[])
+        known = self._run_models(inputs, screened=[first], outlined=[])
         while first < frames[-1]:
             last = min(first + LONGEST_GAP, frames[-1])
             inputs = {first: inputs[first], **self._inputs(range(first + 1, last + 1), set())}
             spot_check = first // _SPOT_CHECK_FRAMES < last // _SPOT_CHECK_FRAMES
-            known = self._fill(inputs, known[first], spot_check=spot_check)
+            known = self._bisect(inputs, known[first], spot_check=spot_check)
             yield from ((index, known[index]) for index in sorted(known)[:-1])
             first = last
         yield first, known[first]
 
-    def _fill(
+    def _bisect(
         self, inputs: dict[int, FrameInput], start: Prediction, *, spot_check: bool
     ) -> dict[int, Prediction]:
         """Look at the last of these frames, and halve the gaps while they hide something.
@@ -106,7 +106,7 @@ class FastStream(StandardStream):
         known, last = {min(inputs): start}, max(inputs)
         screened, outlined = ([], [last]) if spot_check or _shows_polyp(start) else ([last], [])
         while screened or outlined:
-            known |= self._look(inputs, screened, outlined)
+            known |= self._run_models(inputs, screened, outlined)
             screened, outlined = [], []
             for a, b in pairwise(sorted(known)):
                 near = _shows_polyp(known[a]) or _shows_polyp(known[b])
@@ -117,13 +117,13 @@ class FastStream(StandardStream):
                 if (
                     not one_size
                     or change > (_CHANGE_NEAR_POLYP if near else _CHANGE)
-                    or (near and _overlap(known[a], known[b]) < _STEADY_OVERLAP)
+                    or (near and _mask_dice(known[a], known[b]) < _STEADY_DICE)
                 ):
                     sure = _is_sure(known[a]) or _is_sure(known[b])
                     (outlined if sure else screened).append((a + b) // 2)
         return known
 
-    def _look(
+    def _run_models(
         self, inputs: dict[int, FrameInput], screened: list[int], outlined: list[int]
     ) -> dict[int, Prediction]:
         """Screen some frames; the full model gets the candidates among them, and the others."""
@@ -147,7 +147,7 @@ def _shows_polyp(prediction: Prediction) -> bool:
     return prediction.score_logit > _NEAR_LOGIT and bool(prediction.logits.max() > 0)
 
 
-def _overlap(one: Prediction, other: Prediction) -> float:
+def _mask_dice(one: Prediction, other: Prediction) -> float:
     if not (_shows_polyp(one) and _shows_polyp(other)):
         return 0.0
     masks = one.logits > 0, other.logits > 0
@@ -163,7 +163,7 @@ def _thumbnail(frame: FrameInput) -> Floats:
     return np.asarray(small / np.linalg.norm(small), np.float32)
 
 
-def _between(earlier: Prediction, later: Prediction, share: float) -> Prediction:
+def _interpolated(earlier: Prediction, later: Prediction, share: float) -> Prediction:
     """The frame that lies this share of the way between two others.
 
     If both show a polyp, each is moved to where the polyp should now be and they are blended.

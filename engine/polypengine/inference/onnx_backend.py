@@ -65,7 +65,7 @@ class OnnxBackend:
         return cls(graphs, side)
 
     @classmethod
-    def kept(cls, folder: Path, side: int) -> Self | None:
+    def from_saved(cls, folder: Path, side: int) -> Self | None:
         """An earlier conversion, if one is there and its checksums hold."""
         try:
             with ZipFile(_file(folder)) as archive:

@@ -188,7 +188,7 @@ class Segmenter:
         with _converting:
             backend = _converted.get(key)
             if backend is None and folder:
-                backend = OnnxBackend.kept(folder, self.header.settings.input_size)
+                backend = OnnxBackend.from_saved(folder, self.header.settings.input_size)
             if backend is None:
                 network = load_model(self._model)[0]
                 try:

@@ -52,8 +52,8 @@ class StandardStream(FrameStream):
         self._recent: LRUCache[int, _Uncorrected] = LRUCache(room)
         self._unreadable: set[int] = set()
 
-    def forget_time(self) -> None:
-        super().forget_time()
+    def ignore_other_frames(self) -> None:
+        super().ignore_other_frames()
         self._reach = 0
 
     def analyse_many(self, frames: Sequence[int], *, coarse: bool = False) -> list[Analysis]:

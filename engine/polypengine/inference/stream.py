@@ -41,7 +41,7 @@ class FrameStream:
             2 * self._interval + _SPARE_REFERENCES
         )
 
-    def forget_time(self) -> None:
+    def ignore_other_frames(self) -> None:
         """Judge each frame alone, to measure what the other frames add."""
         self._interval = 0
 

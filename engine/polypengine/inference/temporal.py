@@ -19,7 +19,7 @@ from polypengine.inference.tokens import WIDTH, unit_length
 # These were chosen on degraded copies of training clips.
 REACH = 8
 """A frame's neighbours are those within this many frames, either side."""
-_HOPELESS_LOGIT = -4.0
+_NO_POLYP_LOGIT = -4.0
 """A frame whose logits are all below this stays as it is, and so needs no neighbours."""
 
 _VOTING_FRAMES = 4
@@ -70,7 +70,7 @@ class Evidence:
 
 def needs_neighbours(prediction: Prediction) -> bool:
     """Whether `corrected` can change this prediction."""
-    return bool(prediction.logits.max() * LOGIT_STEP > _HOPELESS_LOGIT)
+    return bool(prediction.logits.max() * LOGIT_STEP > _NO_POLYP_LOGIT)
 
 
 def neighbours_of(index: int, evidence: Mapping[int, Evidence]) -> list[Evidence]:

@@ -53,12 +53,12 @@ def open_recording(
         on_first_picture=on_first_picture,
         on_progress=on_progress,
     )
-    # The first rules left a file with no preamble to FFmpeg, which can find a video in one.
+    # `Decoding.FIRST` leaves a file with no preamble to FFmpeg, which can find a video in one.
     if has_preamble(path) or (decoding > Decoding.FIRST and is_dicom(path)):
         from polypengine.media.dicom.recordings import open_dicom
 
         recording = open_dicom(watched, video, decoding)
         if not has_preamble(path):
-            recording.revises()
+            recording.adopt_latest_rules()
         return recording
     return video()

@@ -97,10 +97,10 @@ class Recording(ABC):
             self.close()  # drops whatever was decoded from the new content
             raise
 
-    def revises(self, old_fault: str | None = None) -> bool:
-        """Whether to follow the latest rules, asked while opening wherever they make a difference.
+    def adopt_latest_rules(self, old_fault: str | None = None) -> bool:
+        """Called while opening, wherever the latest rules differ. Returns whether to follow them.
 
-        If not, ``old_fault`` becomes the warning.
+        If so, they become the `effective_decoding`. If not, ``old_fault`` becomes the warning.
         """
         self.depends_on_decoding |= old_fault is not None
         if self.decoding == Decoding.FIRST:
@@ -121,7 +121,7 @@ class Recording(ABC):
         """The frames that can be read without decoding others first, in order."""
         return np.arange(len(self))
 
-    def at_hand(self, index: int) -> bool:
+    def is_ready(self, index: int) -> bool:
         """Whether this reader can give the frame now, without decoding others first."""
         return True
 

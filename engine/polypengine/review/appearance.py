@@ -58,13 +58,13 @@ def changes(appearances: Floats, seconds: NDArray[np.float64]) -> list[int]:
     found, parts = [], [(0, len(seconds))]
     while parts:
         start, stop = parts.pop()
-        if (place := _plainest_change(appearances[start:stop], seconds[start:stop])) is not None:
+        if (place := _clearest_change(appearances[start:stop], seconds[start:stop])) is not None:
             found.append(start + place)
             parts += [(start, start + place), (start + place, stop)]
     return sorted(found)
 
 
-def _plainest_change(appearances: Floats, seconds: NDArray[np.float64]) -> int | None:
+def _clearest_change(appearances: Floats, seconds: NDArray[np.float64]) -> int | None:
     count = len(seconds)
     places = np.arange(_FEWEST_FRAMES, count - _FEWEST_FRAMES + 1)
     if len(places):

@@ -32,7 +32,11 @@ def open_dicom(
         recording = _Frames(watched, file, decoding)
     times = file.times(len(recording))
     differ = times is not None and not np.allclose(times, recording.times, rtol=0, atol=1e-6)
-    if times is not None and differ and recording.revises("the frames' own times are ignored"):
+    if (
+        times is not None
+        and differ
+        and recording.adopt_latest_rules("the frames' own times are ignored")
+    ):
         recording.times = times
     return recording
 
@@ -54,9 +58,11 @@ class _Frames(Recording):
             raise InputError(file.path, cause)
         self.path, self.watched, self.decoding, self._file = file.path, watched, decoding, file
         self.size = self.stored_size = file.size
-        if file.pixel_width != 1 and self.revises("the pixels are not made square"):
+        if file.pixel_width != 1 and self.adopt_latest_rules("the pixels are not made square"):
             self.size = _square_size(file)
-        self._odd_palette = has_odd_palette(file) and self.revises("the colours are wrong")
+        self._odd_palette = has_odd_palette(file) and self.adopt_latest_rules(
+            "the colours are wrong"
+        )
         self.times = np.arange(file.count) / (file.rate or DEFAULT_RATE)
         self.read(0)
 
