@@ -119,7 +119,7 @@ def run(args: Namespace) -> int:
     from polypengine.training import ranks
     from polypengine.training.train import train
 
-    with ranks.joined(choose_device(args.device)) as device, progress_bars() as on_progress:
+    with ranks.process_group(choose_device(args.device)) as device, progress_bars() as on_progress:
         leads = ranks.rank() == 0
         header = train(
             sets,

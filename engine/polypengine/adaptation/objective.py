@@ -22,7 +22,7 @@ from polypengine.models.reference_set import ReferenceSet, blank_pictures
 from polypengine.progress import OnProgress
 from polypengine.training import augment
 from polypengine.training.augment import Pose, View
-from polypengine.training.frozen import FeatureCache, stacked
+from polypengine.training.feature_cache import FeatureCache, stacked
 from polypengine.training.objectives import refinement_loss
 from polypengine.uniam import losses
 from polypengine.uniam.dictionary import Dictionary

@@ -123,7 +123,7 @@ def fit(
         for group in optimiser.param_groups:
             group["lr"] = group["peak_lr"] * _rate_factor(step, schedule.steps)
         loss = torch.tensor(backward(batch), device=device)
-        if ranks.size() > 1:
+        if ranks.world_size() > 1:
             # A process whose batch left a parameter unused must still add its share.
             for parameter in trained.values():
                 parameter.grad = (

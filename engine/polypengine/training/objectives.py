@@ -15,7 +15,7 @@ from polypengine.mast.network import Mast
 from polypengine.mast.refinement import RefinementHead
 from polypengine.progress import OnProgress
 from polypengine.training import ranks
-from polypengine.training.frozen import FeatureCache, stacked
+from polypengine.training.feature_cache import FeatureCache, stacked
 from polypengine.training.pairs import Pairs
 
 _MISS_COST = 6.0
@@ -37,8 +37,8 @@ class EndToEnd:
         numbers = range(steps.start * self._batch_size, steps.stop * self._batch_size)
         yield from DataLoader(
             self._pairs,
-            self._batch_size // ranks.size(),
-            sampler=numbers[ranks.rank() :: ranks.size()],
+            self._batch_size // ranks.world_size(),
+            sampler=numbers[ranks.rank() :: ranks.world_size()],
             num_workers=self._workers,
             multiprocessing_context="spawn" if self._workers else None,
         )
@@ -109,7 +109,7 @@ class RefinementTraining:
 
 
 def refinement_loss(
-    finish: RefinementHead,
+    head: RefinementHead,
     tokens: Tensor,
     fine: Tensor,
     logits: Tensor,
@@ -122,13 +122,13 @@ def refinement_loss(
     ``trust`` (B, 1, S/2, S/2) weights the masks' pixels.
     """
     present = masks.amax((1, 2, 3)) > 127
-    presence = finish.presence(tokens, fine, logits)
+    presence = head.presence(tokens, fine, logits)
     costs = torch.where(present, _MISS_COST, 1.0) * 2 / (1 + _MISS_COST)
     loss = F.binary_cross_entropy_with_logits(presence.float(), present.float(), costs)
     if not present.any():
         return loss
     # The edge head learns from polyp frames only, as the presence head silences the others.
-    finer = finish.edges(*(one[present] for one in (tokens, fine, logits, pictures)))
+    finer = head.edges(*(one[present] for one in (tokens, fine, logits, pictures)))
     small, weights = halved(masks[present])
     return loss + structure_loss(
         [finer], small, weights if trust is None else weights * trust[present]

@@ -10,29 +10,29 @@ from torch import Tensor, distributed
 
 
 def rank() -> int:
-    return distributed.get_rank() if size() > 1 else 0
+    return distributed.get_rank() if world_size() > 1 else 0
 
 
-def size() -> int:
+def world_size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def wait_for_all() -> None:
-    if size() > 1:
+def barrier() -> None:
+    if world_size() > 1:
         distributed.barrier()
 
 
 def average(tensors: Sequence[Tensor]) -> None:
     """Replace each tensor by its mean over the processes."""
-    if size() > 1:
-        flat = torch.cat([tensor.flatten() for tensor in tensors]) / size()
+    if world_size() > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors]) / world_size()
         distributed.all_reduce(flat)
         for tensor, mean in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
             tensor.copy_(mean.view_as(tensor))
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[torch.device]:
+def process_group(device: torch.device) -> Iterator[torch.device]:
     """Join torchrun's process group if there is one, and yield this process's device."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield device

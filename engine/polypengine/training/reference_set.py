@@ -39,8 +39,8 @@ def build_reference_set(
         wanted = F.adaptive_avg_pool2d(truth / 255, len(mask))[0].numpy() > 0.5
         is_right = score > 0 and mask.any() and dice(mask, wanted) > _RIGHT_DICE
         # Towards the end an easy view will do, so that a very sure model gets a set too.
-        is_telling = abs(score) < _EASY_LOGIT or tried >= (_TRIES_FOR_EACH_VIEW - 1) * views
-        if is_telling and (is_right or not shows_polyp):
+        is_sensitive = abs(score) < _EASY_LOGIT or tried >= (_TRIES_FOR_EACH_VIEW - 1) * views
+        if is_sensitive and (is_right or not shows_polyp):
             found[shows_polyp].append((torch.stack(states, dim=2)[0].half().cpu(), mask))
         done = sum(map(len, found.values()))
         on_progress(Progress("Building the reference set", done, views))

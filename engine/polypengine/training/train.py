@@ -69,8 +69,8 @@ def train(
         raise UserError(
             "every frame is in the validation or test split, so none is left to learn from"
         )
-    if recipe.batch_size % ranks.size():
-        processes = counted(ranks.size(), "process")
+    if recipe.batch_size % ranks.world_size():
+        processes = counted(ranks.world_size(), "process")
         raise UserError(f"{processes} cannot share a batch of {recipe.batch_size}")
     torch.manual_seed(recipe.seed)
     if tuning:
@@ -173,7 +173,7 @@ def _extended(start: Path | str, finish: bool) -> tuple[Mast, MastSettings]:
 
 def _build(settings: MastSettings, start: Path | str, drop_path: float) -> Mast:
     if isinstance(start, Path):
-        read_metadata(start)
+        read_metadata(start)  # refuses a bad file before the network is built
     try:
         network = Mast(settings, pretrained=start == "pretrained", drop_path=drop_path)
     except UserError:

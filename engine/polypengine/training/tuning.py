@@ -14,7 +14,7 @@ from polypengine.mast.network import Mast
 from polypengine.mast.split import SplitModel
 from polypengine.progress import OnProgress
 from polypengine.training import ranks
-from polypengine.training.frozen import FeatureCache, stacked
+from polypengine.training.feature_cache import FeatureCache, stacked
 from polypengine.training.objectives import refinement_loss
 from polypengine.training.pairs import Pairs
 from polypengine.training.recipe import Recipe, Tuning
@@ -67,7 +67,9 @@ class HardViewTuning:
         for step in steps:
             rng = default_rng([self._recipe.seed, 7, step])
             numbers = rng.choice(len(weights), self._recipe.batch_size, p=weights / weights.sum())
-            yield stacked([self._features[n][:-1] for n in numbers[ranks.rank() :: ranks.size()]])
+            yield stacked(
+                [self._features[n][:-1] for n in numbers[ranks.rank() :: ranks.world_size()]]
+            )
 
     def loss(self, network: Mast, batch: list[Tensor]) -> Tensor:
         *cached, pictures, masks = batch

@@ -21,8 +21,10 @@ def stacked(rows: Sequence[Sequence[Tensor]]) -> list[Tensor]:
 
 
 class FeatureCache:
-    """Numbered rows of tensors in a folder, so that memory stays small and a resumed run reuses
-    them. Floats are kept in float16."""
+    """Numbered rows of tensors in a folder, with floats in float16.
+
+    Memory stays small, and a resumed run reuses the rows.
+    """
 
     def __init__(self, folder: Path, count: int) -> None:
         self._folder, self.count = folder, count
@@ -34,7 +36,7 @@ class FeatureCache:
         """Make the rows that are not on disk yet."""
         self._folder.mkdir(parents=True, exist_ok=True)
         for first in range(0, self.count, _ROWS_PER_SHARD):
-            mine = first // _ROWS_PER_SHARD % ranks.size() == ranks.rank()
+            mine = first // _ROWS_PER_SHARD % ranks.world_size() == ranks.rank()
             if not mine or self._shard(first).exists():
                 continue
             rows = []
@@ -47,7 +49,7 @@ class FeatureCache:
             np.save(buffer, np.array(rows, dtype=fields))
             with written_aside(self._shard(first)) as scratch:
                 scratch.write_bytes(buffer.getbuffer())
-        ranks.wait_for_all()
+        ranks.barrier()
 
     def __getitem__(self, number: int) -> list[Tensor]:
         row = np.load(self._shard(number), mmap_mode="r")[number % _ROWS_PER_SHARD]
@@ -62,7 +64,7 @@ class FeatureCache:
     def draw(self, step: int, size: int, seed: int) -> list[list[Tensor]]:
         """This process's share of a step's rows. Each epoch takes every row once."""
         rows = []
-        for number in range(step * size + ranks.rank(), (step + 1) * size, ranks.size()):
+        for number in range(step * size + ranks.rank(), (step + 1) * size, ranks.world_size()):
             epoch, place = divmod(number, self.count)
             rows.append(
                 self[np.random.default_rng([seed, 3, epoch]).permutation(self.count)[place]]
