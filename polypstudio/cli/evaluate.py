@@ -142,8 +142,9 @@ def _saved_predictions(args: Namespace, sets: "list[LabelledSet]") -> "Callable[
 
 def _run_assisted(args: Namespace, sets: "list[LabelledSet]", segmenter: "Segmenter") -> int:
     from polypengine.assist.sam import Sam
-    from polypengine.evaluation.assisted import evaluate_clicks, evaluate_propagation
-    from polypengine.evaluation.procedure import evaluate_findings
+    from polypengine.evaluation.clicks import evaluate_clicks
+    from polypengine.evaluation.findings import evaluate_findings
+    from polypengine.evaluation.propagation import evaluate_propagation
     from polypengine.evaluation.reviewer import simulate_review
     from polypstudio.paths import sam_folder
 

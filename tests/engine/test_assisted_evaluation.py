@@ -7,7 +7,7 @@ import pytest
 
 from polypengine.datasets import find_sets
 from polypengine.evaluation import passages, reviewer
-from polypengine.evaluation.assisted import evaluate_propagation
+from polypengine.evaluation.propagation import evaluate_propagation
 from polypengine.progress import ignore_progress
 from tests.support.clips import write_images
 from tests.support.passages import DrawnPassage

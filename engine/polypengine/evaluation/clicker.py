@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from polypengine.assist.sam import Sam
 
 Answer: TypeAlias = Callable[[Sequence[Prompt]], Mask]
+"""A tool under test: from all the clicks so far to its mask."""
+
+CLICKS = 5
+"""The most clicks that one frame gets."""
 
 
 def next_click(mask: Mask, truth: Mask) -> Prompt | None:

@@ -16,8 +16,7 @@ from polypengine.assist.clicks import ClickSession
 from polypengine.assist.features import FeatureSource
 from polypengine.assist.sam import Sam
 from polypengine.datasets import LabelledSet
-from polypengine.evaluation.assisted import CLICKS
-from polypengine.evaluation.clicker import Answer, clicking, sam_alone
+from polypengine.evaluation.clicker import CLICKS, Answer, clicking, sam_alone
 from polypengine.evaluation.overlap import dice, is_alarm
 from polypengine.evaluation.passages import LabelledPassage
 from polypengine.evaluation.segmentation import clip_stream

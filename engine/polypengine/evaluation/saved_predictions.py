@@ -16,7 +16,7 @@ from polypengine.errors import InputError
 from polypengine.evaluation.breakdown import FrameScore
 from polypengine.evaluation.overlap import dice, is_alarm
 from polypengine.evaluation.prediction_files import find_predictions
-from polypengine.evaluation.scores import FrameResult, Scores, score_set
+from polypengine.evaluation.scores import ScoredFrame, Scores, score_set
 from polypengine.inference.prediction import LOGIT_LIMIT
 from polypengine.masks.files import PROBABILITY_FOLDER, read_mask
 from polypengine.media.images import opened_image
@@ -61,7 +61,7 @@ class SavedPredictions:
             on_progress=on_progress,
         )
 
-    def _results(self, clip: Clip, cutoff: float) -> Iterator[FrameResult]:
+    def _results(self, clip: Clip, cutoff: float) -> Iterator[ScoredFrame]:
         field = clip.field_of_view()
         pixels = field.width * field.height
         for sample in clip.samples:
@@ -71,7 +71,7 @@ class SavedPredictions:
             # A saved map has no presence score, so its highest probability stands in for one.
             presence = _logit(float(found.max()))
             score = FrameScore(share, dice(mask, truth), is_alarm(mask, pixels), presence)
-            yield FrameResult(score, truth, found.copy)
+            yield ScoredFrame(score, truth, found.copy)
 
     def _probabilities(self, file: Path, shape: tuple[int, ...]) -> Floats:
         levels = _levels(file)

@@ -22,7 +22,7 @@ class Scores:
     """Means over the frames that show a polyp; empty unless the paper's metrics were asked for."""
 
 
-class FrameResult(NamedTuple):
+class ScoredFrame(NamedTuple):
     """One frame's score and true mask, and its probabilities for the metrics that need them."""
 
     score: FrameScore
@@ -33,7 +33,7 @@ class FrameResult(NamedTuple):
 
 def score_set(
     labelled: LabelledSet,
-    results: Callable[[Clip], Iterable[FrameResult]],
+    results: Callable[[Clip], Iterable[ScoredFrame]],
     cutoff: float,
     *,
     paper_metrics: bool = False,

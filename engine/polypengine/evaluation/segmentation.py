@@ -6,7 +6,7 @@ from contextlib import closing
 from polypengine.arrays import Mask, Picture
 from polypengine.datasets import Clip, LabelledSet
 from polypengine.evaluation.breakdown import FrameScore
-from polypengine.evaluation.scores import FrameResult, Scores, score_set
+from polypengine.evaluation.scores import ScoredFrame, Scores, score_set
 from polypengine.inference.modes import Mode, open_stream
 from polypengine.inference.prediction import Prediction
 from polypengine.inference.segmenter import Segmenter
@@ -45,10 +45,10 @@ def evaluate(
     alone: bool = False,
     on_progress: OnProgress = ignore_progress,
 ) -> Scores:
-    def results(clip: Clip) -> Iterator[FrameResult]:
+    def results(clip: Clip) -> Iterator[ScoredFrame]:
         for prediction, truth in predict_clip(clip, segmenter, mode, alone=alone):
             score = FrameScore.of(prediction, truth, cutoff)
-            yield FrameResult(score, truth, prediction.probabilities, prediction.interpolated)
+            yield ScoredFrame(score, truth, prediction.probabilities, prediction.interpolated)
 
     return score_set(
         labelled,
