@@ -162,7 +162,7 @@ def pair_files(
 ) -> dict[Path, Path]:
     """The mask of each picture that has one. ``names`` stand in for the masks' own stems.
 
-    As in an import, a mask finds its picture by name, or else by its number and telling words.
+    As in an import, a mask finds its picture by name, or else by its number and distinctive words.
     """
     stems, names = [picture.stem for picture in pictures], names or [mask.stem for mask in masks]
     attempts = (

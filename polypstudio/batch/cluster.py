@@ -71,7 +71,7 @@ def segment_on_cluster(
     """Results as they finish. Every machine must see the inputs and the output at one path."""
     if device not in ("auto", "cpu", "cuda"):
         raise UserError("Ray hands out the GPUs, so the device must be auto, cpu or cuda")
-    with redirect_stdout(sys.stderr), _connected(address) as ray:  # Ray prints of dead workers
+    with redirect_stdout(sys.stderr), _connected(address) as ray:  # Ray logs to stdout
         gpus = 0 if device == "cpu" else int(ray.cluster_resources().get("GPU", 0))
         if device == "cuda" and not gpus:
             raise UserError("the Ray cluster has no GPU")

@@ -68,7 +68,7 @@ class PredictionCache:
         self._unwritten: dict[int, Prediction] = {}
         self._just_written: dict[int, Prediction] = {}
         self._written_at = time.monotonic()
-        self._room = _SHARD_FRAMES
+        self._flush_at_count = _SHARD_FRAMES
         self.rescan()
 
     def rescan(self) -> None:
@@ -111,7 +111,7 @@ class PredictionCache:
             self._unwritten[index] = replace(prediction, tokens=None)
             self.summary.record(index, prediction)
             overdue = time.monotonic() - self._written_at > _SHARD_SECONDS
-            if overdue or len(self._unwritten) >= self._room:
+            if overdue or len(self._unwritten) >= self._flush_at_count:
                 self.flush()
 
     def flush(self) -> None:
@@ -119,9 +119,9 @@ class PredictionCache:
             self._written_at = time.monotonic()
             while self._unwritten:
                 # If writing fails, the next attempt waits for a shard's worth of frames.
-                self._room = len(self._unwritten) + _SHARD_FRAMES
+                self._flush_at_count = len(self._unwritten) + _SHARD_FRAMES
                 self._write(sorted(self._unwritten)[:_SHARD_FRAMES])
-            self._room = _SHARD_FRAMES
+            self._flush_at_count = _SHARD_FRAMES
             self.tokens.flush()
 
     def _write(self, frames: list[int]) -> None:

@@ -1,1 +1,1 @@
-"""What the program stores."""
+"""The stored project: its SQLite file, its rows and queries, and the frame policy."""

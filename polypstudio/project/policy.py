@@ -256,7 +256,7 @@ class FramePolicy:
     # Progress
 
     def settled(self, times: NDArray[np.float64], *, stills: bool) -> Mask:
-        """Where a person has already spoken, so that the model's detections start no finding."""
+        """Where a person has already decided, so that the model's detections start no finding."""
         settled = self.unusable | self.in_states(State.NO_POLYP)
         margin = 0 if stills else VERDICT_MARGIN_SECONDS
         for mark in self.marks:

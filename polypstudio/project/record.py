@@ -60,9 +60,10 @@ SAME_LESION_SECONDS = 20.0
 """After this long without a mask, what comes next is taken to be another lesion."""
 
 COLOURS = ("#bbdd00", "#7722dd", "#3377bb", "#dd1199", "#aa55ff")
-"""Apart from mucosa, glare, the model's cyan and the states' colours, for colour-blind readers too.
+"""The lesions' colours, which repeat after the fifth.
 
-There is no room for more, so the lesions' names tell a sixth from the first.
+They differ from mucosa, glare, the model's cyan and the states' colours, for colour-blind readers
+too.
 """
 
 

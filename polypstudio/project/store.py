@@ -71,7 +71,7 @@ class Project(ProjectReader):
 
     def close(self) -> None:
         """This makes a backup if there were edits, so it can take a moment."""
-        # Undo needed these; now they would only keep a removed recording's path in the file.
+        # A removed recording's path and times are kept only for undo, which ends here.
         for table in ("locations", "clocks"):
             self.note(f"DELETE FROM {table} WHERE recording NOT IN (SELECT uuid FROM recordings)")
         if self._backup is not None:
@@ -215,7 +215,7 @@ class Project(ProjectReader):
                     db.execute("BEGIN IMMEDIATE")
                     yield db
         except sqlite3.IntegrityError:
-            raise  # a command built a wrong change, which another disk would not mend
+            raise  # this is a bug in the change, and not a fault of the disk
         except sqlite3.DatabaseError as error:
             raise NotSavedError(self.path, database.why_not_saved(error)) from None
 

@@ -25,7 +25,7 @@ def clip_stream(clip: Clip, segmenter: Segmenter, mode: Mode = "standard") -> Fr
 def predict_clip(
     clip: Clip, segmenter: Segmenter, mode: Mode = "standard", *, alone: bool = False
 ) -> Iterator[tuple[Prediction, Mask]]:
-    """Each frame's prediction and true mask. ``alone``, the model sees no other frame."""
+    """Each frame's prediction and true mask. With ``alone``, the model sees no other frame."""
     stream = clip_stream(clip, segmenter, mode)
     if alone:
         stream.ignore_other_frames()

@@ -30,7 +30,7 @@ class CudaGraphs:
     """The graphs of one function, one for each set of input shapes, in one memory pool.
 
     Because they share memory, only one thread may use them at a time, and each call overwrites
-    the outputs of all earlier calls. Where capture fails, the function is simply called.
+    the outputs of all earlier calls. Where capture fails, the function is called directly.
     """
 
     def __init__(self, device: torch.device) -> None:

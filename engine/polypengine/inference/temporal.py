@@ -1,7 +1,7 @@
 """Temporal correction: neighbouring frames vote on a frame's logits and presence. No torch.
 
 Patches are matched by their compact tokens, wherever they lie in the picture, so nothing has to
-be tracked. A frame that shows something else matches poorly and has little say.
+be tracked. A frame that shows something else matches poorly, so its vote is weak.
 """
 
 from collections.abc import Mapping, Sequence

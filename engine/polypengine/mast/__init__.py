@@ -1,1 +1,1 @@
-"""MAST: the mixture-attention Siamese transformer, and its model file."""
+"""MAST: the mixture-attention Siamese transformer."""

@@ -22,7 +22,7 @@ class Encoded(NamedTuple):
     as_reference: Tensor
     """What a later frame needs of it: (B, 32, n, n)."""
     taps: list[Tensor]
-    """The encoder's own maps, which clicks and propagation compare."""
+    """The encoder's own maps, which give the tokens and feed the refinement head."""
 
 
 class Mast(nn.Module):

@@ -60,7 +60,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def has_dictionary(path: Path) -> bool:
-    read_header(path)
+    read_header(path)  # refuses what is not a model
     with safe_open(path, "np") as file:
         names = file.keys()
     return any(name.startswith(DICTIONARY) for name in names)

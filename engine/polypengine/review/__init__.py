@@ -1,1 +1,1 @@
-"""Chooses what to review: findings, poor frames and the review queue. No torch."""
+"""Chooses what to review: findings, poor frames, the queue and the sheet's order. No torch."""

@@ -1,7 +1,7 @@
 """What a detection looks like, by its compact tokens: for splitting and comparing findings.
 
-False alarms look much like polyps to the encoder. So these results only suggest, and nothing may
-be hidden or judged on their word.
+False alarms look much like polyps to the encoder. So these results are only suggestions, and
+no finding may be hidden or given a verdict because of them.
 """
 
 from collections.abc import Hashable, Iterable, Mapping
