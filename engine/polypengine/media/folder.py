@@ -88,7 +88,7 @@ class ImageFolder(ImageFiles):
 
     def _pages_of(self, file: Path) -> list[int]:
         pages = find_pages(file)
-        if pages is None or not self.adopt_latest_rules("only a TIFF's first page is read"):
+        if pages is None or not self.adopt_latest("only a TIFF's first page is read"):
             return [0]
         if pages.cut_off:
             self.warning = f"the end of {readable_name(file.name)} is damaged or cut off"

@@ -59,6 +59,6 @@ def open_recording(
 
         recording = open_dicom(watched, video, decoding)
         if not has_preamble(path):
-            recording.adopt_latest_rules()
+            recording.adopt_latest()
         return recording
     return video()

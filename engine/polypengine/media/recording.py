@@ -97,7 +97,7 @@ class Recording(ABC):
             self.close()  # drops whatever was decoded from the new content
             raise
 
-    def adopt_latest_rules(self, old_fault: str | None = None) -> bool:
+    def adopt_latest(self, old_fault: str | None = None) -> bool:
         """Called while opening, wherever the latest rules differ. Returns whether to follow them.
 
         If so, they become the `effective_decoding`. If not, ``old_fault`` becomes the warning.

@@ -159,9 +159,7 @@ class Video(Recording):
         except (StopIteration, av.FFmpegError):
             raise InputError(self.path, "no frame of the video can be decoded") from None
         stretch: Fraction | float = stream.sample_aspect_ratio or 1
-        if stretch == 1 != pixel_width and self.adopt_latest_rules(
-            "the pixels are not made square"
-        ):
+        if stretch == 1 != pixel_width and self.adopt_latest("the pixels are not made square"):
             stretch = pixel_width
         width = max(1, round(frame.width * stretch))
         require_usable_size(self.path, width, frame.height)
@@ -170,10 +168,8 @@ class Video(Recording):
         sideways = self._turns % 2
         self.size = (frame.height, width) if sideways else (width, frame.height)
         self.stored_size = (frame.height, frame.width) if sideways else (frame.width, frame.height)
-        self._mirrored = _is_mirrored(frame) and self.adopt_latest_rules(
-            "the picture is not mirrored"
-        )
-        self._assumed_709 = _is_untagged_hd(frame) and self.adopt_latest_rules()
+        self._mirrored = _is_mirrored(frame) and self.adopt_latest("the picture is not mirrored")
+        self._assumed_709 = _is_untagged_hd(frame) and self.adopt_latest()
         frame_bytes = sum(plane.buffer_size for plane in frame.planes)
         self._capacity = min(_RECENT_FRAMES, max(4, _RECENT_BYTES // frame_bytes))
         return self._picture(frame)

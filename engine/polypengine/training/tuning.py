@@ -67,9 +67,8 @@ class HardViewTuning:
         for step in steps:
             rng = default_rng([self._recipe.seed, 7, step])
             numbers = rng.choice(len(weights), self._recipe.batch_size, p=weights / weights.sum())
-            yield stacked(
-                [self._features[n][:-1] for n in numbers[ranks.rank() :: ranks.world_size()]]
-            )
+            mine = numbers[ranks.rank() :: ranks.world_size()]
+            yield stacked([self._features[number][:-1] for number in mine])
 
     def loss(self, network: Mast, batch: list[Tensor]) -> Tensor:
         *cached, pictures, masks = batch

@@ -37,10 +37,8 @@ def estimate_doubt(mask: Mask | None, estimate: Estimate | None) -> tuple[float,
     possible = max(1, int(np.count_nonzero(logits > -_UNSURE_LOGIT)))
     unsure = int(np.count_nonzero(abs(logits) < _UNSURE_LOGIT)) / possible
     # Without a checked mask, the memory knows only what the lesion is not.
-    has_examples = readout is not None and bool(readout.lesion.any())
-    likeness = (
-        min(max(float(readout.lesion[mask].mean()), 0), 1) if readout and has_examples else 0.5
-    )
+    has_mask = readout is not None and bool(readout.lesion.any())
+    likeness = min(max(float(readout.lesion[mask].mean()), 0), 1) if readout and has_mask else 0.5
 
     # These were fitted on degraded copies of training clips.
     doubt = 0.75 * unsure + 0.18 * from_neighbours + 0.09 * blurred - 0.06 * likeness

@@ -95,9 +95,8 @@ class FrameInputs:
         if (index, area) not in self._crops:
             self.report()
             everywhere = np.broadcast_to(True, (CELLS, CELLS))
-            self._crops[index, area] = AnalysedView(
-                self.source.predict_crop(index, area), everywhere
-            )
+            prediction = self.source.predict_crop(index, area)
+            self._crops[index, area] = AnalysedView(prediction, everywhere)
         return self._crops[index, area]
 
     def shares(self, mask: PackedMask | None, view: AnalysedView) -> Floats:

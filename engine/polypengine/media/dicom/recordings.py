@@ -31,11 +31,10 @@ def open_dicom(
     else:
         recording = _Frames(watched, file, decoding)
     times = file.times(len(recording))
-    differ = times is not None and not np.allclose(times, recording.times, rtol=0, atol=1e-6)
     if (
         times is not None
-        and differ
-        and recording.adopt_latest_rules("the frames' own times are ignored")
+        and not np.allclose(times, recording.times, rtol=0, atol=1e-6)
+        and recording.adopt_latest("the frames' own times are ignored")
     ):
         recording.times = times
     return recording
@@ -58,11 +57,9 @@ class _Frames(Recording):
             raise InputError(file.path, cause)
         self.path, self.watched, self.decoding, self._file = file.path, watched, decoding, file
         self.size = self.stored_size = file.size
-        if file.pixel_width != 1 and self.adopt_latest_rules("the pixels are not made square"):
+        if file.pixel_width != 1 and self.adopt_latest("the pixels are not made square"):
             self.size = _square_size(file)
-        self._odd_palette = has_odd_palette(file) and self.adopt_latest_rules(
-            "the colours are wrong"
-        )
+        self._odd_palette = has_odd_palette(file) and self.adopt_latest("the colours are wrong")
         self.times = np.arange(file.count) / (file.rate or DEFAULT_RATE)
         self.read(0)
 
