@@ -28,7 +28,6 @@ _SMALLEST_DETECTION_SHARE = 0.001
 """Of the field of view's area. A smaller speck of the model's is not called a detection."""
 _SPECK_PIXELS = 10
 """A piece of mask that would be smaller than this in its cell gets a ring round it."""
-_SHADOW = 20, 20, 20
 _PICTURE_CACHE_BYTES = 200 << 20
 
 
@@ -142,9 +141,7 @@ def _drawn(picture: Picture, shown: Box, layers: list[tuple[Mask, Colour]], side
     placement = Placement(scale, -shown.x * scale, -shown.y * scale)
     line = max(1, side // 120)
     for mask, colour in layers:
-        # A dark edge keeps a thin line visible on bright mucosa.
-        draw_mask(surface, mask, placement, colour=_SHADOW, fill=0, outline=line + 1)
-        draw_mask(surface, mask, placement, colour=colour, fill=0, outline=line)
+        draw_mask(surface, mask, placement, colour=colour, fill=0, outline=line, dark_edge=True)
         for piece in islands(mask):
             x, y, width, height = piece.box
             if piece.pixels.sum() * scale**2 < _SPECK_PIXELS**2:

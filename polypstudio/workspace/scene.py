@@ -78,7 +78,13 @@ class Scene:
                 else 0
             )
             draw_mask(
-                surface, layer.mask, placement, colour=layer.colour, fill=style.fill, outline=line
+                surface,
+                layer.mask,
+                placement,
+                colour=layer.colour,
+                fill=style.fill,
+                outline=line,
+                dark_edge=True,
             )
         return surface
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from polypengine.masks import shapes
-from polypengine.masks.drawing import Placement, draw_heatmap, draw_mask
+from polypengine.masks.drawing import UNMOVED, Placement, draw_heat_dots, draw_heatmap, draw_mask
 from polypengine.masks.packing import pack, unpack
 from polypengine.media.field_of_view import Box
 from tests.support.clips import disc
@@ -84,3 +84,22 @@ def test_uniform_attention_draws_nothing_and_the_scale_is_fixed():
 
     assert drawn(1) == (100, 100, 100)
     assert len({drawn(1), drawn(3), drawn(5)}) == 3
+
+
+def test_dots_grow_with_attention_and_leave_most_of_the_tissue_as_it_is():
+    def covered(level, placement=UNMOVED):
+        surface = np.full((720, 800, 3), 100, np.uint8)
+        heat = np.full((12, 12), level, np.float32)
+        draw_heat_dots(surface, heat, Box(80, 0, 720, 720), placement)
+        assert placement.x or (surface[:, :80] == 100).all()
+        return (surface != 100).any(axis=2).mean()
+
+    assert 0 == covered(1) < covered(3) < covered(6) == covered(60) < 0.16
+    assert 0 < covered(6, Placement(8, -2000, -2000)) < 0.01, "close up, they hide even less"
+
+
+def test_a_dark_edge_lies_within_the_outline():
+    surface, mask = np.full((20, 20, 3), 100, np.uint8), np.zeros((20, 20), bool)
+    mask[4:16, 4:16] = True
+    draw_mask(surface, mask, colour=(200, 200, 200), fill=0, dark_edge=True)
+    assert surface[10, 3:8, 0].tolist() == [100, 200, 200, 0, 100]

@@ -25,6 +25,8 @@ _LARGEST_DOT = 0.17
 _WIDEST_DOT_SPACING = 32
 """Dots stop growing once zooming has put them this many pixels apart."""
 _SUBPIXEL_BITS = 4
+_RING = np.array([(math.cos(k * math.pi / 6), math.sin(k * math.pi / 6)) for k in range(12)])
+"""OpenCV would draw a small circle as a diamond."""
 
 
 class Placement(NamedTuple):
@@ -110,8 +112,12 @@ def draw_mask(
     colour: Colour = MASK_COLOUR,
     fill: float = 0.15,
     outline: int = 2,
+    dark_edge: bool = False,
 ) -> None:
-    """Tint the mask by ``fill``, and line its edge on the inside, ``outline`` pixels wide."""
+    """Tint the mask by ``fill``, and line its edge on the inside, ``outline`` pixels wide.
+
+    With ``dark_edge``, a dark line within that one shows it on tissue of the same lightness.
+    """
     pixels = mask.view(np.uint8)
     bounds = Box(*cv2.boundingRect(pixels))
     whole = Box(0, 0, mask.shape[1], mask.shape[0])
@@ -129,9 +135,10 @@ def draw_mask(
     target = np.ascontiguousarray(area.crop(surface))
     if fill > 0:
         cv2.copyTo(_tinted(target, colour, fill), inside, target)
-    if outline > 0:
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * outline + 1,) * 2)
-        cv2.copyTo(_tinted(target, colour, 1), inside - cv2.erode(inside, disc), target)
+    lines = [(outline + 1, (0, 0, 0))] * dark_edge + [(outline, colour)]
+    for width, paint in lines if outline > 0 else ():
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * width + 1,) * 2)
+        cv2.copyTo(_tinted(target, paint, 1), inside - cv2.erode(inside, disc), target)
     area.crop(surface)[:] = target
 
 
@@ -178,10 +185,11 @@ def draw_heat_dots(
     spacing = min(apart * placement.scale, _WIDEST_DOT_SPACING)
     dotted, unit = surface.copy(), 1 << _SUBPIXEL_BITS
     for x, y, level in zip(xs.tolist(), ys.tolist(), levels[rows, columns].tolist(), strict=True):
-        centre = round(x * unit), round(y * unit)
-        radius = round(max(0, dot_radius(level) * spacing - 0.5) * unit)
-        colour = colours[level, :3].tolist()
-        cv2.circle(dotted, centre, radius, colour, cv2.FILLED, cv2.LINE_AA, _SUBPIXEL_BITS)
+        radius = max(0, dot_radius(level) * spacing - 0.5)  # smoothing adds half a pixel
+        corners = (unit * (radius * _RING + (x, y))).round().astype(np.int32)
+        cv2.fillConvexPoly(
+            dotted, corners, colours[level, :3].tolist(), cv2.LINE_AA, _SUBPIXEL_BITS
+        )
     cv2.addWeighted(dotted, opacity, surface, 1 - opacity, 0, surface)
 
 

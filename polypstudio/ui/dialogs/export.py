@@ -250,5 +250,5 @@ class ExportDialog(QDialog):
             part.setEnabled(bool(review.layouts))
         advice = f"{self._split_problem} Correct that in the worklist, and then export."
         self.summary.setText(advice if self._split_problem else review.summary())
-        set_role(self.summary, "warning" if self._split_problem else "")
+        set_role(self.summary, "" if review.may_export and not self._split_problem else "warning")
         self.confirm.setEnabled(review.may_export and not self._split_problem)
