@@ -39,7 +39,7 @@ def display_problem() -> str | None:
     child.join(60)
     if child.exitcode == 0:
         return None
-    return "Qt cannot start; on Linux, install the system libraries that docs/install.md lists"
+    return "Qt cannot start; on Linux, install the libraries in docs/reference/installation.md"
 
 
 def start_qt() -> "QApplication":
