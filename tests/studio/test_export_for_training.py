@@ -96,6 +96,7 @@ def test_coco_attributes(reviewed, other, tmp_path):
     first, second, approved = (one["attributes"] for one in train.anns.values())
     assert approved == {
         "video": NAME,
+        "procedure": NAME,
         "frame": 3,
         "track_id": first["track_id"],
         "patient": pseudonym(reviewed.project, "patient", "P-4711"),
