@@ -15,8 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PIL import Image, ImageQt
-from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QKeySequence, QPainter, QPen, QPixmap
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QColor, QKeySequence, QPainter, QPixmap
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
@@ -35,6 +35,7 @@ from polypstudio.workspace.scene import editable_masks
 
 WINDOW_SIZE = 1366, 768
 ANIMATION_WIDTH = 1024
+CAPTION_HEIGHT = 52
 MOST_ANIMATION_BYTES = 2_000_000
 PLAYED_FRAMES = 8
 LONGEST_WAIT_SECONDS = 1200
@@ -106,20 +107,18 @@ class Animation:
         self._milliseconds: list[int] = []
 
     def add(self, shot: QPixmap, seconds: float, caption: str) -> None:
-        shot = shot.copy()
-        with QPainter(shot) as painter:
+        frame = QPixmap(shot.width(), shot.height() + CAPTION_HEIGHT)
+        frame.fill(QColor(TEXT))
+        with QPainter(frame) as painter:
+            painter.drawPixmap(0, 0, shot)
             font = painter.font()
-            font.setPixelSize(24)
+            font.setPixelSize(CAPTION_HEIGHT // 2)
             painter.setFont(font)
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            plate = QRectF(0, 0, painter.fontMetrics().horizontalAdvance(caption) + 40, 42)
-            plate.moveCenter(QPointF(shot.width() / 2, shot.height() - 24))
-            painter.setPen(QPen(QColor(TEXT), 2))
-            painter.setBrush(QColor(BASE))
-            painter.drawRoundedRect(plate, 8, 8)
-            painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, caption)
-        size = ANIMATION_WIDTH, ANIMATION_WIDTH * shot.height() // shot.width()
-        self._frames.append(paletted(as_image(shot).resize(size, Image.Resampling.LANCZOS)))
+            painter.setPen(QColor(BASE))
+            strip = frame.rect().adjusted(0, shot.height(), 0, 0)
+            painter.drawText(strip, Qt.AlignmentFlag.AlignCenter, caption)
+        size = ANIMATION_WIDTH, ANIMATION_WIDTH * frame.height() // frame.width()
+        self._frames.append(paletted(as_image(frame).resize(size, Image.Resampling.LANCZOS)))
         self._milliseconds.append(round(1000 * seconds))
 
     def save(self, path: Path) -> None:
@@ -190,6 +189,7 @@ def approve_the_lesion(driver: Driver, animation: Animation) -> None:
         driver.wait(LOOK_SECONDS)
         animation.add(shot, 1.3, "Enter approves the page")
         driver.press("Return")
+    driver.until(lambda: not driver.space.outlining.lesion)
     driver.go(DEMO_POLYP_FRAME)
     driver.window.canvas.show_hint("")
     driver.press("Q")

@@ -191,8 +191,14 @@ class Canvas(QWidget):
         fitted = min(self.width() / width, self.height() / height)
         scale = min(self.width() / area.width(), self.height() / area.height(), _MAX_SCALE)
         self._zoom, self._framed = max(1.0, scale / fitted), find
-        middle = area.center().x() / width, area.center().y() / height
-        self._centre = (0.5, 0.5) if self._zoom == 1 and find == self._lesion_area else middle
+        x, y = area.center().x() / width, area.center().y() / height
+        if self._zoom == 1:  # the whole picture fits, so none of it need be cut off
+            across, down = (
+                self.width() / (2 * fitted * width),
+                self.height() / (2 * fitted * height),
+            )
+            x, y = min(max(x, 1 - across), across), min(max(y, 1 - down), down)
+        self._centre = x, y
         self.update()
 
     def _keep_in_view(self) -> None:

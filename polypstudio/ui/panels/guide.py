@@ -103,7 +103,8 @@ class Highlight(QFrame):
     """A border round one part of the window, which keeps to its size and takes no clicks."""
 
     def __init__(self, owner: QWidget) -> None:
-        super().__init__(owner, visible=False)
+        super().__init__(owner)
+        self.hide()
         self.setProperty("role", "highlight")
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self._owner = owner

@@ -18,6 +18,7 @@ def test_a_recording_opens_on_its_field_of_view_and_the_area_tools_show_all_of_i
         placement, size = demo.canvas.placement(), demo.canvas.size()
         return np.round([*placement.to_frame(0, 0), *placement.to_frame(*size.toTuple())])
 
+    assert shown()[0] <= 0, "nothing is cut off where that would gain no room"
     demo.window.resize(1280, 1000)
     field = demo.analysed.field
     demo.until(lambda: demo.canvas.height() > 600)
