@@ -101,7 +101,9 @@ def run(args: Namespace) -> int:
     paper_metrics, sun_seg = args.all_metrics or bool(args.curves), args.protocol == "sun-seg"
     if paper_metrics or sun_seg:
         require_extra()
-    if args.curves:
+    if args.curves and args.task not in ("segment", "review"):
+        common.warn(f"--task {args.task} has no curves, so {args.curves} is not written")
+    elif args.curves:
         require_unused_folder(args.curves)
     if args.task != "segment":
         return _run_assisted(args, sets, common.load_segmenter(args))
