@@ -150,6 +150,8 @@ def _compare(project: "Project", args: Namespace) -> None:
     from polypstudio.study.readings.pairs import keep_readings, live_pairs
 
     with Project.open(args.second, read_only=True) as second:
+        if args.keep and second.path.samefile(project.path):
+            raise InputError(args.second, "A and B are the same project, so nothing was kept")
         pairs = list(live_pairs(project, second))
     agreement = measure_agreement(project, pairs)
     section = agreement.section()

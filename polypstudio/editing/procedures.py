@@ -64,7 +64,10 @@ class ProcedureEdits:
     def set(self, procedure: str, key: str, text: str) -> None:
         if procedure not in self._after:
             raise UserError("That procedure is no longer in the project.")
-        one = self._after[procedure] = self.parsed(procedure, key, text)
+        one = self.parsed(procedure, key, text)
+        if key == NAME:  # a later cell may take the old name
+            self._names.pop(self._after[procedure].name.casefold(), None)
+        self._after[procedure] = one
         self._codes.setdefault(one.patient.casefold(), one.patient)
         self._names[one.name.casefold()] = procedure
 

@@ -1,11 +1,12 @@
 """Commands on the records of lesions and procedures, and on the protocol that adds fields."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from polypengine.errors import UserError
+from polypstudio.project.reading_rows import ReadLesion, ReadRecording
 from polypstudio.project.record import BUILT_IN, CUSTOM, LESION, LIST, PROCEDURE, Field, Value
 from polypstudio.project.rows import Change, CustomField, Lesion, ProcedureRow, RowChange, Term
 from polypstudio.project.store import Project
@@ -71,17 +72,23 @@ def set_protocol(project: Project, edits: Sequence[FieldEdit]) -> Change:
     old = {(field.scope, field.name): field for field in protocol(project)}
     new = {(field.scope, field.name): field for field in fields}
     changes = [RowChange(old.get(key), new.get(key)) for key in old | new]
-    now: dict[str, CustomField | None] = {one.name: kept.get(one) for one in old.values()}
+    now = {field.name: kept.get(field) for field in old.values()}
+    was = {field.name: field for field in old.values()}
     for row in _records(project):
         values = {}
         for name, value in json.loads(row.custom).items():
             if (field := now.get(name)) is not None:
-                was = next(one for one in old.values() if one.name == name)
-                if (field.scope, field.kind) != (was.scope, was.kind):
+                if (field.scope, field.kind) != (was[name].scope, was[name].kind):
                     raise UserError(f"{name} already has values, so its kind cannot be changed.")
                 values[field.name] = value
         custom = json.dumps(values, sort_keys=True, ensure_ascii=False)
         changes.append(RowChange(row, replace(row, custom=custom)))
+    changes += _term_changes(project, now) + _reading_changes(project, now)
+    return Change("change the protocol", tuple(c for c in changes if c.before != c.after))
+
+
+def _term_changes(project: Project, now: Mapping[str, CustomField | None]) -> list[RowChange]:
+    """``now`` gives what each field becomes, by its old name."""
     terms = {term for term in project.every(Term) if term.field.startswith(CUSTOM)}
     moved = {
         Term(CUSTOM + field.name, term.value)
@@ -89,9 +96,20 @@ def set_protocol(project: Project, edits: Sequence[FieldEdit]) -> Change:
         if (field := now.get(term.field.removeprefix(CUSTOM)))
         and term.value not in json.loads(field.choices)
     }
-    changes += [RowChange(term, None) for term in terms - moved]
-    changes += [RowChange(None, term) for term in moved - terms]
-    return Change("change the protocol", tuple(c for c in changes if c.before != c.after))
+    removed = [RowChange(term, None) for term in terms - moved]
+    return removed + [RowChange(None, term) for term in moved - terms]
+
+
+def _reading_changes(project: Project, now: Mapping[str, CustomField | None]) -> list[RowChange]:
+    """The records of the two kept readings follow the fields too, or they could not be compared."""
+    keys = {CUSTOM + name: field and CUSTOM + field.name for name, field in now.items()}
+    rows: list[ReadLesion | ReadRecording]
+    rows, changes = [*project.every(ReadLesion), *project.every(ReadRecording)], []
+    for row in rows:
+        record = json.loads(row.record)
+        values = {new: record[key] for key in record if (new := keys.get(key, key))}
+        changes.append(RowChange(row, replace(row, record=json.dumps(values, sort_keys=True))))
+    return changes
 
 
 def values_lost(project: Project, edits: Sequence[FieldEdit]) -> int:

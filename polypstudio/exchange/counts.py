@@ -109,7 +109,7 @@ def count_splits(
         }
         sums[split].update({kind: int(of_kind[chosen].sum()) for kind, of_kind in kinds.items()})
         sums[split].update(recordings=1, frames=len(chosen))
-        patients[split].update(filter(None, [row.patient]))
+        patients[split].update(filter(None, [row.patient.casefold()]))
         masked, taken = project.lesion_frames(row.uuid), set(chosen.tolist())
         for lesion in project.lesions(row.uuid):
             if not taken.isdisjoint(masked[lesion.uuid]):

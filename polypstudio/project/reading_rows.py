@@ -22,7 +22,7 @@ class Assignment:
 
 @dataclass(frozen=True, slots=True)
 class ReadRecording:
-    """One reading of one recording. Its rows are never edited."""
+    """One reading of one recording. Its labels and values are never edited."""
 
     TABLE: ClassVar = "readings"
     KEY: ClassVar = ("recording", "reading")

@@ -383,14 +383,17 @@ class WorkspaceState:
             except NotSavedError as error:
                 if not await self._save_elsewhere(str(error)):
                     return False
-        if change and procedure and RecordingRow in change.kinds:
-            await self._follow_rows(procedure)
-        if change and RecordingRow in change.kinds:
-            opened.check_splits()
-        if change:
+        if change is None:
+            return False
+        try:
+            if RecordingRow in change.kinds:
+                opened.check_splits()
+                if procedure:
+                    await self._follow_rows(procedure)
+        finally:  # the change is on disk, even if its procedure could not be opened again
             self._change_count += 1
             self.changed.emit(change)
-        return change is not None
+        return True
 
     async def _save_elsewhere(self, problem: str) -> bool:
         advice = "Everything before this change is safe. Save the project elsewhere to keep it too."

@@ -3,12 +3,13 @@
 import json
 import uuid
 from dataclasses import astuple, replace
+from functools import cache
 
 import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.errors import UserError
-from polypengine.masks.packing import pack, unpack
+from polypengine.masks.packing import pack, shared_pixels, unpack
 from polypstudio.editing import lesions
 from polypstudio.editing.context import EditContext, new_lesion
 from polypstudio.editing.records import RecordParser
@@ -27,6 +28,7 @@ from polypstudio.project.rows import (
     State,
 )
 from polypstudio.study.readings.disagreements import Choice, Disagreement, Kind
+from polypstudio.study.readings.later_work import lesion_now, lesion_under
 
 
 def decide(
@@ -56,6 +58,7 @@ class _Edit:
         self._context, self._project, self._one = context, context.project, one
         self._index, self._changes = one.place[1], list[RowChange]()
         self._parser, self._made = RecordParser(context.project), dict[str, Lesion]()
+        self._key = cache(self._find_key)
 
     def row_changes(self) -> list[RowChange]:
         made = (RowChange(None, lesion) for lesion in self._made.values())
@@ -71,17 +74,18 @@ class _Edit:
             procedure = procedure_of(self._project, self._context.row)
             after = procedure.row.with_value(field.key, value)
             self._changes.append(RowChange(procedure.stored, after))
-        elif lesion := self._project.lesion(key):
+        elif lesion := self._project.lesion(self._key(FIRST, key)):
             self._changes.append(RowChange(lesion, lesion.with_value(field.key, value)))
 
     def settle_lesion(self, choice: Choice) -> None:
         """The final reading began as the first, so it changes only if the second is taken."""
         ours, theirs = self._one.lesions
-        stored = self._project.lesion(ours or self._key(SECOND, theirs or ""))
         if theirs and choice == Choice.SECOND:
             self._add_second_readers(theirs)
-        elif stored and (choice == Choice.SECOND or theirs):
-            self._changes += lesions.delete(self._project, stored).row_changes
+        elif theirs:
+            self._delete(self._key(SECOND, theirs))
+        elif ours and choice == Choice.SECOND:
+            self._delete(self._key(FIRST, ours) if self._is_elsewhere(ours) else ours)
 
     def keep_own(self, verdict: State | None) -> None:
         stored = self._project.frame(*self._one.place)
@@ -103,7 +107,7 @@ class _Edit:
         masks: dict[str, Mask] = {}
         for row in taken.get(choice, one.first):
             if (mask := unpack(row.packed, size) & free).any():  # lesions never overlap
-                key = self._lesion(row.reading, row.lesion)
+                key = self._owner(row)
                 masks[key], free = masks.get(key, False) | mask, free & ~mask
         if choice in (Choice.FIRST, Choice.SECOND):
             frames = [frames[choice == Choice.SECOND]]
@@ -116,15 +120,41 @@ class _Edit:
         rows = context.mask_rows(self._index, packed, Origin.ADJUDICATED)
         self._changes += context.replace_frame(self._index, frame, rows)
 
-    def _key(self, reading: int, lesion: str) -> str:
-        """The UUID that a reading's lesion has in the final reading."""
-        if reading == FIRST:
-            return lesion
-        partners = (ours for ours, theirs in self._one.matching.pairs.items() if theirs == lesion)
-        return next(partners, str(uuid.uuid5(uuid.NAMESPACE_OID, lesion)))
+    def _delete(self, key: str) -> None:
+        if stored := self._project.lesion(key):
+            self._changes += lesions.delete(self._project, stored).row_changes
+
+    def _is_elsewhere(self, key: str) -> bool:
+        """Whether this lesion is another procedure's, as it can be once files are separated."""
+        stored = self._project.lesion(key)
+        return stored is not None and stored not in self._project.lesions(self._context.row.uuid)
+
+    def _find_key(self, reading: int, lesion: str) -> str:
+        """The UUID that a reading's lesion has in the final reading, or would get there."""
+        one = self._one
+        partners = {theirs: ours for ours, theirs in one.matching.pairs.items()}
+        ours = lesion if reading == FIRST else partners.get(lesion)
+        if ours and (now := lesion_now(self._project, one.pair.first, ours, one.place)):
+            return now
+        key = ours or _derived_key(lesion)
+        return _derived_key(key + self._context.row.procedure) if self._is_elsewhere(key) else key
+
+    def _owner(self, mask: ReadMask) -> str:
+        """The lesion that gets a reader's outline.
+
+        If the final reading lacks that reader's lesion, one in the same place is the same polyp.
+        """
+        touching = (
+            self._key(other.reading, other.lesion)
+            for other in (*self._one.first, *self._one.second)
+            if shared_pixels(other.packed, mask.packed)
+        )
+        keys = self._key(mask.reading, mask.lesion), lesion_under(self._project, mask), *touching
+        stored = next(filter(None, map(self._project.lesion, keys)), None)
+        return stored.uuid if stored else self._lesion(mask.reading, mask.lesion)
 
     def _lesion(self, reading: int, lesion: str) -> str:
-        """`_key`, with the lesion made from that reading's record if the final one lacks it."""
+        """Its UUID in the final reading. If it is missing there, it is made from its record."""
         key = self._key(reading, lesion)
         if key not in self._made and self._project.lesion(key) is None:
             made = new_lesion(self._project, self._context.row.uuid, len(self._made))
@@ -137,9 +167,9 @@ class _Edit:
         return key
 
     def _add_second_readers(self, lesion: str) -> None:
-        """Its passages and checked frames come in as that reader's, where nobody else has spoken.
+        """Add a lesion that only the second reader found, with its passages and checked frames.
 
-        Frames that both readers checked are settled one by one.
+        A frame that anyone else has checked is left alone, and is settled by itself.
         """
         reading, key = self._one.pair.second, self._lesion(SECOND, lesion)
         reader = min(reading.readers, default="")
@@ -151,23 +181,25 @@ class _Edit:
         for mask in reading.masks_by_lesion()[lesion]:
             place = mask.recording, mask.frame
             stored = self._project.frame(*place)
-            if (
-                stored is None or not stored.state.checked
-            ) and place not in self._one.pair.first.frames:
-                frame = FrameRow(*astuple(reading.frames[place])[1:])
-                if place == self._one.place:
-                    frame = replace(
-                        frame, origin=Origin.ADJUDICATED, reviewer=self._context.reviewer
-                    )
-                if rows := self._all_known(reading.masks[place], frame, key):
-                    self._changes += self._project.frame_changes(*place, frame, rows)
+            if (stored and stored.state.checked) or place in self._one.pair.first.frames:
+                continue
+            frame = FrameRow(*astuple(reading.frames[place])[1:])
+            if place == self._one.place:
+                frame = replace(frame, origin=Origin.ADJUDICATED, reviewer=self._context.reviewer)
+            if rows := self._mask_rows(reading.masks[place], frame, key):
+                self._changes += self._project.frame_changes(*place, frame, rows)
 
-    def _all_known(self, masks: list[ReadMask], frame: FrameRow, key: str) -> list[MaskRow]:
-        """A frame's masks, unless one is of a lesion that the final reading does not have."""
+    def _mask_rows(self, masks: list[ReadMask], frame: FrameRow, added: str) -> list[MaskRow]:
+        """The second reader's masks of a frame, or none unless each has a lesion of its own."""
         keys = [self._key(SECOND, mask.lesion) for mask in masks]
-        if not all(one == key or self._project.lesion(one) for one in keys):
+        if len({key for key in keys if key == added or self._project.lesion(key)}) < len(keys):
             return []
         return [
-            MaskRow(frame.recording, frame.frame, one, frame.origin, frame.reviewer, *mask.packed)
-            for one, mask in zip(keys, masks, strict=True)
+            MaskRow(frame.recording, frame.frame, key, frame.origin, frame.reviewer, *mask.packed)
+            for key, mask in zip(keys, masks, strict=True)
         ]
+
+
+def _derived_key(text: str) -> str:
+    """The same text always gives the same UUID, so that later decisions find the lesion again."""
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, text))

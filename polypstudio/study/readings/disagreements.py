@@ -100,9 +100,8 @@ class Disagreements:
                 [mask for mask in masks if (mask.reading, mask.lesion) not in dismissed]
                 for masks in (one.first, one.second)
             )
-            if len(a) + len(b) == len(one.first) + len(one.second):
-                return True
-            return bool(a or b) and dice(a, b) < AGREED_DICE
+            still_differ = _outlines_differ(one.first, one.second) and _outlines_differ(a, b)
+            return still_differ or _has_new_lesion(b, one.matching)
 
         return [o for o in self.all if (o.place[0], o.subject) not in decided and stands(o)]
 
@@ -130,15 +129,18 @@ def _of_pair(pair: ReadingPair, fields: dict[str, list[Field]]) -> Iterator[Disa
     for place in common_frames(pair):
         a, b = (reading.masks.get(place, []) for reading in readings)
         answers = tuple(_verdict(reading, place) for reading in readings)
+        differ = answers[0] != answers[1]
         if a and b:
-            kind, severity = Kind.OUTLINE, -dice(a, b)
+            kind, severity, differ = Kind.OUTLINE, -dice(a, b), _outlines_differ(a, b)
             question = f"The outlines differ (Dice {-severity:.2f})"
+            if not differ and _has_new_lesion(b, matching):
+                differ, question = True, "This frame has a lesion that only the second reader found"
         elif is_usable(pair, place):
             kind, severity = Kind.PRESENCE, sum(mask.area for mask in (*a, *b))
             question = "Only one reader sees a polyp in this frame"
         else:
             kind, severity, question = Kind.USABILITY, 0, "One reader calls this frame unusable"
-        if -severity < AGREED_DICE if a and b else answers[0] != answers[1]:
+        if differ:
             yield made(
                 kind, severity, f"frame {place[1]}", place, answers=answers, question=question
             )
@@ -159,6 +161,15 @@ def _of_pair(pair: ReadingPair, fields: dict[str, list[Field]]) -> Iterator[Disa
                     lesions=(ours, theirs),
                     field=field,
                 )
+
+
+def _outlines_differ(first: Sequence[ReadMask], second: Sequence[ReadMask]) -> bool:
+    return bool(first or second) and dice(first, second) < AGREED_DICE
+
+
+def _has_new_lesion(second: Sequence[ReadMask], matching: Matching) -> bool:
+    """Such a frame is settled however good its Dice, or that lesion would never get its mask."""
+    return any(mask.lesion in matching.second_only for mask in second)
 
 
 def _verdict(reading: Reading, place: Place) -> str:

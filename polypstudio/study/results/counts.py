@@ -36,6 +36,7 @@ _GROUPS = "Finished", "Unfinished"
 _NOT_RECORDED = "not recorded"
 _MINIMUM_WITHDRAWAL_SECONDS = 360
 _ADEQUATE_BOSTON = 6
+_NEGATION = re.compile(r"\b(no|not|non|without|negative)\b")
 
 
 class _Counted(NamedTuple):
@@ -66,7 +67,9 @@ class Results:
 def is_adenoma(histology: str) -> bool:
     """A conventional adenoma. Serrated lesions are counted apart, as is usual."""
     text = histology.casefold()
-    return bool(re.search(r"\badenoma\b", text)) and not re.search(r"serrat|\b(no|not|non)\b", text)
+    # A negation counts only before the word, as "adenoma, no high-grade dysplasia" is an adenoma.
+    leads = (re.match(r"(.*?)\badenoma(s|tous)?\b", part) for part in re.split(r"[,;.\n]", text))
+    return "serrat" not in text and any(lead and not _NEGATION.search(lead[1]) for lead in leads)
 
 
 def study_results(

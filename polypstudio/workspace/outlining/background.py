@@ -154,10 +154,11 @@ class Outlining:
             self.stop()
             return
         gone = {*self._held, *(run.lesion for run in self._runs)} - current.overview.lesions.keys()
+        near = change.frame if change.recording == current.row.uuid else None
         for lesion in lesions_affected(current, change) | gone:
             self._held.pop(lesion, None)
             if updates_by_itself(current, lesion):
-                self._start(_Run(lesion, opened.history.last_step, change.frame))
+                self._start(_Run(lesion, opened.history.last_step, near))
             elif run := self._run_of(lesion):
                 self._drop(run)
 

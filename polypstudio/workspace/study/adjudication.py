@@ -8,16 +8,31 @@ from psygnal import Signal
 from polypengine.arrays import Mask
 from polypengine.errors import UserError
 from polypengine.masks.packing import unpack
-from polypstudio.project.reading_rows import Decision
+from polypstudio.project.reading_rows import (
+    Decision,
+    ReadFrame,
+    ReadLesion,
+    ReadMask,
+    ReadRecording,
+)
 from polypstudio.project.rows import Change, RecordingRow, State
 from polypstudio.study.readings.decisions import decide
 from polypstudio.study.readings.disagreements import Choice, Disagreement, Disagreements
+from polypstudio.study.readings.later_work import replaces_later_work
+from polypstudio.workspace.interfaces import Question
 from polypstudio.workspace.review import FrameReview
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
 
 READER_COLOURS = "#ffd60a", "#38b6ff"
 """Yellow and blue, which colour-blind readers can tell apart."""
+_COMPARED_ROWS = frozenset([RecordingRow, ReadRecording, ReadLesion, ReadFrame, ReadMask])
+"""The kinds of row that the list of disagreements is made from."""
+_LATER_WORK = Question(
+    "This was edited after the readings were taken in, and neither reading shows that edit.",
+    {True: "Replace the edit"},
+    cautious=True,
+)
 
 
 class Stage(Enum):
@@ -143,8 +158,12 @@ class Adjudication:
     async def _decide(self, choice: Choice, verdict: State | None = None) -> None:
         one = self.current
         assert one is not None
-        place = self.waiting.index(one)
-        if await self._state.do(decide(self._selection.context(), one, choice, verdict)):
+        place, context = self.waiting.index(one), self._selection.context()
+        change = decide(context, one, choice, verdict)
+        is_unseen = self.stage != Stage.DRAWN and replaces_later_work(context.project, one, change)
+        if is_unseen and not await self._state.ask(_LATER_WORK):
+            return
+        if await self._state.do(change):
             await self._present(place)
 
     async def _present(self, place: int) -> None:
@@ -176,7 +195,7 @@ class Adjudication:
     def _follow_change(self, change: Change) -> None:
         if self._found is None or self.current is None:
             return
-        if RecordingRow in change.kinds or change.is_large:  # the readings may be other ones now
+        if change.kinds & _COMPARED_ROWS:
             self.stop()
         elif Decision in change.kinds:
             before, self.waiting = set(self.waiting), self._found.open()

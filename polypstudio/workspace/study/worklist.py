@@ -35,7 +35,7 @@ class LiveWorklist:
     """Files that may be parts of one procedure, for the user to confirm."""
 
     def __init__(self, state: WorkspaceState) -> None:
-        self._state = state
+        self._state, self._opened = state, state.opened
         self.table: Worklist | None = None
         """None while the worklist is not shown."""
         self.statuses: dict[str, Status] = {}
@@ -162,9 +162,9 @@ class LiveWorklist:
     def _rebuild(self, *, look_up: bool = True) -> None:
         opened, sighted = self._state.opened, self._state.reader.sees_model
         self.table = None
-        if opened is None:
-            self.statuses = {}
-        elif self._state.on_worklist:
+        if opened is not self._opened:  # a reading copy has the same recordings' UUIDs
+            self._opened, self.statuses = opened, {}
+        if opened is not None and self._state.on_worklist:
             # In a copy that is read without the model, every label is its reader's own.
             labels = sighted or opened.without_model
             self.table = Worklist.of(opened.project, model=sighted, labels=labels)

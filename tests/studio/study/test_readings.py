@@ -1,12 +1,15 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
+from polypstudio.editing import lesions, procedures
 from polypstudio.editing.history import History
+from polypstudio.editing.records import FieldEdit, protocol, set_protocol
 from polypstudio.project.reading_rows import Assignment
 from polypstudio.project.rows import MaskRow, Origin, State
 from polypstudio.project.store import Project
@@ -14,8 +17,10 @@ from polypstudio.study.readings.agreement import measure_agreement
 from polypstudio.study.readings.copy import CopyOptions, choose_procedures, make_reading_copy
 from polypstudio.study.readings.decisions import decide
 from polypstudio.study.readings.disagreements import Choice, Disagreements, Kind
+from polypstudio.study.readings.later_work import replaces_later_work
 from polypstudio.study.readings.pairs import keep_readings, live_pairs, stored_pairs
-from tests.support.projects import dump
+from tests.support.clips import disc
+from tests.support.projects import dump, new_lesion, paint
 from tests.support.studies import (
     LEFT,
     RIGHT,
@@ -24,6 +29,10 @@ from tests.support.studies import (
     context_of,
     keep_second_reading,
     lesions_of,
+    procedure,
+    record,
+    say,
+    set_cells,
 )
 
 SHIFTED_DICE = 2 * (LEFT & SHIFTED).sum() / (LEFT.sum() + SHIFTED.sum())
@@ -140,3 +149,83 @@ def test_taking_the_second_reading_throughout_keeps_both_and_can_be_undone(kept)
     while history.undo("Cleo Third"):
         pass
     assert dump(kept) == before
+
+
+def settle_all(project, choice):
+    found = Disagreements(project)
+    while waiting := found.open():
+        project.apply(decision(project, waiting[0], choice), "Cleo Third")
+
+
+@pytest.mark.parametrize("choice", [Choice.FIRST, Choice.SECOND])
+def test_decisions_after_separating_stay_within_their_procedure(kept, choice):
+    kept.apply(procedures.separate(kept, procedure(kept, "case01")), "Anna First")
+    settle_all(kept, choice)
+    for mask in kept.every(MaskRow):
+        assert kept.lesion(mask.lesion) in kept.lesions(mask.recording)
+    paris = [[one.paris for one in lesions_of(kept, f"case01_00{n}")] for n in (1, 2)]
+    assert paris == [["0-Is" if choice == Choice.FIRST else "0-IIa"]] * 2
+
+
+def test_a_decision_does_not_bring_back_a_lesion_that_was_merged_into_another(kept):
+    (old,) = lesions_of(kept, "case01")
+    target = new_lesion(context_of(kept, "case01_001"))
+    kept.apply(lesions.merge(kept, old, target), "Anna First")
+    settle_all(kept, Choice.SECOND)
+    assert [(one.uuid, one.paris) for one in lesions_of(kept, "case01")] == [(target.uuid, "0-IIa")]
+
+
+def test_one_polyp_that_the_second_reader_counted_twice_stays_one(study):
+    with Project.open(study.path.with_name("second.polyp")) as second:
+        (lesion,) = lesions_of(second, "case01")
+        end = context_of(second, "case01_002").row.uuid
+        second.apply(lesions.split(second, lesion, 0, end), "Ben Second")
+    keep_second_reading(study)
+    for one in Disagreements(study).open():
+        choice = {Kind.OUTLINE: Choice.UNION}.get(one.kind, Choice.FIRST)
+        study.apply(decision(study, one, choice), "Cleo Third")
+    assert len(lesions_of(study, "case01")) == 1
+
+
+@pytest.mark.parametrize(("choice", "masks"), [(Choice.FIRST, 1), (Choice.SECOND, 2)])
+def test_a_small_second_lesion_beside_an_agreed_one_can_get_its_mask(study, choice, masks):
+    with Project.open(study.path.with_name("second.polyp")) as second:
+        end = context_of(second, "case01_002", "Ben Second")
+        paint(end, 0, disc(125, 40, 3), new_lesion(end).uuid)
+    keep_second_reading(study)
+    settle_all(study, choice)
+    assert len(study.mask_rows(end.row.uuid, 0)) == len(lesions_of(study, "case01")) == masks
+
+
+def test_only_a_decision_that_replaces_later_work_is_said_to(kept):
+    def replacing():
+        return [
+            one.kind
+            for one in Disagreements(kept).open()
+            if replaces_later_work(kept, one, decision(kept, one, Choice.SECOND))
+        ]
+
+    assert replacing() == []
+    start = context_of(kept, "case01_001")
+    (lesion,) = lesions_of(kept, "case01")
+    paint(start, 29, RIGHT, lesion.uuid)
+    say(start, 4)
+    say(context_of(kept, "case01_002"), 1, State.UNUSABLE)
+    record(start, lesion, paris="Ip")
+    record(start, lesions_of(kept, "case02")[1], histology="TA")
+    assert replacing() == [Kind.LESION, Kind.PRESENCE, Kind.OUTLINE, Kind.FIELD]
+
+
+def test_the_kept_readings_follow_a_renamed_field(study):
+    with Project.open(study.path.with_name("second.polyp")) as second:
+        set_cells(second, "case03", custom_Age="61")
+    keep_second_reading(study)
+    edits = [FieldEdit(replace(one, name=f"{one.name} 2"), one) for one in protocol(study)]
+    study.apply(set_protocol(study, edits), "Anna First")
+    fields = measure_agreement(study, stored_pairs(study)).to_json()["fields"]
+    assert fields["custom_Age 2"]["same"] == 1
+
+
+def test_a_project_is_not_kept_as_its_own_second_reading(cli, path):
+    code, _, errors = cli("study", "compare", path, path, "--keep")
+    assert code and "same project" in errors

@@ -101,6 +101,20 @@ def test_an_empty_study_has_results_too(cli, tmp_path):
     assert figures(tmp_path / "out", "overview")["Procedures", "Finished"] == "0 of 0"
 
 
-def test_only_conventional_adenomas_count_as_adenomas():
-    texts = "Villous adenoma", "traditional serrated adenoma", "adenocarcinoma", "no adenoma"
-    assert [*map(is_adenoma, texts)] == [True, False, False, False]
+@pytest.mark.parametrize(
+    ("histology", "expected"),
+    [
+        ("Villous adenoma", True),
+        ("adenomatous polyp", True),
+        ("Tubular adenoma, no high-grade dysplasia", True),
+        ("tubular adenoma not completely excised", True),
+        ("no carcinoma; tubular adenoma", True),
+        ("traditional serrated adenoma", False),
+        ("adenocarcinoma", False),
+        ("no adenoma", False),
+        ("non-adenomatous polyp", False),
+        ("hyperplastic, negative for adenoma", False),
+    ],
+)
+def test_only_conventional_adenomas_count_as_adenomas(histology, expected):
+    assert is_adenoma(histology) == expected

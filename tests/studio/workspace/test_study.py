@@ -3,6 +3,8 @@ import pytest
 
 from polypengine.masks import shapes
 from polypstudio.editing.records import FieldEdit, protocol
+from polypstudio.jobs.worker import Cancelled
+from polypstudio.project import rows
 from polypstudio.project.procedures import all_procedures
 from polypstudio.project.rows import Origin, State
 from polypstudio.study.readings.copy import CopyOptions
@@ -50,9 +52,9 @@ def cells(script, key):
 
 def paste(script, text, first_row, key, fill=(1, 1)):
     table = script.worklist.table
-    rows = [one.uuid for one in table.procedures[first_row:]]
+    keys = [one.uuid for one in table.procedures[first_row:]]
     columns = table.columns[[one.key for one in table.columns].index(key) :]
-    return script.attempt(script.worklist.paste, text, rows, columns, fill)
+    return script.attempt(script.worklist.paste, text, keys, columns, fill)
 
 
 def test_added_files_are_proposed_as_a_procedure_and_joined_only_if_confirmed(script, tmp_path):
@@ -179,3 +181,52 @@ def test_results_never_replace_earlier_ones(study, tmp_path):
     for _ in range(2):
         study.do(commands.write_results, study.space, answers=[True, tmp_path, None])
     assert len(list(tmp_path.glob("results*/results.pdf"))) == 2
+
+
+def test_undoing_the_second_reading_ends_its_adjudication(outline):
+    outline.do(outline.space.undo)
+    outline.do(outline.adjudication.take, Choice.SECOND)
+    assert outline.adjudication.current is None and not dump(outline.project)["decisions"]
+
+
+def test_adjudication_goes_on_after_a_decision_that_changes_many_rows(outline, monkeypatch):
+    monkeypatch.setattr(rows, "_LARGE_CHANGE_ROWS", 1)
+    outline.do(outline.adjudication.take, Choice.SECOND)
+    assert outline.adjudication.current.kind == Kind.USABILITY
+
+
+def test_a_decision_asks_before_it_replaces_a_later_correction(outline):
+    outline.do(outline.adjudication.stop)
+    outline.draw(29, disc(20, 20, 5))
+    corrected = dump(outline.project)
+    outline.do(outline.adjudication.start)
+    while outline.adjudication.current.kind != Kind.OUTLINE:
+        outline.do(outline.adjudication.skip)
+    outline.do(outline.adjudication.take, Choice.FIRST, answers=[None])
+    assert dump(outline.project) == corrected
+    outline.do(outline.adjudication.take, Choice.FIRST, answers=[True])
+    assert np.array_equal(outline.mask(29), LEFT)
+
+
+def test_the_worklist_follows_a_change_even_if_reopening_its_procedure_is_cancelled(
+    study, monkeypatch
+):
+    async def cancelled(*_):
+        raise Cancelled
+
+    monkeypatch.setattr(study.space, "load", cancelled)
+    study.do(study.worklist.separate, [study.space.current.row.procedure], answers=[True])
+    assert len(cells(study, "name")) == len(FILES)
+
+
+def test_a_reading_copy_does_not_inherit_the_first_readers_counts_of_findings(study):
+    study.until(lambda: len(study.worklist.statuses) == len(FILES))
+    seen = []
+    study.space.project_changed.connect(lambda: seen.append(dict(study.worklist.statuses)))
+    study.open(study.project.path.with_name("second.polyp"))
+    assert seen[0] == {}
+
+
+def test_a_pasted_name_may_be_one_that_an_earlier_line_gave_up(study):
+    assert not paste(study, "case00\ncase01\n", 0, "name")
+    assert cells(study, "name") == ["case00", "case01", "case03"]
