@@ -57,6 +57,7 @@ class NextStep:
         return (
             self._in_study()
             or self._under_way(tool)
+            or self._still_to_check(current)
             or self._findings_to_judge()
             or self._lesion_to_check(current)
             or self._analysis()
@@ -116,6 +117,18 @@ class NextStep:
             return Advice("Blind mode: press B and paint any polyp, or press N if there is none.")
         return None
 
+    def _still_to_check(self, current: OpenRecording) -> Advice | None:
+        """Unrelated pictures are checked one by one, which leaves nothing for their findings."""
+        checked = current.policy.checked
+        if not current.row.stills:
+            return None
+        if checked.all():
+            return self._what_remains(current)
+        if not checked[self._state.playback.index]:
+            return Advice("Enter approves this picture, N says “no polyp”, and B corrects it.")
+        left = counted(int((~checked).sum()), "picture")
+        return Advice(f"{left} left to check. Right and Left go from one to the next.")
+
     def _findings_to_judge(self) -> Advice | None:
         in_view = [one for one in self._findings.in_view() if isinstance(one.span, Finding)]
         if len(in_view) > 1:
@@ -158,11 +171,6 @@ class NextStep:
         policies = [file.policy for file in self._state.require_procedure().files]
         if all(policy.checked.all() for policy in policies):
             return Advice("Every frame is checked. Ctrl+E exports your work.", "Export…", "export")
-        if current.row.stills:
-            text = (
-                "Enter approves this picture, N says “no polyp”, and B paints one that was missed."
-            )
-            return Advice(text, "Next unreviewed", "next_unreviewed")
         text = "No finding is waiting. Space plays; if you see a missed lesion, Shift+I marks it."
         if not is_automatic(current.project) and not self._study.worklist.is_done():
             return Advice(text, "This procedure is done", "done")

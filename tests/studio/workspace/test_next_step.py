@@ -5,7 +5,7 @@ import pytest
 
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
-from tests.support.clips import write_video
+from tests.support.clips import write_images, write_video
 
 POLYP = np.zeros((96, 160), bool)
 POLYP[20:70, 40:100] = True
@@ -95,3 +95,15 @@ def test_a_recording_that_is_all_checked_says_so(script, tmp_path):
         script.go(index)
         script.do(script.review.mark, State.NO_POLYP)
     assert advice(script).text.startswith("Every frame is checked")
+
+
+def test_stills_are_checked_one_by_one(script, tmp_path):
+    pictures = {f"{side}.png": np.full((side, side, 3), 120, np.uint8) for side in (64, 96)}
+    script.open(write_images(tmp_path / "stills", pictures))
+    assert advice(script).text.startswith("Enter approves this picture")
+    script.do(script.review.mark, State.NO_POLYP)
+    script.go(0)
+    assert advice(script).text.startswith("1 picture left")
+    script.go(1)
+    script.do(script.review.mark, State.NO_POLYP)
+    assert advice(script).action == "export"
