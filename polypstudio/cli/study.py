@@ -71,7 +71,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from polypstudio.project.store import Project
 
-    writes = not getattr(args, "dry_run", not getattr(args, "keep", False))
+    writes = not args.dry_run if "dry_run" in args else getattr(args, "keep", False)
     with Project.open(args.project, read_only=not writes) as project:
         if writes and project.read_only:
             raise InputError(args.project, f"nothing was changed, because {project.read_only}")
@@ -158,7 +158,7 @@ def _compare(project: "Project", args: Namespace) -> None:
     if not pairs:
         common.warn("no procedure has been worked on by both readers")
     if args.out:
-        from polypstudio.study.results.counts import UNSEEN, Results
+        from polypstudio.study.results.contents import UNSEEN, Results
         from polypstudio.study.results.report import write_report
 
         write_report(Results("Two readings", [UNSEEN], [section]), args.out, "agreement")
@@ -175,7 +175,7 @@ def _results(project: "Project", args: Namespace) -> None:
     """write the study's report, as HTML, PDF and CSV"""
     from polypengine.files import require_unused_folder
     from polypstudio.predictions.model_choice import ModelChoice
-    from polypstudio.study.results.counts import study_results
+    from polypstudio.study.results.contents import study_results
     from polypstudio.study.results.report import write_report
 
     require_unused_folder(args.out)

@@ -43,7 +43,7 @@ def accept(
     part: range | None = None,
     detections: Detections = NO_DETECTIONS,
 ) -> Change:
-    """As views of ``lesion``; or else of the one whose masks they hold, or of a new one.
+    """Accept findings as ``lesion``, or else as the one whose masks they hold, or a new one.
 
     With a ``part``, which must overlap each item, the frames outside it keep the verdict they had.
     """

@@ -10,15 +10,14 @@ import numpy as np
 
 from polypengine.arrays import Picture
 from polypengine.assist.outlining.outliner import Outliner
-from polypengine.assist.outlining.request import OutlineRequest as OutlineRequest
+from polypengine.assist.outlining.request import OutlineRequest
 from polypengine.errors import UserError
 from polypengine.inference.modes import default_mode, open_stream
 from polypengine.inference.prediction import Prediction, Stage
 from polypengine.inference.temporal import needs_neighbours
 from polypengine.masks.packing import PackedMask
 from polypengine.media.field_of_view import Box
-from polypengine.review.sheet import Doubt as Doubt
-from polypengine.review.sheet import Outline as Outline
+from polypengine.review.sheet import Outline
 from polypstudio.editing.context import EditContext
 from polypstudio.jobs.model_service import Background, ModelService
 from polypstudio.predictions.analysed import AnalysedRecording

@@ -61,7 +61,7 @@ def rate(number: int, total: float, unit: str) -> Figure:
 
 
 def median(values: Sequence[float], unit: str, written: Callable[[float], str]) -> Figure:
-    """With its quartiles as the interval."""
+    """The median, with the quartiles as its interval."""
     among = counted(len(values), unit)
     if not values:
         return Figure(f"{UNDEFINED} ({among})", None, None, 0)

@@ -59,7 +59,7 @@ def propose_groups(project: Project, added: Collection[str] | None = None) -> li
 
 
 def _without_part(name: str) -> str:
-    """``case_01`` and ``case_02`` are two cases, so what is left must still have a number."""
+    """Drop a name's part number. The rest needs a digit, as ``case_01`` is a whole case."""
     match = _PART.fullmatch(name)
     if match is None or _DATE.fullmatch(name):
         return name

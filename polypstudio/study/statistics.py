@@ -33,7 +33,7 @@ def kappa(table: Counts) -> Counts:
 
 
 def ratio(sums: Counts) -> Counts:
-    """The first of the last axis over the second; NaN where that is 0."""
+    """Divides sums of shape (..., 2), the first by the second. It is NaN where that is 0."""
     empty = np.full(sums.shape[:-1], np.nan)
     return np.asarray(np.divide(sums[..., 0], sums[..., 1], empty, where=sums[..., 1] != 0))
 
@@ -61,7 +61,7 @@ def resampled(by_patient: Counts, statistic: Callable[[Counts], Counts]) -> Esti
 
 
 def proportion(count: int, total: int) -> Estimate:
-    """With Wilson's score interval."""
+    """A proportion with Wilson's score interval."""
     if not total:
         return Estimate(None)
     z, share = NormalDist().inv_cdf(1 - _TAIL), count / total

@@ -20,14 +20,9 @@ from polypstudio.project.rows import SPLITS, Lesion
 from polypstudio.project.store import Project
 from polypstudio.study.analysis import Status
 
-LENGTH, ANALYSIS, FINDINGS, LESIONS, INCOMPLETE, FRAMES_LEFT = (
-    "length",
-    "analysis",
-    "findings",
-    "lesions",
-    "incomplete",
-    "frames_left",
-)
+LENGTH, ANALYSIS, FINDINGS = "length", "analysis", "findings"
+LESIONS, INCOMPLETE, FRAMES_LEFT = "lesions", "incomplete", "frames_left"
+"""The keys of the columns that cannot be edited."""
 _ESSENTIAL = "segment", "size_mm", "paris", "histology"
 """A lesion's record is incomplete until it has these."""
 
@@ -90,7 +85,7 @@ class Worklist:
 
     @classmethod
     def of(cls, project: Project, *, model: bool = True, labels: bool = True) -> "Worklist":
-        """Blind mode leaves out what the ``model`` found, and other readers' ``labels``."""
+        """``model`` and ``labels`` say whether to show the columns that blind mode hides."""
         procedures, left = all_procedures(project), project.assigned_frames_left()
         readers = sorted({one.row.reader for one in procedures} - {""})
         columns = [

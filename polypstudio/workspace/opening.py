@@ -24,24 +24,8 @@ from polypstudio.workspace.data_sets.opening import open_data_set
 from polypstudio.workspace.interfaces import PathKind, Question
 from polypstudio.workspace.state import WorkspaceState
 
-VIDEO_SUFFIXES = frozenset(
-    [
-        "mp4",
-        "m4v",
-        "mov",
-        "mkv",
-        "avi",
-        "mpg",
-        "mpeg",
-        "ts",
-        "mts",
-        "m2ts",
-        "wmv",
-        "webm",
-        "mxf",
-        "dcm",
-    ]
-)
+VIDEO_SUFFIXES = {"mp4", "m4v", "mov", "mkv", "avi", "mpg", "mpeg", "ts", "mts", "m2ts", "wmv"}
+VIDEO_SUFFIXES |= {"webm", "mxf", "dcm"}
 _FAILURES_LISTED = 10
 
 
@@ -156,7 +140,7 @@ class Opening:
                 await self._state.do(await self._state.run("Removing", lambda _: work()))
 
     async def _use_project(self, path: Path, *, create: bool = False) -> Project:
-        """One that is open read-only is opened again, since it may be writable by now."""
+        """A project that is open read-only is opened again, as it may be writable by now."""
         opened = self._state.opened
         is_open = opened and all(p.exists() for p in (path, opened.project.path))
         if opened and is_open and path.samefile(opened.project.path):
@@ -243,7 +227,7 @@ class Opening:
 
 
 def _keep_places(project: Project, found: dict[RecordingRow, Recording]) -> None:
-    """With their clocks, so that the worklist knows their lengths without opening them again."""
+    """Store the files' paths and clocks, so that the worklist need not open them again."""
     for row, recording in found.items():
         links.relink(project, row.uuid, recording.path)
         if (len(recording), recording.decoding) == (row.frame_count, row.decoding):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import TypeAlias, TypeVar
 
 from psygnal import Signal
 
@@ -18,7 +17,6 @@ from polypstudio.editing.history import Step
 from polypstudio.formatting import counted
 from polypstudio.jobs.model_service import ModelService
 from polypstudio.jobs.unfamiliar import UnfamiliarFrames
-from polypstudio.log import explain
 from polypstudio.paths import sam_folder
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.project import links
@@ -30,22 +28,15 @@ from polypstudio.project.procedures import procedure_of
 from polypstudio.project.rows import Change, FrameRow, Mark, RecordingRow
 from polypstudio.project.store import Project
 from polypstudio.settings import SettingsFile
-from polypstudio.workspace.commands import Command, CommandQueue, result_of
+from polypstudio.workspace.commands import CommandHost
 from polypstudio.workspace.interfaces import Asker, PathKind, Question, Runner, Timer
-from polypstudio.workspace.opened import (
-    OpenProcedure,
-    OpenProject,
-    OpenRecording,
-)
+from polypstudio.workspace.opened import OpenProcedure, OpenProject, OpenRecording
 from polypstudio.workspace.playback import Playback
 
-_Result = TypeVar("_Result")
 _BOOKMARK_SECONDS = 2.0
-Condition: TypeAlias = Callable[[], object]
-"""Says whether something is still true. It is asked often, so it must be quick."""
 
 
-class WorkspaceState:
+class WorkspaceState(CommandHost):
     """The core of a `Workspace`, on which its other parts are built.
 
     Its coroutines, and theirs, run only as commands: pass them to `act`.
@@ -65,34 +56,20 @@ class WorkspaceState:
     """Follows `changed` for an undo or a redo."""
     model_changed = Signal()
     worklist_toggled = Signal()
-    about_to_act = Signal()
-    """Whoever holds something half drawn or half typed should keep it or drop it now."""
-    acted = Signal()
-    """A command has ended, so what is enabled or ticked may have changed."""
     preview = Signal(object)
     """The first picture of a recording that is still being read, or None once that is over."""
-    notice = Signal(str, object)
-    """Something that the user must not miss, but need not answer.
-
-    It goes when the project closes. One that can become untrue sooner comes with a `Condition`.
-    """
-    hint = Signal(str)
-    """Why a key did nothing, or what it did. It is shown for a moment."""
 
     def __init__(
         self, model: ModelChoice, settings: SettingsFile, asker: Asker, runner: Runner
     ) -> None:
-        self.settings, self.asker, self.runner = settings, asker, runner
+        super().__init__(asker, runner)
+        self.settings = settings
         self.opened: OpenProject | None = None
         self.current: OpenRecording | None = None
-        self._change_count = 0
-        self.is_working = False
-        """Whether a command is waiting for long work, rather than for the user."""
         self.procedure: OpenProcedure | None = None
         """The one that `current` is a file of."""
         self.on_worklist = False
         """Whether the worklist stands in the recording's place."""
-        self._commands = CommandQueue(runner, lambda error: asker.tell(explain(error)))
         self.service = self._service_for(model)
         self.playback = Playback(runner, settings, self.service, self.post_notice)
         self._bookmark = Timer(runner, self._remember_position)
@@ -131,55 +108,6 @@ class WorkspaceState:
     def position(self) -> int:
         """The frame in view, counted through all the files of its procedure."""
         return self.playback.index + (self.current.start if self.current else 0)
-
-    # Commands
-
-    @property
-    def busy(self) -> bool:
-        return self._commands.busy
-
-    def act(self, command: Command, *, mid_edit: bool = False) -> None:
-        """Run a command in its turn. Its errors are told to the user, and Cancel just ends it.
-
-        Whatever is half drawn or half typed is settled first, unless the command is ``mid_edit``.
-        """
-        if not mid_edit:
-            self.about_to_act.emit()
-        self._commands.submit(command)
-        self._commands.submit(self.acted.emit)
-
-    async def ask(self, question: Question[_Result]) -> _Result | None:
-        return await result_of(self.asker.ask(question))
-
-    async def choose_path(self, kind: PathKind, title: str, suggestion: Path) -> Path | None:
-        """A new project's file is returned, if it exists, only when the user would replace it."""
-        path = await result_of(self.asker.choose_path(kind, title, suggestion))
-        if path and kind == PathKind.NEW_PROJECT and path.suffix.lower() != SUFFIX:
-            path = path.with_name(path.name + SUFFIX)
-            question = Question(f"{path.name} already exists.", {True: "Replace it"}, cautious=True)
-            if path.exists() and not await self.ask(question):
-                return None
-        return path
-
-    async def run(self, title: str, work: Callable[[OnProgress], _Result]) -> _Result:
-        """Do long work on another thread. Raises its error, or `Cancelled`."""
-        self.is_working = True
-        try:
-            return await result_of(self.runner.run(title, work))
-        finally:
-            self.is_working = False
-
-    def post_notice(self, text: str, holds: Condition = lambda: True) -> None:
-        """`notice`, from any thread."""
-        self.runner.post(partial(self.notice.emit, text, holds))
-
-    def until_next_change(self) -> Condition:
-        """The condition for a notice that any edit or undo could make untrue."""
-        count = self._change_count
-        return lambda: self._change_count == count
-
-    def post_preview(self, picture: Picture | None) -> None:
-        self.runner.post(partial(self.preview.emit, picture))
 
     # What is open
 
@@ -232,6 +160,9 @@ class WorkspaceState:
                     "Its earlier frames are the same, and keep their labels."
                 )
 
+    def post_preview(self, picture: Picture | None) -> None:
+        self.runner.post(partial(self.preview.emit, picture))
+
     async def reload(self) -> None:
         if (current := self.current) is not None:
             await self.load(current.row, self.playback.index, current.recording)
@@ -258,7 +189,7 @@ class WorkspaceState:
     def show(
         self, current: OpenRecording | None, index: int = 0, procedure: OpenProcedure | None = None
     ) -> None:
-        """Without a ``procedure``, ``current`` is a file of the one that is open."""
+        """Bring a file into view. Unless a ``procedure`` is given, it is one of the open one."""
         self.playback.pause()
         self._remember_position()
         before, self.current = self.procedure, current
@@ -275,7 +206,7 @@ class WorkspaceState:
         self.playback.frame_changed.emit()
 
     async def set_blind(self, blind: bool) -> None:
-        """It is kept with the project, so that reopening gives no glimpse of a prediction."""
+        """Blind mode is kept with the project, so that reopening it shows no prediction."""
         opened = self.require_project()
         if opened.without_model and not blind:
             raise UserError("This reading copy was made to be read without the model's help.")
@@ -346,6 +277,7 @@ class WorkspaceState:
             self.project_changed.emit()
 
     async def _travel(self, step: Change | None, apply: Callable[[str], Change | None]) -> None:
+        """Undo or redo a step, and show the frame that it changed."""
         saved = step is not None and await self._save(step, apply)
         if step is None or not saved:
             return
@@ -355,6 +287,7 @@ class WorkspaceState:
             await self.go_to(step.recording, step.frame)
 
     def _require_same_file(self, change: Change) -> None:
+        """No label is stored for a file that has been replaced since it was opened."""
         file = (self.procedure and self.procedure.file(change.recording)) or self.current
         if isinstance(file, OpenRecording) and (change.is_large or change.kinds & {FrameRow, Mark}):
             with file.recording.reader() as reader:
@@ -381,7 +314,7 @@ class WorkspaceState:
                         procedure.update(change)
                 break
             except NotSavedError as error:
-                if not await self._save_elsewhere(str(error)):
+                if not await self._offer_save_as(str(error)):
                     return False
         if change is None:
             return False
@@ -389,13 +322,12 @@ class WorkspaceState:
             if RecordingRow in change.kinds:
                 opened.check_splits()
                 if procedure:
-                    await self._follow_rows(procedure)
+                    await self._follow_recordings(procedure)
         finally:  # the change is on disk, even if its procedure could not be opened again
-            self._change_count += 1
             self.changed.emit(change)
         return True
 
-    async def _save_elsewhere(self, problem: str) -> bool:
+    async def _offer_save_as(self, problem: str) -> bool:
         advice = "Everything before this change is safe. Save the project elsewhere to keep it too."
         while await self.ask(
             Question(f"{problem}.\n\n{advice}", {True: "Save As…"}, "Discard the change")
@@ -407,7 +339,7 @@ class WorkspaceState:
                 problem = describe(error)
         return False
 
-    async def _follow_rows(self, procedure: OpenProcedure) -> None:
+    async def _follow_recordings(self, procedure: OpenProcedure) -> None:
         """The procedure is opened again if it has other files now, or they have other frames."""
         current = self.require_recording()
         if (after := current.project.recording(current.row.uuid)) is None:

@@ -67,10 +67,8 @@ class ReviewSummary:
     def __init__(self, state: WorkspaceState) -> None:
         self._state = state
         self._lists: _Lists = {}
-        self._worker, self._timer = (
-            Worker("summary", self._failed),
-            Timer(state.runner, self._start),
-        )
+        self._worker = Worker("summary", self._failed)
+        self._timer = Timer(state.runner, self._start)
         self._job: Job[_Lists] | None = None
         self._made: dict[ProcedureFile, tuple[object, ReviewLists]] = {}
         """Each file's last lists with their inputs' versions, since most changes touch one file."""
@@ -142,7 +140,7 @@ class ReviewSummary:
         self._read_appearances()
 
     def _read_appearances(self) -> None:
-        """They come from the disk, so no list waits for them: it is made again once they have."""
+        """Reading appearances is slow, so the lists are made first, and again afterwards."""
         if not self._appearances or self._reading is not None:
             return
         files = sorted(self._appearances, key=lambda file: file is not self._state.current)
@@ -201,7 +199,7 @@ class ReviewSummary:
 
 
 def _lists(inputs: _Inputs, cutoff: float) -> ReviewLists:
-    """Without what the findings look like."""
+    """A file's lists, except for those that compare findings by their appearance."""
     file, policy, appearances, _, unfamiliar = inputs
     summary, times, stills = file.analysed.cache.summary, file.times, bool(file.row.stills)
     detected = np.zeros(len(times), np.bool_)

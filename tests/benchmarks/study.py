@@ -39,7 +39,7 @@ from polypstudio.project.store import Project
 from polypstudio.settings import SettingsFile
 from polypstudio.study.analysis import status_of
 from polypstudio.study.readings.pairs import keep_readings, live_pairs
-from polypstudio.study.results.counts import study_results
+from polypstudio.study.results.contents import study_results
 from polypstudio.study.results.report import write_report
 from polypstudio.ui.main_window import MainWindow
 from polypstudio.workspace.opened import OpenProject

@@ -17,6 +17,8 @@ from polypstudio.study.readings.comparison import common_frames, dice, is_usable
 from polypstudio.study.readings.pairs import ReadingPair
 from polypstudio.study.statistics import RESAMPLES, Estimate, kappa, ratio, resampled
 
+_POLYP_OR_NOT = ""
+"""The key of the question that is asked of frames. The other questions are fields' keys."""
 _NOTE = f"""Frames count if both readers checked them and neither called them unusable. Dice is
 the mean over the frames in which both drew a mask. A field's kappa is unweighted, over the matched
 lesions or the procedures for which both readers filled it in; sizes are compared in three classes.
@@ -144,7 +146,7 @@ def measure_agreement(project: Project, pairs: Iterable[ReadingPair]) -> Agreeme
     return Agreement(
         procedures,
         len(everyone),
-        *_agreement_on("", everyone),
+        *_agreement_on(_POLYP_OR_NOT, everyone),
         sum(len(one.dice) for one in everyone),
         resampled(overlaps, ratio),
         lesions["both"],
@@ -163,7 +165,7 @@ def _count(pair: ReadingPair, fields: Mapping[str, Sequence[Field]], patient: _P
     for place in common_frames(pair):
         if is_usable(pair, place):
             one, other = pair.first.masks.get(place), pair.second.masks.get(place)
-            patient.answers[""][bool(one), bool(other)] += 1
+            patient.answers[_POLYP_OR_NOT][bool(one), bool(other)] += 1
             patient.dice += [dice(one, other)] if one and other else []
     matching = match_lesions(pair)
     patient.lesions.update(

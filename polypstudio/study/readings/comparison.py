@@ -30,7 +30,7 @@ def is_usable(pair: ReadingPair, place: Place) -> bool:
 
 
 def dice(first: Sequence[ReadMask], second: Sequence[ReadMask]) -> float:
-    """Of all that each reader outlined in one frame. At least one of them must have a mask."""
+    """The Dice of two readers' masks in one frame. At least one reader must have a mask."""
     shared = sum(shared_pixels(a.packed, b.packed) for a in first for b in second)
     return 2 * shared / sum(mask.area for mask in (*first, *second))
 

@@ -116,15 +116,14 @@ def _of_pair(pair: ReadingPair, fields: dict[str, list[Field]]) -> Iterator[Disa
 
     for side, keys in enumerate((matching.first_only, matching.second_only)):
         for key in keys:
-            order = slice(None, None, -1 if side else 1)
             yield made(
                 Kind.LESION,
                 len(views[side].masks[key]),
                 f"lesion {side + 1} {key}",
                 views[side].best(key),
-                answers=("a lesion", "no such lesion")[order],
+                answers=("no such lesion", "a lesion") if side else ("a lesion", "no such lesion"),
                 question="Only one reader found this lesion",
-                lesions=(key, None)[order],
+                lesions=(None, key) if side else (key, None),
             )
     for place in common_frames(pair):
         a, b = (reading.masks.get(place, []) for reading in readings)

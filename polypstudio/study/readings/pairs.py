@@ -59,7 +59,7 @@ class Reading:
         return any(row.limited for row in self.recordings)
 
     def record(self, lesion: str | None = None) -> dict[str, Value]:
-        """The values of a lesion's record, or else of the procedure's. None is empty."""
+        """The values of a lesion's record, or else of the procedure's, without empty ones."""
         rows = self.recordings if lesion is None else self.lesions[lesion]
         return dict(json.loads(rows[0].record))
 
@@ -106,14 +106,8 @@ def live_pairs(first: Project, second: Project) -> Iterator[ReadingPair]:
                 raise InputError(second.path, f"{cause}; make a new reading copy")
         one = Reading(r for ours, _ in pairs for r in _own_reading(first, ours, FIRST, ours))
         two = Reading(r for ours, other in pairs for r in _own_reading(second, other, SECOND, ours))
-        begun = (
-            reading.frames
-            or reading.lesions
-            or reading.readers
-            or any(procedure_of(project, pair[side]).row.done for pair in pairs)
-            for side, (project, reading) in enumerate(((first, one), (second, two)))
-        )
-        if all(begun):
+        ours_begun = _has_begun(first, one, [ours for ours, _ in pairs])
+        if ours_begun and _has_begun(second, two, [other for _, other in pairs]):
             yield ReadingPair(procedure, one, two)
 
 
@@ -132,6 +126,12 @@ def keep_readings(project: Project, pairs: Iterable[ReadingPair]) -> tuple[Chang
         changes += [RowChange(row, None) for row in old - new]
         changes += [RowChange(None, row) for row in new - old]
     return Change("take in a second reading", tuple(changes)), left
+
+
+def _has_begun(project: Project, reading: Reading, rows: Iterable[RecordingRow]) -> bool:
+    """A procedure with nothing to label shows that it was read only by its Done tick."""
+    has_work = bool(reading.frames or reading.lesions or reading.readers)
+    return has_work or any(procedure_of(project, row).row.done for row in rows)
 
 
 def _decode_alike(*stored: tuple[Project, RecordingRow]) -> bool:
@@ -155,7 +155,10 @@ def _stored(project: Project, row: RecordingRow, *numbers: int) -> list[_ReadRow
 def _own_reading(
     project: Project, row: RecordingRow, number: int, as_row: RecordingRow
 ) -> Iterator[_ReadRow]:
-    """Once adjudication has begun, the project's labels are no longer one reader's."""
+    """A project's own work on a recording, as reading ``number`` of the recording ``as_row``.
+
+    Once adjudication has begun, its labels are no longer one reader's, so the kept ones are used.
+    """
     procedure, key = procedure_of(project, row), as_row.uuid
     is_adjudicated = any(project.every(Decision, one.uuid) for one in procedure.recordings)
     if is_adjudicated and (kept := _stored(project, row, FIRST)):

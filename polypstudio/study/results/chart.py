@@ -9,7 +9,7 @@ from reportlab.graphics.shapes import Drawing, Group, String
 from reportlab.graphics.widgets.markers import makeMarker
 from reportlab.lib.colors import HexColor
 
-from polypstudio.study.results.counts import Results
+from polypstudio.study.results.contents import Results
 
 CURVE_SECTION = "model_curve"
 _marker: Any = makeMarker

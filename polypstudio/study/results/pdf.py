@@ -11,7 +11,7 @@ from reportlab.platypus import Flowable, KeepTogether, Paragraph, SimpleDocTempl
 
 from polypstudio.study.figures import Section
 from polypstudio.study.results.chart import CURVE_SECTION, curve_drawing
-from polypstudio.study.results.counts import Results
+from polypstudio.study.results.contents import Results
 
 _MARGIN, _FRAME_PADDING = 50, 6
 _LONGEST_CELL = 300

@@ -14,7 +14,7 @@ from polypstudio.exchange.staging import staged
 from polypstudio.formatting import RESEARCH_NOTICE
 from polypstudio.study.figures import Section
 from polypstudio.study.results.chart import CURVE_SECTION, curve_svg
-from polypstudio.study.results.counts import Results
+from polypstudio.study.results.contents import Results
 from polypstudio.study.results.pdf import write_pdf
 
 

@@ -35,6 +35,8 @@ _FIXED = (
     Column(PROCEDURE, SPLIT, "Split"),
     Column(PROCEDURE, DONE, "Done"),
 )
+_NUMBERED = RECORDING_COLUMN, PROCEDURE_COLUMN, NUMBER_COLUMN, PATIENT_COLUMN, JAR_COLUMN
+"""The columns whose title may end in a word such as "ID" or "no."."""
 _OTHER_NAMES = {
     (KEY, "recording"): "video, file, recording name, video name, file name, video file",
     (KEY, "procedure"): "case, exam, examination, colonoscopy, procedure name",
@@ -80,7 +82,7 @@ class ColumnNames:
         name = _plain(title)
         if name and name not in self._known:  # "Patient ID" and "Polyp no." are the same columns
             found = self._known.get(re.sub(r"(id|code|number|no|nr)$", "", name))
-            return found if found in (*_FIXED[:4], JAR_COLUMN) else None
+            return found if found in _NUMBERED else None
         return self._known.get(name) if name else None
 
     def header(self, rows: Sequence[Sequence[str]]) -> Header:

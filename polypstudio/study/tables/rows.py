@@ -35,9 +35,8 @@ def read_rows(project: Project, path: Path, plan: TablePlan) -> list[TableRow]:
     for sheet in read_sheets(path, lambda grid: len(names.header(grid).columns)):
         top, columns = names.header(sheet.rows)
         if len(columns) < 2 or not {*columns.values()} & {*_KEYS}:
-            plan.notes += [f"The sheet {sheet.name} was not read."] * bool(
-                sheet.name and sheet.rows
-            )
+            if sheet.name and sheet.rows:
+                plan.notes.append(f"The sheet {sheet.name} was not read.")
             continue
         found, titles = True, [title.strip() for title in sheet.rows[top]]
         for column in dict.fromkeys(columns.values()):

@@ -106,14 +106,8 @@ class _Progress(QStyledItemDelegate):
         if option.state & QStyle.StateFlag.State_Selected:
             painter.fillRect(option.rect, QColor("#17434c"))
         area, metrics = QRectF(option.rect).adjusted(7, 5, -7, -6), painter.fontMetrics()
-        lines = {
-            TEXT: row.name,
-            MUTED: " · ".join(
-                filter(
-                    None, (f"{checked:,} of {counted(row.frame_count, 'frame')} checked", row.split)
-                )
-            ),
-        }
+        progress = f"{checked:,} of {counted(row.frame_count, 'frame')} checked"
+        lines = {TEXT: row.name, MUTED: f"{progress} · {row.split}" if row.split else progress}
         for number, (colour, text) in enumerate(lines.items()):
             painter.setPen(QColor(colour))
             text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(area.width()))

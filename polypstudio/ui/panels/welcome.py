@@ -34,10 +34,7 @@ class Welcome(QWidget):
             button.setMinimumHeight(40)
             button.clicked.connect(actions[name].trigger)
             buttons.addWidget(button)
-        self._heading, self.recent = (
-            label("Recent", "heading"),
-            named(QListWidget(), "Recent"),
-        )
+        self._heading, self.recent = label("Recent", "heading"), named(QListWidget(), "Recent")
         self.recent.setFixedHeight(10 * self.fontMetrics().height() + 50)
         self.recent.setSpacing(2)
         self.recent.setTextElideMode(Qt.TextElideMode.ElideMiddle)
@@ -47,9 +44,8 @@ class Welcome(QWidget):
         )
 
         self.reviewer = named(QLineEdit(space.reader.name), "Who is reviewing")
-        self.setFocusPolicy(
-            Qt.FocusPolicy.StrongFocus
-        )  # so that stray keys do not go into the name
+        # The page itself takes the focus, so that stray keys do not go into the name.
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.reviewer.editingFinished.connect(self._save_reviewer)
         space.about_to_act.connect(self._save_reviewer)
         who = QHBoxLayout()

@@ -210,7 +210,7 @@ class FindingReview:
         self.choose([])
 
     def _ahead(self, waiting: Sequence[Located]) -> list[Located]:
-        """Those after the chosen one. After a verdict on a later part, the part before is next."""
+        """The findings after the chosen one, unless one that was cut from it waits before."""
         after = max(self._anchors, default=-1)
         judged = next((one for one in self.chosen() if isinstance(one.span, Mark)), None)
         earlier = []

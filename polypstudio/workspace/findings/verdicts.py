@@ -43,7 +43,7 @@ class Verdicts:
             signal.connect(lambda: self._sheets_due.clear())
 
     async def accept(self) -> None:
-        """At a cut that a lesion touches from the other side, the user says whether it is that."""
+        """Accept the findings. If a lesion meets them across a cut, ask if they are that."""
         findings, part = self._to_judge()
         beyond = self._lesions_across_cut(findings, part)
         lesion = await self._ask_which(beyond) if beyond else _NEW_LESION
@@ -51,7 +51,7 @@ class Verdicts:
             await self._accept(findings, part, lesion or None, apart_from=() if lesion else beyond)
 
     async def accept_as_earlier(self) -> None:
-        """As another view of the selected lesion, the suggested one, or the one seen last."""
+        """Accept as another view of the selected, the suggested or the latest lesion."""
         findings, part = self._to_judge()
         if not findings:
             return

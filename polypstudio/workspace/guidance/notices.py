@@ -3,8 +3,9 @@
 from psygnal import Signal
 
 from polypstudio.project.opening import is_demo
+from polypstudio.workspace.commands import Condition
 from polypstudio.workspace.interfaces import Timer
-from polypstudio.workspace.state import Condition, WorkspaceState
+from polypstudio.workspace.state import WorkspaceState
 
 _MOST_NOTICES = 3
 _CHECK_SECONDS = 0.5

@@ -94,9 +94,7 @@ class LesionContents(Contents):
         return self._current.overview.lesions[self.lesion].name
 
     def covered(self) -> Mask:
-        covered = self._current.policy.passage_of(self.lesion)
-        covered[[*self._current.overview.frames_of(self.lesion)]] = True
-        return covered
+        return self._current.showing(self.lesion)
 
     def outline(self, index: int) -> Outline:
         return self._outlines.get(index) or Outline(index, None, 0, None)

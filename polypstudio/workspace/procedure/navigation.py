@@ -79,7 +79,7 @@ class Navigation:
             self._state.act(partial(self._play_on, current), mid_edit=True)
 
     def _play_on(self, ended: ProcedureFile) -> None:
-        """Unless the user has gone elsewhere, while this waited for its turn."""
+        """Play the next file, unless the user has gone elsewhere while this waited."""
         is_there = ended is self._state.current and self._state.position == ended.stop - 1
         if is_there and not self._playback.covered:
             self.step(1)

@@ -31,7 +31,7 @@ def next_procedure(
     cutoff: float,
     on_progress: OnProgress,
 ) -> Search:
-    """Long work. It goes by name and round at the end, and passes over those ticked as done."""
+    """Search the unfinished procedures by name, going round at the end. This is slow."""
     project, unreadable, not_analysed = opened.project, [], 0
     procedures = all_procedures(project)
     place = next((n for n, one in enumerate(procedures) if one.uuid == after), None)

@@ -38,7 +38,7 @@ class Located(NamedTuple):
 
 
 def by_file(spans: Iterable[Located]) -> dict[OpenRecording, list[Span]]:
-    """Without those whose file cannot be read, since nobody can have seen them now."""
+    """Group spans by file. Unreadable files are left out, since nobody can see them."""
     found: dict[OpenRecording, list[Span]] = {}
     for file, span in spans:
         if isinstance(file, OpenRecording):

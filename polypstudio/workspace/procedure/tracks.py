@@ -8,7 +8,7 @@ from polypstudio.workspace.opened import OpenProcedure
 
 
 def lesion_tracks(procedure: OpenProcedure) -> dict[str, list[range]]:
-    """By each lesion's marks and masks, in the order of their numbers."""
+    """Each lesion's runs, from its marks and masks, in the order of the lesions' numbers."""
     tracks: dict[str, list[range]] = {key: [] for key in procedure.lesions}
     for file in procedure.files:
         ends = [(m.lesion, m.first, m.last) for m in file.policy.marks if m.lesion in tracks]
@@ -36,7 +36,7 @@ def tag_tracks(procedure: OpenProcedure) -> dict[str, list[range]]:
 
 
 def _joined(runs: Iterable[range]) -> list[range]:
-    """In order. Those that touch or overlap become one."""
+    """Sort the runs, and join those that touch or overlap."""
     joined: list[range] = []
     for run in sorted(runs, key=lambda one: one.start):
         if joined and run.start <= joined[-1].stop:

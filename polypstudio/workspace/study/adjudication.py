@@ -110,7 +110,7 @@ class Adjudication:
             await self._present(self.waiting.index(self.current) + step)
 
     async def take(self, choice: Choice) -> None:
-        """One of the readings, or their union or overlap."""
+        """Take one of the readings, or their union or overlap."""
         if await self._is_seen(Stage.COMPARING) and self.offers(choice):
             await self._decide(choice)
 
@@ -123,7 +123,7 @@ class Adjudication:
             self._set_stage(Stage.BLANK)
 
     def compare_again(self) -> bool:
-        """False if the two outlines are in view already."""
+        """Show both outlines again. False if they were in view already."""
         drawing = self.in_view and self.stage != Stage.COMPARING
         self._set_stage(Stage.COMPARING)
         return drawing

@@ -9,7 +9,7 @@ from polypstudio.workspace.state import WorkspaceState
 
 
 async def go_to_assigned(state: WorkspaceState, procedure: str | None = None) -> None:
-    """The next frame that is still to be read: in this ``procedure``, or else from here on."""
+    """Go to the next frame to read, in this ``procedure`` or else from the frame in view."""
     project, current = state.require_project().project, state.current
     left = project.assigned_frames_left()
     rows = [row for one in all_procedures(project) for row in one.recordings]

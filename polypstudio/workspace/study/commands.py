@@ -128,7 +128,7 @@ async def compare_readings(state: WorkspaceState) -> Comparison:
 
 async def write_results(state: WorkspaceState) -> Path | None:
     """Asks what it must, and returns the report's HTML page; None on Cancel."""
-    from polypstudio.study.results.counts import study_results
+    from polypstudio.study.results.contents import study_results
     from polypstudio.study.results.report import write_report
 
     project, model = state.require_project().project, state.model

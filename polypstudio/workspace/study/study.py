@@ -16,7 +16,7 @@ LOOK_SECONDS = 0.5
 
 
 class Study:
-    """An adjudicator and the reader of a limited copy use the same keys as any reviewer."""
+    """Redirects the usual keys for an adjudicator, and for the reader of a limited copy."""
 
     def __init__(self, state: WorkspaceState, selection: Selection, review: FrameReview) -> None:
         self._state, self._opened_at = state, -float("inf")
@@ -38,7 +38,7 @@ class Study:
         self._opened_at = monotonic()
 
     async def go_on(self, usual: Callable[[], Awaitable[object]]) -> None:
-        """To the next disagreement or assigned frame where there are such, or else as usual."""
+        """Go to the next disagreement or assigned frame. In any other project, run ``usual``."""
         if self.adjudication.current is not None:
             await self.adjudication.skip()
         elif self.is_limited:

@@ -49,14 +49,14 @@ class LiveWorklist:
         state.playback.status_changed.connect(lambda: self._timer.start(_REFRESH_SECONDS))
 
     async def open(self, procedure: str) -> None:
-        """At the place where the user left it."""
+        """Open a procedure at the place where the user left it."""
         opened = self._state.require_project()
         if rows := opened.project.procedure_recordings(procedure):
             last = opened.wanted and opened.wanted.uuid
             await self._state.go_to(next((r for r in rows if r.uuid == last), rows[0]).uuid, None)
 
     async def open_first_waiting(self) -> bool:
-        """The first procedure with a finding that awaits a verdict. False if none is known."""
+        """Open the first procedure with a finding to judge. False if none is known."""
         for one in self._all():
             if any(self.statuses.get(row.uuid, Status()).waiting for row in one.recordings):
                 await self.open(one.uuid)
@@ -110,7 +110,7 @@ class LiveWorklist:
     # Grouping
 
     async def propose(self, added: Sequence[str] | None = None) -> None:
-        """Among the recordings that were just ``added``, or else in the whole study."""
+        """Propose groups among the recordings just ``added``, or else in the whole study."""
         project = self._state.require_project().project
         self._rebuild()  # the lengths of new recordings are known only now
         if groups := await self._state.run("Grouping", lambda _: propose_groups(project, added)):
@@ -126,7 +126,7 @@ class LiveWorklist:
         await self._state.do(procedures.join(self._state.require_project().project, fresh))
 
     async def join(self, keys: Sequence[str]) -> None:
-        """The files play in the order of the procedures' names."""
+        """Offer to join these procedures, in the order of their names."""
         parts = self._stored(sorted(keys, key=[one.uuid for one in self._all()].index))
         if len(parts) < 2:
             raise UserError("Select the lines that are parts of one procedure first.")

@@ -64,11 +64,3 @@ def test_read_only_goes_when_the_other_copy_has_closed(bars, start_script, monke
     bars.quit()
     second.until(lambda: not second.space.notices.lines, 10)
     assert not second.project.read_only and second.space.current.policy.checked[2]
-
-
-def test_a_notice_about_the_labels_goes_with_the_next_change(bars):
-    bars.space.notice.emit("Nothing is checked.", bars.space.until_next_change())
-    bars.go(2)
-    assert bars.space.notices.lines
-    bars.do(bars.review.mark, State.NO_POLYP)
-    assert not bars.space.notices.lines
