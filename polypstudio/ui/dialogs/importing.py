@@ -185,7 +185,13 @@ class ImportDialog(QDialog):
         self.summary.setText(
             pending.summary if pending else "Choose the masks. Nothing is written until you import."
         )
-        self.report.setPlainText("\n".join(pending.details) if pending else f"{READ}.")
+        lines = [*pending.details] if pending else [f"{READ}."]
+        has_boxes = pending and pending.plan.boxed(overwrite=pending.overwrite)
+        if has_boxes and self._space.service.sam_folder is None:
+            lines.insert(
+                0, "Boxes give better masks with SAM. Download it from the Tools menu first."
+            )
+        self.report.setPlainText("\n".join(lines))
         self.confirm.setEnabled(bool(pending and pending.ready))
         self._show_choices(pending.choices if pending else [])
         self.sheet.clear()

@@ -111,6 +111,7 @@ def test_a_zip_of_boxes_becomes_masks_to_check_on_the_sheet(user, dialog, tmp_pa
     monkeypatch.setattr("polypstudio.workspace.outputs.box_masks", pretend_box_masks)
     frames = {n: [np.reshape(corners(n), (-1, 2))] for n in (2, 3)} | {4: []}
     examine(user, dialog, make_archive(tmp_path / "a", "zip", voc(tmp_path / "job", frames, SIZE)))
+    assert dialog.report.toPlainText().startswith("Boxes give better masks with SAM")
     assert captions(dialog)[0] == "Frame 2: polyp (a box, to become a mask)"
     assert dialog.summary.text().startswith("Frames that get a mask: 2 (2 unchecked). Become")
     click(user, dialog, "Import")
