@@ -59,7 +59,7 @@ def test_a_preview_is_dropped_by_moving_on_and_never_kept_unseen(demo):
 
 
 def test_one_button_fetches_sam_and_clicks_then_use_it(demo, sam_folder, monkeypatch):
-    def fetch(repository, name, local_dir):
+    def fetch(repository, name, revision, local_dir):
         local_dir.mkdir(parents=True, exist_ok=True)
         shutil.copy(sam_folder / name, local_dir)
 
@@ -118,7 +118,7 @@ def test_one_key_loops_accepts_or_rejects_a_finding(three_findings):
     user, seen = three_findings, []
     gallery = user.window.findings.gallery
     user.until(lambda: not gallery.item(2).icon().isNull())
-    assert gallery.item(0).text().startswith("0:02\n1.3 s\nconfidence")
+    assert gallery.item(0).text().startswith("At 0:02\nLasts 1.3 s\nConfidence")
     user.playback.frame_changed.connect(lambda: seen.append(user.playback.index))
     user.press(".", ".", "J")
     user.until(lambda: (np.diff(seen) < 0).sum() >= 2)
