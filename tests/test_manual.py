@@ -17,7 +17,6 @@ DOCS = ROOT / "docs"
 PAGES = {
     path: path.read_text("utf-8")
     for path in (ROOT / "README.md", ROOT / "resources/MODEL_CARD.md", *DOCS.rglob("*.md"))
-    if path.parent != DOCS or path.name == "README.md"
 }
 FENCE = re.compile(r"^ *```.*?\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 CODE = re.compile(r"`([^`]+)`")
