@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 
 _GENERAL = "General"
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -40,7 +40,7 @@ def write(path: Path, entries: Mapping[str, str]) -> None:
     parser.read_dict(sections)
     path.parent.mkdir(parents=True, exist_ok=True)
     with (
-        written_aside(path) as scratch,
+        atomic_write(path) as scratch,
         scratch.open("w", encoding="utf-8", errors="surrogateescape") as file,
     ):
         parser.write(file, space_around_delimiters=False)

@@ -16,7 +16,7 @@ _RETRY_SECONDS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.5)
 
 
 @contextmanager
-def written_aside(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces ``path`` only if the block finishes.
 
     If the system goes on refusing that, the finished file is kept, and the error names it.

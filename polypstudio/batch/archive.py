@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from polypengine.errors import InputError, UserError, describe
-from polypengine.files import distinct_names, require_unused_folder, written_aside
+from polypengine.files import atomic_write, distinct_names, require_unused_folder
 from polypengine.inference.modes import Mode, default_mode
 from polypengine.manifest import read_json
 from polypengine.media.field_of_view import Box
@@ -180,7 +180,7 @@ def _segment(
 
 
 def _write(path: Path, value: object) -> None:
-    with written_aside(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(json.dumps(value, indent=1), encoding="utf-8")
 
 

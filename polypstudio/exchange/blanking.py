@@ -153,7 +153,7 @@ class Blanker:
 
 
 def _samples(recording: Recording, on_progress: OnProgress) -> list[Picture]:
-    quick = recording.quick_frames()
+    quick = recording.seek_points()
     pool = quick if len(quick) >= _SAMPLES else np.arange(len(recording))
     chosen = pool[np.linspace(0, len(pool) - 1, _SAMPLES).round().astype(int)]
     chosen[-1] = len(recording) - 1  # where a counter is at its longest

@@ -56,7 +56,7 @@ class RecordingAnalysis:
         """The first look, or every frame. A step comes again until `analyse` has finished it."""
         summary = self.analysed.cache.summary
         plan = (
-            coarse_pass(summary, self._reader.quick_frames(), self._cutoff, self.batch)
+            coarse_pass(summary, self._reader.seek_points(), self._cutoff, self.batch)
             if coarse
             else fine_pass(summary, self._final_stage, self._cutoff, self.batch)
         )

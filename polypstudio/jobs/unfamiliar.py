@@ -11,7 +11,7 @@ import numpy as np
 
 from polypengine.arrays import Floats, Mask
 from polypengine.errors import InputError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.media.field_of_view import Box, find_field_of_view
 from polypstudio.jobs.model_service import Background, ModelService
 from polypstudio.jobs.worker import Job, Worker
@@ -137,7 +137,7 @@ class _Scan:
             maps, boxes = zip(*frames.values(), strict=True)
             with suppress(OSError):
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-                with written_aside(self._path) as scratch:
+                with atomic_write(self._path) as scratch:
                     np.savez(
                         scratch, frames=list(frames), maps=np.array(maps, np.float16), boxes=boxes
                     )

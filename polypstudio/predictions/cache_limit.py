@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from polypengine.errors import InputError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypstudio.paths import cache_folder, conversions_folder, indexes_folder, predictions_folder
 from polypstudio.predictions.analysed import open_caches
 from polypstudio.predictions.token_cache import remove_tokens
@@ -69,7 +69,7 @@ def import_predictions(results: Path) -> int:
         target.mkdir(parents=True, exist_ok=True)
         for shard in folder.glob("[!.]*.h5"):
             if not (target / shard.name).exists():
-                with written_aside(target / shard.name) as scratch:
+                with atomic_write(target / shard.name) as scratch:
                     shutil.copyfile(shard, scratch)
     for cache in open_caches().values():
         cache.rescan()

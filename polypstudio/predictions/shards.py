@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import h5py
 from numpy.typing import NDArray
 
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
@@ -44,7 +44,7 @@ def write_shard(
             )
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{uuid.uuid4().hex}{suffix}"
-    with written_aside(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(buffer.getvalue())
     return path
 

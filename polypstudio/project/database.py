@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from polypengine.errors import InputError, describe
-from polypengine.files import require_file, written_aside
+from polypengine.files import atomic_write, require_file
 from polypstudio.project.migrations import current_format, stored_format
 from polypstudio.project.validation import validate
 
@@ -62,7 +62,7 @@ def create(path: Path) -> None:
         identity = {"uuid": str(uuid.uuid4()), "pseudonym_key": secrets.token_hex(32)}
         connection.executemany("INSERT INTO settings VALUES (?, ?)", identity.items())
         connection.commit()
-        with written_aside(path) as scratch:
+        with atomic_write(path) as scratch:
             scratch.write_bytes(connection.serialize())
 
 
@@ -124,7 +124,7 @@ def lock(path: Path) -> BaseFileLock | str:
 
 def copy(source: sqlite3.Connection, path: Path) -> None:
     """Write a consistent copy. It pauses between pages, so that edits can go on meanwhile."""
-    with written_aside(path) as scratch, closing(sqlite3.connect(scratch)) as target:
+    with atomic_write(path) as scratch, closing(sqlite3.connect(scratch)) as target:
         target.execute("PRAGMA journal_mode = OFF")
         source.backup(target, pages=512, sleep=0.01)
 

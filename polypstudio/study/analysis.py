@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polypengine.errors import UserError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.inference.summary import EXACT, FrameSummary
 from polypengine.media.recording import Decoding
 from polypstudio.predictions.analysed import open_cache
@@ -66,6 +66,6 @@ def status_of(project: Project, row: RecordingRow, model: ModelChoice, cutoff: f
     policy = FramePolicy.of(project, row)
     waiting = waiting_findings(policy, summary, times, cutoff, stills=bool(row.stills))
     status = Status(*counts, len(waiting))
-    with suppress(OSError), written_aside(folder / _STATUS_FILE) as scratch:
+    with suppress(OSError), atomic_write(folder / _STATUS_FILE) as scratch:
         scratch.write_text(json.dumps({key: status}), encoding="utf-8")
     return status

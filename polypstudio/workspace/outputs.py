@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from polypengine.errors import UserError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.inference.summary import FrameSummary
 from polypengine.progress import OnProgress
 from polypstudio.exchange.options import ExportOptions
@@ -96,7 +96,7 @@ async def write_report(state: WorkspaceState, path: Path, deidentify: bool = Fal
     summary, notices = _summary(state), list[str]()
 
     def work(on_progress: OnProgress) -> None:
-        with current.recording.reader() as reader, written_aside(path) as scratch:
+        with current.recording.reader() as reader, atomic_write(path) as scratch:
             page = render_report(
                 current.project,
                 current.row,

@@ -11,7 +11,7 @@ import torch
 
 from polypengine.adaptation import pseudo_labels
 from polypengine.devices import cpu_has
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.inference.segmenter import Segmenter
 from polypengine.mast.split import SplitModel
 from polypengine.uniam.familiarity import Familiarity
@@ -28,7 +28,7 @@ def install(folder):
             paths = [folder / f"{name}-{key}" for key in keys]
             for path, picture in zip(paths, pictures, strict=True):
                 if not path.exists():
-                    with written_aside(path) as scratch:
+                    with atomic_write(path) as scratch:
                         scratch.write_bytes(pickle.dumps(compute(owner, picture)))
             return [pickle.loads(path.read_bytes()) for path in paths]
 

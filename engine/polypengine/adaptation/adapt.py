@@ -29,7 +29,7 @@ from polypengine.models.model_file import load_model, require_new_model_path, sa
 from polypengine.models.reference_set import ReferenceSet
 from polypengine.progress import OnProgress, ignore_progress
 from polypengine.shipped import MODEL, resource
-from polypengine.training.checkpoints import RUN, checkpoint_dir, claim
+from polypengine.training.checkpoints import RUN, checkpoint_dir, prepare_folder
 from polypengine.training.loop import Schedule, fit
 from polypengine.uniam.familiarity import Familiarity
 
@@ -60,7 +60,7 @@ def adapt(
     }
     if revised := [one.key for one in recordings if one.media.effective_decoding > Decoding.FIRST]:
         run["data"] = digest(run["data"], revised)  # features of other pictures must not resume
-    claim(checkpoint, run)
+    prepare_folder(checkpoint, run)
     if not (checkpoint / POOL).exists():
         try:
             _require_room(checkpoint, plan, start)

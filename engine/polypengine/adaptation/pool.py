@@ -12,7 +12,7 @@ from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.adaptation.verdict import FEWEST_EVIDENCE_FRAMES
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 
 Basis: TypeAlias = Literal["checked", "approved", "pseudo", "unsure"]
 """Where a mask comes from: drawn or corrected by a person, a prediction approved unedited, a
@@ -74,7 +74,7 @@ class Pool:
         facts = [{**vars(one), "picture": None, "mask": None} for one in self.examples]
         for fact in facts:
             fact[_STORED_RECORDING_KEY] = fact.pop("recording_key")
-        with written_aside(path) as scratch, scratch.open("wb") as file:
+        with atomic_write(path) as scratch, scratch.open("wb") as file:
             np.savez(
                 file,
                 pictures=np.stack([one.picture for one in self.examples]),

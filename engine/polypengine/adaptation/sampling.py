@@ -211,7 +211,7 @@ def _samples(
 ) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Frames that are quick to read, each with the run that it represents."""
     media, step, free = recording.media, _step(recording), _free(recording)
-    starts, keyframes = np.unique(np.flatnonzero(free) // span) * span, media.quick_frames()
+    starts, keyframes = np.unique(np.flatnonzero(free) // span) * span, media.seek_points()
     for start in starts[_spread(len(starts), most)].tolist():
         run = tuple(i for i in range(start, min(start + span, len(free)), step) if free[i])
         if run:

@@ -10,7 +10,7 @@ from polypengine.datasets import LabelledSet, pair_files
 from polypengine.errors import InputError
 from polypengine.files import require_folder
 from polypengine.masks.files import PROBABILITY_FOLDER
-from polypengine.masks.names import Words, telling_folder, words
+from polypengine.masks.names import Words, distinctive_folder_words, words
 from polypengine.media.images import list_images
 from polypengine.set_layouts import subfolders
 from polypengine.wording import counted
@@ -85,7 +85,9 @@ def _paired(images: list[Path], files: list[Path]) -> dict[Path, Path]:
 def _telling_parts(path: Path) -> list[Words]:
     """The folders' names without such words as "images"; ``seq1/images_seq1`` has one name."""
     parts = (
-        tuple(word for word in telling_folder(words(part)) if not re.fullmatch(_WORD, word))
+        tuple(
+            word for word in distinctive_folder_words(words(part)) if not re.fullmatch(_WORD, word)
+        )
         for part in path.parts
     )
     return [part for part, _ in groupby(filter(None, parts))]

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from polypengine.files import spreadsheet_text, written_aside
+from polypengine.files import atomic_write, spreadsheet_text
 from polypengine.inference.modes import Mode, open_stream
 from polypengine.inference.prediction import ALARM_SHARE, Prediction
 from polypengine.inference.segmenter import Segmenter
@@ -59,7 +59,7 @@ def segment_recording(
         (out / PROBABILITY_FOLDER).mkdir()
     with_polyp = 0
     with ExitStack() as stack:
-        scratch = stack.enter_context(written_aside(out / TABLE))
+        scratch = stack.enter_context(atomic_write(out / TABLE))
         table = csv.writer(stack.enter_context(scratch.open("w", encoding="utf-8", newline="")))
         table.writerow(
             ["frame", "name", "seconds", "score", "polyp", "mask_pixels", "interpolated"]

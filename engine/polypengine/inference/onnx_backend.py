@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from polypengine.arrays import Picture
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.inference.passes import (
     HeadPass,
     NeckPass,
@@ -119,7 +119,7 @@ def _file(folder: Path) -> Path:
 def _save(folder: Path, graphs: Sequence[bytes]) -> None:
     """A graph with damaged weights still runs, so they go into an archive, which has checksums."""
     folder.mkdir(parents=True, exist_ok=True)
-    with written_aside(_file(folder)) as scratch, ZipFile(scratch, "w") as archive:
+    with atomic_write(_file(folder)) as scratch, ZipFile(scratch, "w") as archive:
         for name, graph in zip(_GRAPHS, graphs, strict=True):
             archive.writestr(name, graph)
     for earlier in [*folder.glob("*.onnx"), *folder.glob(f"graphs-[!{_VERSION}]-*.zip")]:

@@ -75,14 +75,14 @@ def is_number(word: str) -> bool:
     return word.isascii() and word.isdigit()
 
 
-def telling(name: Words) -> Words:
+def distinctive_words(name: Words) -> Words:
     """Without the words that go with any frame."""
     return tuple(filterfalse(_ANY_FRAME.fullmatch, name))
 
 
-def telling_folder(name: Words) -> Words:
+def distinctive_folder_words(name: Words) -> Words:
     """Without the words that go with any frame or any data set."""
-    return tuple(word for word in telling(name) if not _ANY_FOLDER.fullmatch(word))
+    return tuple(word for word in distinctive_words(name) if not _ANY_FOLDER.fullmatch(word))
 
 
 def is_ordinary(name: Words) -> bool:
@@ -100,12 +100,12 @@ def without(name: Words, part: Words) -> Words | None:
 def before_number(name: str) -> Words:
     """The words before the name's first number, less a last one that says "frame"."""
     start = tuple(takewhile(lambda word: not is_number(word), words(name)))
-    return start[:-1] if len(start) > 1 and not telling(start[-1:]) else start
+    return start[:-1] if len(start) > 1 and not distinctive_words(start[-1:]) else start
 
 
 def parts_of(name: str) -> list[Words]:
-    """The telling words with which the name begins or ends."""
-    whole = telling(words(name))
+    """The distinctive words with which the name begins or ends."""
+    whole = distinctive_words(words(name))
     return [part for cut in range(1, len(whole) + 1) for part in (whole[:cut], whole[-cut:])]
 
 
@@ -122,7 +122,7 @@ class Numbered(NamedTuple):
 
 
 def numbered(name: Words) -> Numbered:
-    rest = telling(name)
+    rest = distinctive_words(name)
     places = [place for place, word in enumerate(rest) if is_number(word) and len(word) < 19]
     if not places:
         return Numbered(None, rest, ())

@@ -117,7 +117,7 @@ class Recording(ABC):
     def frame_size(self, index: int) -> tuple[int, int]:
         return self.size
 
-    def quick_frames(self) -> NDArray[np.int64]:
+    def seek_points(self) -> NDArray[np.int64]:
         """The frames that can be read without decoding others first, in order."""
         return np.arange(len(self))
 
@@ -129,7 +129,7 @@ class Recording(ABC):
         """The endoscope's picture in this recording; None for stills, which each have their own."""
         if self.stills:
             return None
-        quick = self.quick_frames()
+        quick = self.seek_points()
         pool = quick if len(quick) >= SAMPLES else np.arange(len(self))
         chosen = np.unique(pool[np.linspace(0, len(pool) - 1, SAMPLES).round().astype(int)])
         readable = (self._sample(int(index)) for index in chosen)

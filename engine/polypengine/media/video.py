@@ -100,7 +100,7 @@ class Video(Recording):
                 f"the end is damaged or cut off; {counted(len(self), 'frame')} could be read"
             )
 
-    def quick_frames(self) -> NDArray[np.int64]:
+    def seek_points(self) -> NDArray[np.int64]:
         return self._entry_frames
 
     def is_ready(self, index: int) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import av
 import numpy as np
 
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.media.frame_order import FrameOrder
 from polypengine.media.packets import PacketTable
 
@@ -33,7 +33,7 @@ def save_index(path: Path, table: PacketTable, order: FrameOrder) -> None:
     arrays |= {f"order.{name}": value for name, value in vars(order).items()}
     with suppress(OSError):  # then it is scanned again
         path.parent.mkdir(parents=True, exist_ok=True)
-        with written_aside(path) as scratch:
+        with atomic_write(path) as scratch:
             np.savez(scratch, checksum=_checksum(path, arrays), **arrays)
 
 

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from polypengine.arrays import Picture
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.media.images import resize
 
 _TICK = Fraction(1, 90_000)
@@ -22,7 +22,7 @@ def video_writer(
     """Yield a function that adds a picture at a time in seconds. The file appears at the end."""
     width, height = (side + side % 2 for side in size)  # 4:2:0 needs even sides
     with (
-        written_aside(path) as scratch,
+        atomic_write(path) as scratch,
         scratch.open("wb") as file,
         av.open(file, "w", "mp4") as container,
     ):

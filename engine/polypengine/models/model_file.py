@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load, save
 
 from polypengine.errors import InputError, UserError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.mast.network import Mast
 from polypengine.models.header import (
     DICTIONARY,
@@ -40,7 +40,7 @@ def save_model(
         halve = tensor.is_floating_point() and tensor.abs().max() < _HALF_MAX
         tensors[name] = (tensor.half() if halve else tensor).cpu().contiguous()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with written_aside(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(with_checksum(header, lambda metadata: save(tensors, metadata)))
 
 

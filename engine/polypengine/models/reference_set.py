@@ -17,7 +17,7 @@ from torch import Tensor
 
 from polypengine.arrays import Floats, Mask
 from polypengine.errors import InputError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 
 _STEP = 1.6
 """The features are rounded to this many standard deviations of a channel, on principal axes."""
@@ -74,7 +74,7 @@ class ReferenceSet:
     def save(self, path: Path) -> None:
         buffer = io.BytesIO()
         np.savez_compressed(buffer, **vars(self))
-        with written_aside(path) as scratch:
+        with atomic_write(path) as scratch:
             scratch.write_bytes(buffer.getbuffer())
 
     @property

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from polypengine.errors import InputError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 
 RUN = "run.json"
 
@@ -14,7 +14,7 @@ def checkpoint_dir(out: Path) -> Path:
     return out.with_name(f"{out.name}.checkpoint")
 
 
-def claim(work: Path, run: dict[str, Any]) -> None:
+def prepare_folder(work: Path, run: dict[str, Any]) -> None:
     """Make the folder, or check that the one there belongs to a run with the same settings."""
     note = work / RUN
     text = json.dumps(run, indent=1, sort_keys=True).encode()
@@ -27,5 +27,5 @@ def claim(work: Path, run: dict[str, Any]) -> None:
     if work.exists() and any(not path.name.startswith(".") for path in work.iterdir()):
         raise InputError(work, "training needs this folder for its checkpoints, but it is in use")
     work.mkdir(parents=True, exist_ok=True)
-    with written_aside(note) as scratch:
+    with atomic_write(note) as scratch:
         scratch.write_bytes(text)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.progress import OnProgress, Progress
 from polypengine.training import ranks
 
@@ -47,7 +47,7 @@ class FeatureCache:
             fields = [("", part.dtype, part.shape) for part in rows[0]]
             buffer = io.BytesIO()  # numpy's own error would not say that the disk is full
             np.save(buffer, np.array(rows, dtype=fields))
-            with written_aside(self._shard(first)) as scratch:
+            with atomic_write(self._shard(first)) as scratch:
                 scratch.write_bytes(buffer.getbuffer())
         ranks.barrier()
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from polypengine.devices import cpu_has
 from polypengine.errors import InputError, UserError
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypengine.mast.network import Mast
 from polypengine.progress import OnProgress, Progress
 from polypengine.training import ranks
@@ -155,7 +155,7 @@ def fit(
             # Built in memory: torch reports a full disk as a RuntimeError of its own.
             buffer = io.BytesIO()
             torch.save(state, buffer)
-            with written_aside(checkpoint) as scratch:
+            with atomic_write(checkpoint) as scratch:
                 scratch.write_bytes(buffer.getbuffer())
             saved_at = time.monotonic()
         on_progress(Progress("Training", step + 1, schedule.steps, loss.item()))

@@ -25,7 +25,7 @@ from polypengine.models.model_file import (
 from polypengine.models.reference_set import reference_path
 from polypengine.progress import OnProgress, Progress, ignore_progress
 from polypengine.training import ranks, reference_set
-from polypengine.training.checkpoints import checkpoint_dir, claim
+from polypengine.training.checkpoints import checkpoint_dir, prepare_folder
 from polypengine.training.dictionary import build_dictionary
 from polypengine.training.loop import Objective, Schedule, fit
 from polypengine.training.objectives import EndToEnd, FrozenEncoder, RefinementTraining
@@ -93,7 +93,7 @@ def train(
     if tuning:
         record["tuning"] = asdict(tuning)
     work = checkpoint_dir(out)
-    claim(work, {**record, "settings": asdict(settings)})
+    prepare_folder(work, {**record, "settings": asdict(settings)})
 
     pairs, drawn = Pairs(sets, settings, recipe.seed), recipe.steps * recipe.batch_size
     schedule = Schedule(

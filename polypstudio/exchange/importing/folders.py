@@ -10,7 +10,7 @@ from pathlib import Path
 
 from polypengine.errors import InputError
 from polypengine.manifest import NAME
-from polypengine.masks.names import is_number, telling_folder, words
+from polypengine.masks.names import distinctive_folder_words, is_number, words
 from polypengine.media.images import natural_order
 from polypengine.progress import OnProgress, Progress
 from polypstudio.exchange.entries import MaskSource, require_few_entries
@@ -146,7 +146,7 @@ def read_folder(
 
 
 def _is_telling(name: str) -> bool:
-    return bool(telling_folder(words(name))) and not _SPLIT.fullmatch(name.casefold())
+    return bool(distinctive_folder_words(words(name))) and not _SPLIT.fullmatch(name.casefold())
 
 
 def _place(path: Path, folder: Path, kind: Format, identity: Identity) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from polypengine.masks.names import (
     Numbered,
     Words,
     before_number,
+    distinctive_words,
     folded,
     images_named,
     is_ordinary,
@@ -16,7 +17,6 @@ from polypengine.masks.names import (
     number_by_pattern,
     numbered,
     patterns_of,
-    telling,
     without,
     without_hashes,
     words,
@@ -134,7 +134,7 @@ def _own_number(name: str, own: Sequence[Words]) -> tuple[Numbered, bool]:
     parts = words(name)
     for one in own:
         if (rest := without(parts, one)) is not None:
-            return numbered(rest), bool(telling(one))
+            return numbered(rest), bool(distinctive_words(one))
     return numbered(parts), False
 
 

@@ -13,10 +13,10 @@ from polypengine.arrays import Picture
 from polypengine.errors import InputError
 from polypengine.masks.names import (
     Words,
+    distinctive_folder_words,
+    distinctive_words,
     is_number,
     numbered,
-    telling,
-    telling_folder,
     without,
     words,
 )
@@ -41,7 +41,7 @@ class Identity:
 
     fingerprint: str
     own: tuple[Words, ...]
-    """The most telling comes first."""
+    """The most specific comes first."""
     others: frozenset[Words]
     stated: bool
     """Whether the user gave the name."""
@@ -65,17 +65,19 @@ class Identity:
     def is_own(self, name: str) -> bool:
         """Whether this is the recording's name, with at most such words as "masks" added."""
         rests = (without(words(name), own) for own in self.own)
-        return any(rest is not None and not telling_folder(rest) for rest in rests)
+        return any(rest is not None and not distinctive_folder_words(rest) for rest in rests)
 
     def is_other(self, name: str) -> bool:
         """Whether it is another recording's name, or this one's with another number."""
         if self.stated or self.is_own(name):
             return False
-        core = telling_folder(words(name))
-        if core and core in map(telling_folder, self.others):
+        core = distinctive_folder_words(words(name))
+        if core and core in map(distinctive_folder_words, self.others):
             return True
         shape = _shape(core)
-        return "#" in shape and {*shape} != {"#"} and shape == _shape(telling(self.own_name))
+        return (
+            "#" in shape and {*shape} != {"#"} and shape == _shape(distinctive_words(self.own_name))
+        )
 
     @property
     def own_name(self) -> Words:
@@ -133,16 +135,16 @@ def own_entries(
 def _owner(folder: tuple[str, ...], identity: Identity) -> str | None:
     """None for this recording; else the innermost folder that has a name of its own, or empty."""
     for name in reversed(folder):
-        if identity.is_own(name) and (identity.stated or telling_folder(words(name))):
+        if identity.is_own(name) and (identity.stated or distinctive_folder_words(words(name))):
             return None
-        if telling_folder(words(name)):
+        if distinctive_folder_words(words(name)):
             return name
     return None if folder and words(folder[-1]) in identity.own else ""
 
 
 def _is_a_name(folder: str) -> bool:
     """A lone number or letter, as in ``upload/3`` or ``train2017``, names no recording."""
-    core = telling_folder(words(folder))
+    core = distinctive_folder_words(words(folder))
     return len(core) > 1 or (len(core[0]) > 1 and not is_number(core[0]))
 
 
@@ -150,7 +152,7 @@ def _named_for_another(path: Path, identity: Identity) -> str | None:
     """The user's own folders may be called anything, so only a recording's name counts here."""
     path = Path(os.path.abspath(path))
     names = [path.name if path.is_dir() else path.stem, *(up.name for up in path.parents[:2])]
-    name = next((name for name in names if telling_folder(words(name))), "")
+    name = next((name for name in names if distinctive_folder_words(words(name))), "")
     return name if identity.is_other(name) else None
 
 

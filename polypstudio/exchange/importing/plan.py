@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from polypengine.masks.names import parts_of, telling, words
+from polypengine.masks.names import distinctive_words, parts_of, words
 from polypengine.media.folder import ImageFolder
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, Progress, ignore_progress
@@ -97,7 +97,9 @@ def _match(
             strays.append(entry.name)
     # Beside a black "5", a skipped "5_polyp2" may hold that frame's polyp.
     within = {part for name in strays for part in parts_of(name)}
-    mentioned = {i for entry, i in matched if within and telling(words(entry.name)) in within}
+    mentioned = {
+        i for entry, i in matched if within and distinctive_words(words(entry.name)) in within
+    }
 
     differing = None
     if not source.same_file:

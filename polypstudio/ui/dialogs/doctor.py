@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 )
 
 from polypengine.errors import describe
-from polypengine.files import written_aside
+from polypengine.files import atomic_write
 from polypstudio.jobs.doctor_process import DoctorJob
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.ui.dialogs.messages import tell
@@ -112,7 +112,7 @@ class DoctorDialog(QDialog):
         suggestion = str(Path.home() / "polypstudio-check.txt")
         if name := QFileDialog.getSaveFileName(self, "Save the report", suggestion, "*.txt")[0]:
             try:
-                with written_aside(Path(name)) as scratch:
+                with atomic_write(Path(name)) as scratch:
                     scratch.write_text(self.report.toPlainText() + "\n", "utf-8")
             except OSError as error:
                 tell(self, f"{name} could not be written: {error.strerror or describe(error)}")

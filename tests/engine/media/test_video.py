@@ -75,7 +75,7 @@ def test_random_access_gives_the_picture_that_decoding_from_the_start_gives(tmp_
     with open_recording(path) as recording:
         assert_exact(recording, expected)
         assert recording.warning is None
-        assert len(recording.quick_frames()) > 2
+        assert len(recording.seek_points()) > 2
         times = np.array(CLIPS[name].get("times") or np.arange(90) * 40) / 1000
         assert recording.times == pytest.approx(times - times[0])
 
