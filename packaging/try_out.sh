@@ -121,7 +121,7 @@ write_results() {
   cli study table "$inside/study.polyp" "$inside/samples/patients.xlsx" | tee "$trial/table.txt"
   grep -q P001 "$trial/table.txt"
   cli study results "$inside/study.polyp" --out "$inside/results"
-  grep -q "<svg" "$trial/results/results.html"
+  grep -q "image/svg" "$trial/results/results.html" # the chart, which needs the lesion from the click
   grep -qa "^%PDF" "$trial/results/results.pdf"
 }
 read_dicom() { # The two samples hold the same picture, and each needs a codec that is loaded by name.
@@ -172,7 +172,7 @@ mkdir -p "$data" && printf '[adapt]\nframes=24\nsteps=4\n' >"$data/settings.ini"
 open_project study
 pause 10 && xdotool key shift+Right shift+Right shift+Right && pause 2 && shot window
 xdotool key w && pause 25 && xdotool mousemove 700 400 click 1 && pause 10 && shot click
-xdotool key Return && pause 1 && xdotool key n && pause 1
+xdotool key Return && pause 1 && xdotool key Right && pause 1 && xdotool key n && pause 1
 
 step adapt
 xdotool key ctrl+shift+m && pause 4 && shot offer && xdotool key Return
