@@ -284,14 +284,14 @@ def test_a_deidentified_export_holds_no_name_note_or_path(reviewed, tmp_path, ki
 def test_a_rename_that_is_refused_for_a_moment_costs_nothing(reviewed, tmp_path, monkeypatch):
     refuse_renames(monkeypatch, 3, after=1)
     out = exported(reviewed, tmp_path / "out")
-    assert len(list(out.glob("*/images/*"))) == 3 and len(list(out.iterdir())) == 5
+    assert len(list(out.glob("*/images/*"))) == 3 and len(list(out.iterdir())) == 6
 
 
 def test_a_finished_export_is_kept_if_it_cannot_be_moved(reviewed, tmp_path, monkeypatch):
     refuse_renames(monkeypatch, 99, after=1)
     with pytest.raises(InputError, match=r"is complete.*unfinished"):
         exported(reviewed, tmp_path / "out")
-    assert len([path for path in (tmp_path / "out").rglob("*") if path.is_file()]) == 10
+    assert len([path for path in (tmp_path / "out").rglob("*") if path.is_file()]) == 11
     assert (tmp_path / "out/unfinished/manifest.json").exists()
 
 

@@ -236,6 +236,8 @@ class FindingsPanel(QTabWidget):
     def _describe(self, card: Located) -> str:
         procedure, (file, span) = self._space.require_procedure(), card
         lines = [f"At {clock(procedure.times[card.first])}", f"Lasts {card.seconds:.1f} s"]
+        if file.row.stills:
+            lines = [f"Frame {span.first:,}"]
         if not isinstance(span, Mark):
             lines.append(f"Confidence {span.confidence:.0%}")
             if lesion := self._space.findings.suggested_lesion(span, file):

@@ -29,5 +29,7 @@ async def go_to_assigned(state: WorkspaceState, procedure: str | None = None) ->
             await state.go_to(row.uuid, int(waiting.argmax()))
             state.hint.emit(f"Frames left to read: {left.total():,}")
             return
-    state.notice.emit("Every assigned frame has been read.")
+    history = state.require_project().history
+    step = history.last_step
+    state.notice.emit("Every assigned frame has been read.", lambda: history.last_step is step)
     state.show_worklist(True)

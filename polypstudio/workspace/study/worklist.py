@@ -217,4 +217,5 @@ class LiveWorklist:
             self.statuses_changed.emit()
 
     def _failed(self, error: Exception) -> None:
-        self._state.post_notice(f"The worklist could not look up the analysis: {explain(error)}")
+        text, job = f"The worklist could not look up the analysis: {explain(error)}", self._job
+        self._state.post_notice(text, lambda: self._job is job)
