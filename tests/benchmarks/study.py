@@ -77,7 +77,8 @@ def build(folder, count, model):
     for row in project.recordings():
         keep_clock(project, row, video)
         place = cache_path(row.fingerprint, model.fingerprint, None, 1)
-        shutil.copytree(folder / f"cache-{count}", place, dirs_exist_ok=True)
+        shutil.rmtree(place, ignore_errors=True)  # the smaller study has used it
+        shutil.copytree(folder / f"cache-{count}", place)
     project.apply(keep_readings(project, live_pairs(project, project))[0], "")
     return project
 
