@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
 from polypengine.files import distinct_names, require_folder
-from polypengine.manifest import find_manifest
+from polypengine.manifest import find_manifest, unchecked_images
 from polypengine.masks.files import read_mask
 from polypengine.masks.names import Numbered, images_named, look_up, numbered, words
 from polypengine.media.field_of_view import SAMPLES, Box, find_field_of_view
@@ -70,12 +71,14 @@ class LabelledSet:
 
     name: str
     clips: tuple[Clip, ...]
+    unchecked: int = 0
+    """How many of its frames, if it is one of our exports, no person has checked."""
 
     def __len__(self) -> int:
         return sum(len(clip.samples) for clip in self.clips)
 
     def for_training(self) -> "LabelledSet":
-        return LabelledSet(self.name, tuple(clip for clip in self.clips if not clip.held_out))
+        return replace(self, clips=tuple(clip for clip in self.clips if not clip.held_out))
 
 
 def find_sets(paths: Sequence[Path]) -> list[LabelledSet]:
@@ -88,7 +91,7 @@ def find_sets(paths: Sequence[Path]) -> list[LabelledSet]:
         layouts |= {layout.folder.resolve(): layout for layout in found}
     names = distinct_names([layout.folder for layout in layouts.values()])
     return [
-        LabelledSet(readable_name(name), tuple(_clips(layout)))
+        _labelled_set(readable_name(name), layout)
         for name, layout in zip(names, layouts.values(), strict=True)
     ]
 
@@ -105,11 +108,18 @@ def _why_no_set(path: Path) -> str:
     )
 
 
-def _clips(layout: SetLayout) -> list[Clip]:
+def _labelled_set(name: str, layout: SetLayout) -> LabelledSet:
     export = find_manifest(layout.folder)
-    exported = {entry["name"]: entry for entry in export[1]["recordings"]} if export else {}
+    clips = _clips(layout, export[1] if export else {})
+    unchecked = unchecked_images(*export) if export else set()
+    images = (sample.image.resolve() for clip in clips for sample in clip.samples if unchecked)
+    return LabelledSet(name, tuple(clips), sum(image in unchecked for image in images))
+
+
+def _clips(layout: SetLayout, manifest: dict[str, Any]) -> list[Clip]:
+    exported = {entry["name"]: entry for entry in manifest.get("recordings", ())}
     clips = []
-    for part, samples in _by_recording(layout, bool(export and export[1].get("flat"))):
+    for part, samples in _by_recording(layout, bool(manifest.get("flat"))):
         about = exported.get(part.name, {})
         held_out = about.get("split") in ("validation", "test")
         stills = about.get("stills", part.stills is not False)

@@ -1,43 +1,17 @@
-"""Reads JSON files within limits, and the manifest that an export leaves beside its files."""
+"""Finds and reads the manifest that an export leaves beside its files."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from polypengine.errors import InputError
+from polypengine.json_files import json_bytes, parse_json
 
 NAME = "manifest.json"
 KEY = "polypstudio_export"
 FORMAT = 1
 UNFINISHED = "unfinished"
 """The folder in which an export grows until it is whole."""
-
-MAX_JSON_BYTES = 256 * 2**20
-MAX_JSON_VALUES = 15_000_000
-"""A value of two or three bytes takes up to a hundred in memory, so size alone is no bound."""
-
-
-def read_json(path: Path) -> Any:
-    return _parse(path, _content(path))
-
-
-def _content(path: Path) -> bytes:
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(path, f"it is over the limit of {MAX_JSON_BYTES >> 20} MB for a JSON file")
-    return path.read_bytes()
-
-
-def _parse(path: Path, content: bytes) -> Any:
-    if sum(map(content.count, b",:[{")) > MAX_JSON_VALUES:
-        raise InputError(path, f"it is over the limit of {MAX_JSON_VALUES:,} values in a JSON file")
-    try:
-        return json.loads(content)
-    except ValueError as error:
-        raise InputError(path, f"not valid JSON ({error})") from None
-    except RecursionError:
-        raise InputError(path, "its JSON is nested too deeply to be read") from None
-    except MemoryError:
-        raise InputError(path, "there is not enough memory to read this much JSON") from None
+_UNCHECKED_STATES = ("propagated", "predicted", "rejected")
 
 
 def find_manifest(path: Path) -> tuple[Path, dict[str, Any]] | None:
@@ -47,10 +21,10 @@ def find_manifest(path: Path) -> tuple[Path, dict[str, Any]] | None:
         file = folder / NAME
         if not file.is_file():
             continue
-        content = _content(file)
+        content = json_bytes(file)
         if not any(KEY.encode(encoding) in content for encoding in ("utf-8", "utf-16-le")):
             continue  # some other program's
-        manifest = _parse(file, content)
+        manifest = parse_json(file, content)
         if not isinstance(manifest, dict) or not isinstance(manifest.get(KEY), int):
             raise InputError(file, "the manifest is damaged: it does not state its format")
         if manifest[KEY] != FORMAT:
@@ -62,3 +36,13 @@ def find_manifest(path: Path) -> tuple[Path, dict[str, Any]] | None:
             raise InputError(file, "the manifest is damaged: it does not list its recordings")
         return folder, manifest
     return None
+
+
+def unchecked_images(folder: Path, manifest: dict[str, Any]) -> set[Path]:
+    """The pictures of the export's frames that no person has checked."""
+    frames = manifest.get("frames")
+    return {
+        folder / str(frame.get("image"))
+        for frame in (frames if isinstance(frames, list) else ())
+        if isinstance(frame, dict) and frame.get("state") in _UNCHECKED_STATES
+    }

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from polypengine.errors import InputError, UserError, describe
 from polypengine.files import atomic_write, distinct_names, require_unused_folder
 from polypengine.inference.modes import Mode, default_mode
-from polypengine.manifest import read_json
+from polypengine.json_files import read_json
 from polypengine.media.field_of_view import Box
 from polypengine.media.fingerprint import content_fingerprint
 from polypengine.media.opening import open_recording

@@ -21,7 +21,7 @@ from polypengine.adaptation.plan import Plan, Stage
 from polypengine.adaptation.pool import POOL, Pool
 from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.errors import InputError, UserError
-from polypengine.manifest import read_json
+from polypengine.json_files import read_json
 from polypengine.mast.split import SplitModel
 from polypengine.media.recording import Decoding
 from polypengine.models.header import ModelHeader, fingerprint, read_header

@@ -14,7 +14,7 @@ import numpy as np
 from polypengine.adaptation.pool import Example
 from polypengine.adaptation.recordings import FrameKey
 from polypengine.arrays import Mask, Picture
-from polypengine.manifest import read_json
+from polypengine.json_files import read_json
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR, draw_mask
 from polypengine.media.images import resize, write_png
 from polypengine.names import readable_name

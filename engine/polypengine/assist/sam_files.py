@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from polypengine.errors import InputError, UserError, describe
-from polypengine.manifest import read_json
+from polypengine.json_files import read_json
 from polypengine.models.header import read_metadata
 
 REPOSITORY = "facebook/sam2.1-hiera-tiny"

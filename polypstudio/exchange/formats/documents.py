@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 from polypengine.errors import InputError
-from polypengine.manifest import read_json
+from polypengine.json_files import read_json
 from polypengine.progress import OnProgress, Progress, ignore_progress
 
 MAX_TEXT_BYTES = 64 * 2**20

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polypengine.arrays import Picture
-from polypengine.manifest import read_json
+from polypengine.json_files import read_json
 from polypstudio.exchange.entries import UNNAMED, Entry
 from polypstudio.exchange.formats import shapes
 from polypstudio.exchange.formats.documents import Document

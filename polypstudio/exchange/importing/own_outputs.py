@@ -11,7 +11,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from polypengine.errors import InputError
-from polypengine.manifest import NAME, read_json
+from polypengine.json_files import read_json
+from polypengine.manifest import NAME
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import list_images, read_image
 from polypengine.media.recording import Decoding

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from pycocotools import mask as rle
 
-from polypengine import manifest
+from polypengine import json_files, manifest
 from polypengine.masks.packing import unpack
 from polypstudio.exchange.formats import coco
 from polypstudio.exchange.formats.documents import Document
@@ -107,17 +107,17 @@ def test_a_damaged_or_oversized_coco_file_is_refused_in_one_line(importer, tmp_p
 
 def test_json_is_limited_before_it_is_parsed(importer, tmp_path):
     (tmp_path / "c.json").write_bytes(
-        b'{"a": [' + b"{}," * (manifest.MAX_JSON_VALUES // 2) + b"{}]}"
+        b'{"a": [' + b"{}," * (json_files.MAX_JSON_VALUES // 2) + b"{}]}"
     )
     assert "limit of 15,000,000 values" in importer.refuses(tmp_path / "c.json")
     with (tmp_path / "c.json").open("wb") as file:
-        file.truncate(manifest.MAX_JSON_BYTES + 1)
+        file.truncate(json_files.MAX_JSON_BYTES + 1)
     assert "limit of 256 MB" in importer.refuses(tmp_path / "c.json")
 
 
 def test_json_that_does_not_fit_in_memory(importer, tmp_path, monkeypatch):
     file = write_json(tmp_path / "c.json", CONTENT)
-    monkeypatch.setattr(manifest, "json", Mock(loads=Mock(side_effect=MemoryError)))
+    monkeypatch.setattr(json_files, "json", Mock(loads=Mock(side_effect=MemoryError)))
     assert "not enough memory" in importer.refuses(file)
 
 
