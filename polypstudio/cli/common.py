@@ -3,7 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -14,9 +14,11 @@ from polypengine.errors import InputError
 from polypengine.inference.modes import MODES
 from polypengine.progress import OnProgress, Progress
 from polypengine.shipped import MODEL, resource
+from polypengine.wording import counted
 from polypstudio.paths import conversions_folder
 
 if TYPE_CHECKING:
+    from polypengine.datasets import LabelledSet
     from polypengine.inference.segmenter import Segmenter
 
 BAD_INPUT = 2
@@ -108,6 +110,20 @@ def progress_bars() -> Iterator[OnProgress]:
     finally:
         for bar in bars.values():
             bar.close()
+
+
+def true_sets(paths: Sequence[Path]) -> "list[LabelledSet]":
+    """Labelled sets whose masks will be taken for the truth, with a warning where they are not."""
+    from polypengine.datasets import find_sets
+
+    sets = find_sets(paths)
+    for one in (one for one in sets if one.unchecked):
+        warn(
+            f"Nobody checked {one.unchecked:,} of the {counted(len(one), 'frame')} of {one.name}, "
+            "but all are taken for the truth. To leave those out, export without --propagated, "
+            "--predicted and --rejected."
+        )
+    return sets
 
 
 def load_segmenter(args: Namespace) -> "Segmenter":

@@ -82,7 +82,6 @@ def _counts(text: str) -> list[int]:
 
 
 def run(args: Namespace) -> int:
-    from polypengine.datasets import find_sets
     from polypengine.evaluation.paper import require_extra
 
     if args.task != "segment" and (
@@ -97,7 +96,7 @@ def run(args: Namespace) -> int:
             "--predictions runs no model, so it cannot go with --model, --mode, --alone, "
             "--float32 or another --task"
         )
-    sets = find_sets(args.sets)
+    sets = common.true_sets(args.sets)
     paper_metrics, sun_seg = args.all_metrics or bool(args.curves), args.protocol == "sun-seg"
     if paper_metrics or sun_seg:
         require_extra()

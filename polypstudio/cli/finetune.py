@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from polypstudio.cli import adapt
+from polypstudio.cli.common import true_sets
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,6 +17,5 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from polypengine.adaptation.recordings import labelled_recordings
-    from polypengine.datasets import find_sets
 
-    return adapt.learn(args, lambda paths, _: labelled_recordings(find_sets(paths)), args.model, 0)
+    return adapt.learn(args, lambda paths, _: labelled_recordings(true_sets(paths)), args.model, 0)

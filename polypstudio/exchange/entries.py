@@ -1,7 +1,7 @@
 """One frame's masks, as any import format offers them, and the limits on what is read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -27,7 +27,6 @@ Label: TypeAlias = int | str
 UNNAMED = ""
 """The label of an object that its file does not tell from those of other frames."""
 BY_MODEL, INTERPOLATED = "a model made", "the tool interpolated"
-EXPORTED_UNCHECKED = "was exported before anyone checked it"
 """The reasons why an object does not count as checked."""
 
 
@@ -137,6 +136,13 @@ class SizeError(ValueError):
     def __init__(self, found: Sequence[int], size: tuple[int, int]) -> None:
         super().__init__(f"the mask is {found[0]}x{found[1]}, but its frame is {size[0]}x{size[1]}")
         self.found = tuple(found)
+
+
+def as_unchecked(content: Content) -> Content:
+    """For a file that one of our exports marked as unchecked."""
+    reason = "was exported before anyone checked it"
+    objects = [replace(one, unchecked=reason) for one in content.objects]
+    return replace(content, objects=objects, unseen=True)
 
 
 def require_size(found: Sequence[int], size: tuple[int, int]) -> None:

@@ -1,7 +1,6 @@
 """The formats that are folders of pictures: PNG and the SUN-SEG layout."""
 
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +11,11 @@ from polypengine.masks.packing import pack
 from polypengine.masks.regions import WHITE
 from polypengine.media.images import opened_image
 from polypstudio.exchange.entries import (
-    EXPORTED_UNCHECKED,
     Content,
     Entry,
     MaskObject,
     SizeError,
+    as_unchecked,
     by_value,
     require_few_objects,
     require_size,
@@ -42,7 +41,7 @@ def mask_entries(
         if values is not None:
             require_size(values.shape[::-1], size)
         content = regions_of(path, size) if values is None else by_value(values)
-        return _as_unchecked(content) if unchecked else content
+        return as_unchecked(content) if unchecked else content
 
     def regions_of(path: Path, size: tuple[int, int]) -> Content:
         regions = read_regions(path, threshold)
@@ -64,8 +63,3 @@ def mask_entries(
         )
         for path in files
     ]
-
-
-def _as_unchecked(content: Content) -> Content:
-    objects = [replace(one, unchecked=EXPORTED_UNCHECKED) for one in content.objects]
-    return replace(content, objects=objects, unseen=True)

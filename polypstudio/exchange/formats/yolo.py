@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +11,15 @@ import yaml
 
 from polypengine.errors import InputError
 from polypengine.masks.names import words
-from polypstudio.exchange.entries import BY_MODEL, UNNAMED, Entry, Label, Track
+from polypstudio.exchange.entries import BY_MODEL, UNNAMED, Entry, Label, Track, as_unchecked
 from polypstudio.exchange.formats import shapes
 from polypstudio.exchange.formats.documents import Document, read_lines
 from polypstudio.exchange.formats.reader import Format, Reading, category
 from polypstudio.exchange.formats.shapes import Shape
 
 SPLIT_FOLDERS = {"": "train", "train": "train", "validation": "val", "test": "test"}
+UNCHECKED_LIST = "unchecked.list"
+"""In a folder of exported labels, it names those that nobody checked, wherever it is copied."""
 MAX_BYTES = 2 * 2**20
 _MAX_NAMES_BYTES = 2**20
 _LINE = re.compile(r"\s*[0-9]+(\.0*)?([ \t]+-?[0-9.]+(e[-+]?[0-9]+)?){4}(\s|\Z)", re.IGNORECASE)
@@ -32,12 +35,16 @@ class _Settings(NamedTuple):
     names: dict[int, str]
     has_key_points: bool = False
     has_turned_boxes: bool = False
+    unchecked: frozenset[str] = frozenset()
 
 
 def _read(document: Document, reading: Reading) -> Iterator[Entry]:
     path = document.path
     if path.parent not in reading.class_names:
-        settings = reading.class_names[path.parent] = _settings(path.absolute().parent)
+        settings = _settings(path.absolute().parent)
+        if (listing := path.with_name(UNCHECKED_LIST)).is_file():
+            settings = settings._replace(unchecked=frozenset(read_lines(listing)))
+        reading.class_names[path.parent] = settings
         reading.declare(settings.names.values() or ["class 0"])
         if _RUN.fullmatch(run := path.absolute().parent.parent.name):
             reading.source.maybe_predicted = f"they lie in “{run}”, where YOLO saves its results"
@@ -46,7 +53,11 @@ def _read(document: Document, reading: Reading) -> Iterator[Entry]:
         reading.source.counted_from_one = f"YOLO's results for a video are named as {path.name} is"
     settings = reading.class_names[path.parent]
     drawn = [_shape(line.split(), settings) for line in read_lines(path, MAX_BYTES)]
-    yield reading.entry(path, None, drawn)
+    entry = reading.entry(path, None, drawn)
+    if path.name.strip() in settings.unchecked:
+        yield replace(entry, load=lambda size: as_unchecked(entry.load(size)))
+    else:
+        yield entry
 
 
 def _settings(folder: Path) -> _Settings:

@@ -20,7 +20,6 @@ from polypstudio.exchange.importing.planned import (
     ImportPlan,
     PlannedFrame,
     add_frame,
-    import_change,
 )
 from polypstudio.exchange.importing.records import missing_fields
 from polypstudio.exchange.importing.sources import Sources
@@ -29,8 +28,6 @@ from polypstudio.formatting import counted
 from polypstudio.project.policy import imported_state
 from polypstudio.project.rows import RecordingRow, State
 from polypstudio.project.store import Project
-
-__all__ = ["ImportPlan", "PlannedFrame", "import_change", "plan_import"]
 
 _NO_CHOICES = ImportChoices()
 

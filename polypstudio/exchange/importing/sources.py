@@ -32,7 +32,7 @@ _MOST_SAMPLED_PIXELS = 4096 * 2304
 _MASK_FOLDERS = ("masks", class_masks.OBJECTS.casefold(), class_masks.CLASSES.casefold())
 _MASK_WORDS = {"mask", "gt", *_MASK_FOLDERS, "segmentationclasspng", "segmentationobjectpng"}
 _FIRST_FILES = {coco.FILE, "_annotations.coco.json", *class_masks.LEGENDS}
-_SIDE_FILES = {".yaml", ".yml", ".names", ".labels", ".h5", ".hdf5"}
+_SIDE_FILES = {".yaml", ".yml", ".names", ".labels", ".list", ".h5", ".hdf5"}
 
 
 class Sources:

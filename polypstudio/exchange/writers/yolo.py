@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from polypengine.arrays import Mask
 from polypengine.masks.shapes import bounds, outlines
 from polypengine.media.images import write_png
-from polypstudio.exchange.formats.yolo import SPLIT_FOLDERS
+from polypstudio.exchange.formats.yolo import SPLIT_FOLDERS, UNCHECKED_LIST
 from polypstudio.exchange.items import Item, Writer
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.exchange.records import class_of
@@ -35,7 +35,11 @@ def yolo_writer(root: Path, options: ExportOptions, classes: Sequence[str]) -> I
             for pairs in shapes(mask):
                 shares = " ".join(f"{share:.6f}" for share in (pairs / mask.shape[::-1]).flat)
                 lines.append(f"{number} {shares}\n")
-        new_file(root, labels).write_text("".join(lines), encoding="utf-8", newline="\n")
+        file = new_file(root, labels)
+        file.write_text("".join(lines), encoding="utf-8", newline="\n")
+        if not item.checked:
+            with file.with_name(UNCHECKED_LIST).open("a", encoding="utf-8") as listing:
+                listing.write(f"{file.name}\n")
         return {"image": image, "mask": labels}
 
     yield write

@@ -84,12 +84,8 @@ def _change(
     """The import and its number of frames. Whatever an import would ask about is refused."""
     from polypstudio.exchange.entries import MaskSource
     from polypstudio.exchange.importing.choices import ImportChoices
-    from polypstudio.exchange.importing.plan import (
-        ImportPlan,
-        PlannedFrame,
-        import_change,
-        plan_import,
-    )
+    from polypstudio.exchange.importing.plan import plan_import
+    from polypstudio.exchange.importing.planned import ImportPlan, PlannedFrame, import_change
 
     row, recording = open_project_recording(project, row, on_progress, known=part.images)
     with recording:

@@ -118,6 +118,24 @@ def test_masks_that_were_copied_out_still_say_that_nobody_checked_them(
     assert shapes(importer.stores(copy)) == shapes(LABELS)
 
 
+@pytest.mark.parametrize("zipped", [False, True])
+def test_yolo_labels_that_were_copied_out_still_say_that_nobody_checked_them(
+    importer, export, zipped
+):
+    out = export("--format", "yolo")
+    copy = shutil.copytree(out / "labels/train/left", out.parent / "copy")
+    source = shutil.make_archive(copy, "zip", copy) if zipped else copy
+    assert shapes(importer.stores(source, "--empty", "no-polyp")) == shapes(LABELS)
+
+
+def test_scoring_against_an_export_warns_of_the_frames_that_nobody_checked(export, cli):
+    out = export("--format", "sunseg")
+    code, _, error = cli("evaluate", out, "--predictions", out / "GT")
+    assert code == 0 and "Nobody checked 3 of the 6 frames of out" in error
+    code, _, error = cli("finetune", out, "--out", out.parent / "new.safetensors")
+    assert code == 2 and "Nobody checked 3 of the 6 frames of out" in error
+
+
 @pytest.mark.parametrize("part", ["annotations", "annotations/instances_default.json"])
 def test_the_coco_files_for_each_split(importer, export, part):
     out = export("--format", "coco", "--flat", "--crop", "--classes", "histology")
