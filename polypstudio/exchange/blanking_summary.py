@@ -8,6 +8,7 @@ from polypengine.lettering import boxes
 from polypengine.media.field_of_view import Box
 from polypstudio.exchange.blanking import Blanking
 from polypstudio.exchange.records import sharing_for
+from polypstudio.exchange.sharing import KEPT_WARNING
 from polypstudio.formatting import counted, listed
 from polypstudio.project.procedures import procedure_of
 from polypstudio.project.record import LESION, PROCEDURE
@@ -59,7 +60,7 @@ class BlankedRecording:
 
 
 def typed_values(project: Project, rows: Iterable[RecordingRow]) -> list[str]:
-    """What users put into the records' lists. The program cannot tell if it is a name."""
+    """What users typed into records, where the program cannot tell if it identifies someone."""
     sharing = sharing_for(project, deidentify=True)
     for row in rows:
         sharing.record(PROCEDURE, procedure_of(project, row).row)
@@ -71,4 +72,4 @@ def typed_values(project: Project, rows: Iterable[RecordingRow]) -> list[str]:
 def typed_values_warning(values: Iterable[str]) -> str:
     """Empty if there are none."""
     quoted = ", ".join(f'"{value}"' for value in values)
-    return quoted and f"These values in records stay as typed; check for names: {quoted}."
+    return quoted and f"{KEPT_WARNING}: {quoted}."

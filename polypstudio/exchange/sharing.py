@@ -17,6 +17,9 @@ from polypstudio.project.record import (
 from polypstudio.project.store import Project
 
 OTHER = "other (typed)"
+KEPT_WARNING = "These values in records stay as typed; check for names and patients' numbers"
+_LONG_NUMBER = 100_000
+"""From this size, a number may be a hospital number or a date."""
 _MORE_WORDS = """adenomatous and benign carcinoid carcinoma colon dysplasia fibroid granular
     hamartoma hamartomatous juvenile leiomyoma lipoma lymphoid lst mixed neuroendocrine no non not
     polyp pseudopolyp tumor tumour unknown with without yes"""
@@ -48,8 +51,12 @@ class Sharing:
         self.fields = {scope: project.fields(scope) for scope in BUILT_IN}
         self._by_key = {(s, one.key): one for s, own in self.fields.items() for one in own}
         self.kept: set[str] = set()
-        """The values so far that stay as they are, and that the program does not know."""
+        """The values so far that stay as they are, and that the program does not know.
+
+        A field's first long number stands for all of them.
+        """
         self._replaced: set[str] = set()
+        self._with_long_numbers: set[str] = set()
 
     def name(self, kind: str, text: str) -> str:
         return pseudonym(self._project, kind, text) if self.deidentify else text
@@ -70,14 +77,19 @@ class Sharing:
     def warnings(self) -> list[str]:
         """What the user should know of the values that have been asked for so far."""
         texts = {
-            "These values in records stay as typed; check for names": self.kept,
+            KEPT_WARNING: self.kept,
             f'These typed values could be names, and are given as "{OTHER}"': self._replaced,
         }
         quoted = {text: [f'"{one}"' for one in sorted(values)] for text, values in texts.items()}
         return [f"{text}: {', '.join(values)}." for text, values in quoted.items() if values]
 
     def _value(self, field: Field, value: Value) -> Value:
-        if not self.deidentify or not isinstance(value, str) or not value:
+        if not self.deidentify or not value:
+            return value
+        if not isinstance(value, str):
+            if abs(value) >= _LONG_NUMBER and field.label not in self._with_long_numbers:
+                self._with_long_numbers.add(field.label)
+                self.kept.add(f"{field.label}: {value_text(value)}")
             return value
         if field.kind != LIST:
             return ""

@@ -7,7 +7,9 @@ import numpy as np
 
 from polypengine.review.findings import Finding
 from polypstudio.editing import marks
-from polypstudio.project.rows import REJECTED, Origin
+from polypstudio.editing.records import FieldEdit, set_protocol
+from polypstudio.exchange.blanking_summary import typed_values
+from polypstudio.project.rows import REJECTED, CustomField, Origin
 from polypstudio.project.store import Project
 from polypstudio.study.readings.agreement import measure_agreement
 from polypstudio.study.readings.disagreements import Disagreements
@@ -56,6 +58,15 @@ def test_the_protocol_reaches_an_export_and_its_free_text_no_de_identified_one(
         assert not [file for file, text in texts.items() if name in text], name
     assert table(shared / "lesions.csv")[0]["custom_Confidence"] == "high"
     assert '"reason": "stool"' in json.dumps(json.loads(texts["manifest.json"]))
+
+
+def test_a_number_that_could_identify_a_patient_is_pointed_out(path):
+    with Project.open(path) as project:
+        fields = [CustomField("procedure", name, "number") for name in ("Age", "Hospital number")]
+        project.apply(set_protocol(project, [FieldEdit(one) for one in fields]), "Ann")
+        for name, number in (("case02", "4711001"), ("case03", "4711002")):
+            set_cells(project, name, **{"custom_Age": "63", "custom_Hospital number": number})
+        assert typed_values(project, project.recordings()) == ["Hospital number: 4711001"]
 
 
 def test_the_export_command_warns_of_a_patient_in_two_splits(cli, path, tmp_path):
