@@ -21,6 +21,15 @@ def is_automatic(project: Project) -> bool:
     return project.path.parent == _folder()
 
 
+def _ending(fingerprint: str) -> str:
+    return f"-{fingerprint[:12]}{SUFFIX}"
+
+
+def made_for(fingerprint: str) -> Path | None:
+    """The project that was made when a recording with this content was first opened."""
+    return next(_folder().glob(f"*{_ending(fingerprint)}"), None)
+
+
 class Place(NamedTuple):
     """The project that a bare recording leads to. Its file may not exist yet."""
 
@@ -34,15 +43,14 @@ def place_for(recording: Path, row: RecordingRow) -> Place:
 
     So does a file that has grown since its project was made. ``row`` describes the file as it is.
     """
-    ending = f"-{row.fingerprint[:12]}{SUFFIX}"
-    if path := next(_folder().glob(f"*{ending}"), None):
+    if path := made_for(row.fingerprint):
         return _followed(path)
     for path in sorted(_folder().glob(f"*{SUFFIX}")):
         for holder in dict.fromkeys([path, (place := _followed(path)).path]):
             with suppress(InputError), Project.open(holder, read_only=True) as project:
                 if known_row(recording, row.fingerprint, project.recordings()):
                     return place
-    return Place(_folder() / f"{safe_name(recording.stem)}{ending}")
+    return Place(_folder() / f"{safe_name(recording.stem)}{_ending(row.fingerprint)}")
 
 
 def set_successor(path: Path, successor: Path | None) -> None:

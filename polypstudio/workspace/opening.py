@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from polypengine.errors import InputError, describe
-from polypengine.media.images import list_images, natural_order
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress, Progress
 from polypengine.shipped import DEMO_POLYP_FRAME
@@ -21,11 +20,10 @@ from polypstudio.project.opening import is_demo, known_row, open_indexed, row_fo
 from polypstudio.project.rows import Change, RecordingRow, RowChange
 from polypstudio.project.store import Project
 from polypstudio.workspace.data_sets.opening import open_data_set
+from polypstudio.workspace.folders import expanded, videos_in
 from polypstudio.workspace.interfaces import PathKind, Question
 from polypstudio.workspace.state import WorkspaceState
 
-VIDEO_SUFFIXES = {"mp4", "m4v", "mov", "mkv", "avi", "mpg", "mpeg", "ts", "mts", "m2ts", "wmv"}
-VIDEO_SUFFIXES |= {"webm", "mxf", "dcm"}
 _FAILURES_LISTED = 10
 
 
@@ -53,7 +51,7 @@ class Opening:
         """Open a project, a recording or a folder. What was open stays open if this fails."""
         if is_project_path(path) and not path.is_dir():
             await self._open_project(path)
-        elif videos := _videos_in(path):
+        elif videos := videos_in(path):
             if await self._open_bare(videos[0]):
                 await self.add(videos)
         elif not await open_data_set(self._state, path, self._automatic_project):
@@ -63,7 +61,7 @@ class Opening:
         """Recordings join a project that the user has named; otherwise they open."""
         opened = self._state.opened
         if opened is None or automatic.is_automatic(opened.project) or is_project_path(paths[0]):
-            first, *paths = _expanded(paths)
+            first, *paths = expanded(paths)
             if is_project_path(first) or (first.is_dir() and not paths):
                 await self.open(first)
             elif not await self._open_bare(first):
@@ -82,13 +80,14 @@ class Opening:
     async def add(self, paths: Sequence[Path]) -> None:
         """A file that cannot be read is reported, and the others are added."""
         state, project = self._state, self._state.require_project().project
-        paths = [path for path in paths if _videos_in(path) or not await open_data_set(state, path)]
+        known = project.recordings()
+        paths = [p for p in paths if videos_in(p, known) or not await open_data_set(state, p)]
         before = project.recordings()
 
         def work(on_progress: OnProgress) -> tuple[dict[RecordingRow, Recording], list[str]]:
             found: dict[RecordingRow, Recording] = {}
             failures = []
-            for done, file in enumerate(files := _expanded(paths)):
+            for done, file in enumerate(files := expanded(paths, before)):
                 report = partial(_report, on_progress, Progress(file.name, done, len(files)))
                 report()
                 try:
@@ -236,16 +235,3 @@ def _keep_places(project: Project, found: dict[RecordingRow, Recording]) -> None
 
 def _report(on_progress: OnProgress, progress: Progress, *_: Progress) -> None:
     on_progress(progress)
-
-
-def _expanded(paths: Sequence[Path]) -> list[Path]:
-    return [file for path in paths for file in _videos_in(path) or [path]]
-
-
-def _videos_in(path: Path) -> list[Path]:
-    """A folder's videos, unless they are strays in a folder of images."""
-    if not path.is_dir():
-        return []
-    files = (file for file in path.iterdir() if not file.name.startswith("."))
-    videos = [file for file in files if file.suffix[1:].lower() in VIDEO_SUFFIXES]
-    return natural_order(videos) if len(videos) >= len(list_images(path)) / 20 else []

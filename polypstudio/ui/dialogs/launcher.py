@@ -10,7 +10,7 @@ from polypstudio.ui.dialogs.details import DetailsDialog
 from polypstudio.ui.dialogs.lesion_table import LesionTable
 from polypstudio.ui.dialogs.look_alikes import LookAlikeDialog
 from polypstudio.workspace.findings.look_alikes import Comparison
-from polypstudio.workspace.opening import VIDEO_SUFFIXES
+from polypstudio.workspace.folders import VIDEO_SUFFIXES
 from polypstudio.workspace.outputs import choose_report, write_report
 from polypstudio.workspace.workspace import Workspace
 
@@ -39,9 +39,8 @@ class Dialogs:
         kinds = (
             f"Recordings and projects ({_VIDEOS} *{SUFFIX});;Projects (*{SUFFIX});;All files (*)"
         )
-        if name := QFileDialog.getOpenFileName(self._window, "Open", self._start_folder(), kinds)[
-            0
-        ]:
+        name, _ = QFileDialog.getOpenFileName(self._window, "Open", self._start_folder(), kinds)
+        if name:
             await self._space.opening.open(Path(name))
 
     async def open_folder(self) -> None:
@@ -50,9 +49,8 @@ class Dialogs:
 
     async def add_files(self) -> None:
         title, kinds = "Add recordings", f"Recordings ({_VIDEOS});;All files (*)"
-        if names := QFileDialog.getOpenFileNames(self._window, title, self._start_folder(), kinds)[
-            0
-        ]:
+        names, _ = QFileDialog.getOpenFileNames(self._window, title, self._start_folder(), kinds)
+        if names:
             await self._space.opening.add([Path(name) for name in names])
 
     async def add_folder(self) -> None:

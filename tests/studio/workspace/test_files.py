@@ -9,6 +9,7 @@ from polypstudio.api import read_project
 from polypstudio.project.rows import State
 from polypstudio.workspace.opening import MissingProjectAnswer
 from tests.support.clips import number_of, numbered, write_video
+from tests.support.odd_recordings import save, uncompressed
 from tests.support.projects import RING, SPOT, dump
 
 
@@ -122,3 +123,18 @@ def test_a_second_copy_can_write_once_the_first_has_closed(bars, start_script, t
     second.draw(2, RING)
     assert second.states() == {"corrected": [1, 2]} and second.project.read_only is None
     assert np.flatnonzero(second.space.current.policy.checked).tolist() == [1, 2]
+
+
+def test_a_folder_of_dicom_stills_is_one_recording_unless_they_had_work_apart(script, tmp_path):
+    def opened(name, first, by_itself):
+        for index in range(3):
+            save(uncompressed(first=first + index), tmp_path / name / f"{index}.dcm")
+        if by_itself:
+            script.open(tmp_path / name / "0.dcm")
+            script.do(script.review.mark, State.NO_POLYP)
+        script.open(tmp_path / name)
+        return [row.frame_count for row in script.project.recordings()]
+
+    assert opened("new", 0, by_itself=False) == [3]
+    assert opened("old", 3, by_itself=True) == [1, 1, 1]
+    assert script.project.checked_counts().total() == 1

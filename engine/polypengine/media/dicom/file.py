@@ -61,6 +61,7 @@ class DicomFile:
             raise InputError(path, f"the DICOM header is damaged ({describe(error)})") from None
         self.rate = rate if 0 < rate < math.inf else None
         self.is_video = self.syntax in uid.MPEGTransferSyntaxes
+        self.is_clip = self.is_video or self.count > 1
         self.pixel_width = _pixel_width(header)
         """As a multiple of a pixel's height."""
         self._steps = _frame_steps(header)

@@ -78,8 +78,8 @@ class DicomFolder(ImageFolder):
         for one in files:
             with suppress(InputError):  # a damaged one keeps its place, and reading it says so
                 file = DicomFile(one)
-                clips += (is_clip := file.is_video or file.count > 1)
-                if is_clip or not all(file.size):
+                clips += file.is_clip
+                if file.is_clip or not all(file.size):
                     continue
             stills.append(one)
         if not stills:
