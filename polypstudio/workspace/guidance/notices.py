@@ -2,6 +2,7 @@
 
 from psygnal import Signal
 
+from polypstudio.formatting import listed
 from polypstudio.project.opening import is_demo
 from polypstudio.workspace.commands import Condition
 from polypstudio.workspace.interfaces import Timer
@@ -51,6 +52,13 @@ class Notices:
             self._retrying.start(_RETRY_LOCK_SECONDS)
         if opened and (warning := opened.split_warning):
             facts.append(warning)
+        if opened and opened.without_model and current and current.policy.hidden.any():
+            reader = self._state.reader.name
+            if others := [n for n in opened.project.reviewers(current.row.uuid) if n != reader]:
+                facts.append(
+                    f"You are reviewing as {reader}, so the work of {listed(others)} is hidden. "
+                    "If that is you, correct your name under File > Settings."
+                )
         if current and is_demo(current.row):
             facts.append("Synthetic demo, not from a patient. The model is real.")
         if current and current.recording.warning:

@@ -132,6 +132,19 @@ def test_a_limited_copy_without_the_model_stays_blind_and_leads_through_its_fram
     assert cells(study, "frames_left") == ["0"] * 3
 
 
+def test_a_second_reader_who_changes_their_name_is_told_where_their_work_went(study, tmp_path):
+    space, copy = study.space, tmp_path / "copy.polyp"
+    study.do(commands.write_reading_copy, space, CopyOptions(with_model=False), answers=[copy])
+    study.open(copy)
+    study.do(space.set_reviewer, "B. Berg")
+    study.do(space.study.open, all_procedures(study.project)[0].uuid)
+    study.do(study.review.mark, State.NO_POLYP)
+    study.do(space.set_reviewer, "Bo Berg")
+    assert "as Bo Berg, so the work of B. Berg is hidden" in " ".join(space.notices.lines)
+    study.do(space.set_reviewer, "B. Berg")
+    assert "hidden" not in " ".join(space.notices.lines)
+
+
 def test_both_outlines_show_and_undo_reopens_a_decision(outline):
     one = outline.adjudication.current
     first, second = build_scene(outline.space).layers
