@@ -29,6 +29,8 @@ SAM 2.1 tiny (Meta, Apache-2.0): https://github.com/facebookresearch/sam2
 
 PP-OCRv6's text detector and recogniser (Baidu and the PaddleOCR rights holders, Apache-2.0), as
 converted by RapidOCR; see _internal/polypengine/resources/lettering/NOTICE.md.
+The DejaVu Sans fonts (Bitstream, Tavmjong Bah and the DejaVu authors), under the terms in
+_internal/polypengine/resources/fonts/LICENSE.
 
 The packages below, each with the other projects' libraries and fonts that it holds. The licence
 texts that they refer to are at the end. Some parts are under the GNU GPL or LGPL, and each of

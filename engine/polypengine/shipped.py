@@ -5,6 +5,8 @@ from pathlib import Path
 MODEL = "mast-dinov2-small.safetensors"
 SAM = "sam2.1-hiera-tiny"
 """A folder, which only the installers include."""
+FONTS = "fonts"
+"""A folder with the fonts of a study's PDF."""
 ICON = "icon.png"
 DEMO = "synthetic-demo.mp4"
 DEMO_POLYP_FRAME = 60

@@ -7,8 +7,11 @@ from xml.sax.saxutils import escape
 from reportlab.lib.colors import HexColor
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
+from reportlab.pdfbase.pdfmetrics import registerFont
+from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.platypus import Flowable, KeepTogether, Paragraph, SimpleDocTemplate, Table
 
+from polypengine.shipped import FONTS, resource
 from polypstudio.study.figures import Section
 from polypstudio.study.results.chart import CURVE_SECTION, curve_drawing
 from polypstudio.study.results.contents import Results
@@ -17,21 +20,25 @@ _MARGIN, _FRAME_PADDING = 50, 6
 _LONGEST_CELL = 300
 """In letters. A row that is higher than a page cannot be laid out."""
 _GREY = HexColor("#556666")
-_CELL = ParagraphStyle("cell", fontName="Helvetica", fontSize=9, leading=11.5)
-_HEAD = ParagraphStyle("head", _CELL, fontName="Helvetica-Bold")
-_BODY = ParagraphStyle("body", _CELL, fontSize=9.5, leading=13, spaceAfter=5)
-_NOTE = ParagraphStyle("note", _CELL, fontSize=8, leading=10.5, textColor=_GREY, spaceBefore=4)
-_SECTION = ParagraphStyle("section", _HEAD, fontSize=11.5, spaceBefore=16, spaceAfter=7)
-_TITLE = ParagraphStyle("title", _HEAD, fontSize=18, leading=22, spaceAfter=10)
+_PLAIN, _BOLD = "DejaVuSans", "DejaVuSans-Bold"
+"""The fonts that every PDF viewer has lack most letters outside Western Europe."""
+_CELL = ParagraphStyle("cell", fontName=_PLAIN, fontSize=8, leading=11)
+_HEAD = ParagraphStyle("head", _CELL, fontName=_BOLD)
+_BODY = ParagraphStyle("body", _CELL, fontSize=8.5, leading=12.5, spaceAfter=5)
+_NOTE = ParagraphStyle("note", _CELL, fontSize=7.5, leading=10.5, textColor=_GREY, spaceBefore=4)
+_SECTION = ParagraphStyle("section", _HEAD, fontSize=10.5, spaceBefore=16, spaceAfter=7)
+_TITLE = ParagraphStyle("title", _HEAD, fontSize=16, leading=22, spaceAfter=10)
 
 
 def write_pdf(path: Path, results: Results, footer: str) -> None:
     def finish_page(canvas: Any, document: Any) -> None:
-        canvas.setFont("Helvetica", 7.5)
+        canvas.setFont(_PLAIN, 7)
         canvas.setFillColor(_GREY)
         canvas.drawString(_MARGIN + _FRAME_PADDING, 28, footer)
         canvas.drawRightString(A4[0] - _MARGIN - _FRAME_PADDING, 28, str(document.page))
 
+    for font in (_PLAIN, _BOLD):
+        registerFont(TTFont(font, str(resource(FONTS) / f"{font}.ttf")))
     story: list[Flowable] = [_text(results.title, _TITLE)]
     story += [_text(line, _BODY) for line in results.about]
     for section in results.sections:

@@ -95,6 +95,15 @@ def test_results_hold_no_name_unless_asked_and_text_stays_text(cli, path, tmp_pa
     assert "<b>Huber</b>" in "".join(p.extract_text() for p in PdfReader(out / "results.pdf").pages)
 
 
+def test_the_pdf_shows_letters_from_outside_western_europe(cli, path, tmp_path):
+    histology = "Łagodny аденома ő"
+    with Project.open(path) as project:
+        record(context_of(project, "case02"), lesions_of(project, "case02")[0], histology=histology)
+    assert cli("study", "results", path, "--out", tmp_path / "out", "--identified")[0] == 0
+    pages = PdfReader(tmp_path / "out/results.pdf").pages
+    assert histology in "".join(page.extract_text() for page in pages)
+
+
 def test_an_empty_study_has_results_too(cli, tmp_path):
     Project.create(tmp_path / "empty.polyp").close()
     assert cli("study", "results", tmp_path / "empty.polyp", "--out", tmp_path / "out")[0] == 0
