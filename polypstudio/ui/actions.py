@@ -126,10 +126,3 @@ class Actions(dict[str, QAction]):
             return entry.run() if entry.enabled is None or entry.enabled() else None
 
         self._space.act(run, mid_edit=entry.mid_edit)
-
-
-def button(action: QAction) -> QToolButton:
-    made = QToolButton()
-    made.setDefaultAction(action)
-    made.setIconSize(QSize(18, 18))
-    return made

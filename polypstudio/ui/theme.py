@@ -1,23 +1,19 @@
-"""The dark theme, icons, and the small widgets that follow them."""
+"""The dark theme: its colours, its style sheet and its icons."""
 
-import html
 from functools import cache
-from typing import TypeVar
 
 import qtawesome
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QIcon, QImage, QPalette, QPixmap
-from PySide6.QtWidgets import QApplication, QComboBox, QLabel, QWidget
+from PySide6.QtWidgets import QApplication
 
 from polypengine.arrays import Picture
 from polypengine.shipped import ICON, resource
 from polypstudio.project.rows import State
 
-_Widget = TypeVar("_Widget", bound=QWidget)
-
 BACKDROP, BASE, PANEL, LINE = "#0b0b0b", "#14171c", "#1c2027", "#323842"
 TEXT, MUTED, DISABLED, ACCENT, WARNING = "#e3e7ed", "#9aa4b2", "#5b6470", "#22b8d1", "#f0b429"
 
+SELECTED = "#17434c"
 STATE_COLOURS = {
     State.UNREVIEWED: "#2a2f38",
     State.APPROVED: "#44ddaa",
@@ -34,7 +30,7 @@ QToolBar::separator {{ background: {LINE}; width: 1px; margin: 5px 6px; }}
 QToolButton {{ border: 1px solid transparent; border-radius: 4px; padding: 3px; }}
 QToolButton#qt_toolbar_ext_button {{ padding: 0; }}
 QToolButton:hover, QToolButton:focus {{ background: {LINE}; }}
-QToolButton:checked {{ background: #17434c; border-color: {ACCENT}; }}
+QToolButton:checked {{ background: {SELECTED}; border-color: {ACCENT}; }}
 QToolButton[role="primary"] {{ background: #1a6f7f; padding: 4px 12px; font-weight: 600; }}
 QListWidget, QTableView, QTreeWidget {{ border: 1px solid {LINE}; }}
 QSplitter::handle {{ background: {LINE}; }}
@@ -109,48 +105,3 @@ def picture_icon(picture: Picture) -> QIcon:
     result = QIcon(pixmap)
     result.addPixmap(pixmap, QIcon.Mode.Selected)
     return result
-
-
-def choice_box(parent: QWidget | None, choices: list[str]) -> QComboBox:
-    """A list that also takes a typed value."""
-    box = QComboBox(parent, editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
-    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setMaxVisibleItems(16)
-    box.addItems(["", *choices])
-    return box
-
-
-def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
-    """A label that never reads its text as HTML. Every label is made here."""
-    made = QLabel(text, wordWrap=wrap, textFormat=Qt.TextFormat.PlainText)
-    made.setProperty("role", role)
-    return made
-
-
-def set_role(widget: QWidget, role: str) -> None:
-    """Change the look that the style sheet gives it."""
-    if widget.property("role") != role:
-        widget.setProperty("role", role)
-        widget.style().polish(widget)
-
-
-def named(widget: _Widget, name: str) -> _Widget:
-    """Give a widget with no text of its own the name that a screen reader says."""
-    widget.setAccessibleName(name)
-    return widget
-
-
-def aside(widget: _Widget) -> _Widget:
-    """A click on this widget leaves the keyboard with the picture; Tab still reaches it."""
-    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    return widget
-
-
-def reading_milliseconds(text: str) -> int:
-    """How long a passing message stays."""
-    return max(3500, 70 * len(text))
-
-
-def tooltip(text: str) -> str:
-    """Tooltips have no plain-text mode, so users' text is escaped."""
-    return f"<p style='white-space: pre'>{html.escape(text)}</p>"

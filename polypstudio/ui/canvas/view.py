@@ -26,16 +26,10 @@ from polypengine.masks.shapes import Point, bounds
 from polypengine.media.field_of_view import Box
 from polypstudio.project.rows import State
 from polypstudio.ui.canvas import legend
-from polypstudio.ui.theme import (
-    BACKDROP,
-    MUTED,
-    STATE_COLOURS,
-    WARNING,
-    as_image,
-    reading_milliseconds,
-)
+from polypstudio.ui.theme import BACKDROP, MUTED, STATE_COLOURS, WARNING, as_image
 from polypstudio.ui.tools.base import Pointer, trace_box
 from polypstudio.ui.tools.toolbox import Toolbox
+from polypstudio.ui.widgets import reading_milliseconds
 from polypstudio.workspace.scene import Scene, build_scene, editable_masks, with_attention
 from polypstudio.workspace.workspace import Workspace
 

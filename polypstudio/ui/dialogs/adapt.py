@@ -20,7 +20,8 @@ from polypengine.adaptation.plan import SUGGESTED_FRAMES
 from polypstudio.formatting import counted, minutes
 from polypstudio.jobs.adaptation import AdaptationJob, interrupted
 from polypstudio.ui.dialogs.verdict_view import VerdictView
-from polypstudio.ui.theme import ACCENT, BASE, MUTED, WARNING, label, named
+from polypstudio.ui.theme import ACCENT, BASE, MUTED, WARNING
+from polypstudio.ui.widgets import label, named
 from polypstudio.workspace.adaptation import Phase
 from polypstudio.workspace.commands import Command
 from polypstudio.workspace.workspace import Workspace

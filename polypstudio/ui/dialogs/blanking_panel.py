@@ -20,7 +20,8 @@ from polypengine.media.field_of_view import Box
 from polypstudio.formatting import counted
 from polypstudio.project.rows import Change
 from polypstudio.ui.dialogs.blanking_view import BlankingView
-from polypstudio.ui.theme import ACCENT, MUTED, WARNING, icon, label, named
+from polypstudio.ui.theme import ACCENT, MUTED, WARNING, icon
+from polypstudio.ui.widgets import label, named
 from polypstudio.workspace.blanking.preview import BlankingPreview
 from polypstudio.workspace.blanking.review import Layout
 from polypstudio.workspace.workspace import Workspace

@@ -7,7 +7,7 @@ from polypstudio.editing import recordings
 from polypstudio.project.names import pseudonym
 from polypstudio.project.rows import SPLITS
 from polypstudio.ui.dialogs.messages import confirm_buttons
-from polypstudio.ui.theme import label
+from polypstudio.ui.widgets import label
 from polypstudio.workspace.workspace import Workspace
 
 

@@ -20,7 +20,7 @@ from polypengine.files import atomic_write
 from polypstudio.jobs.doctor_process import DoctorJob
 from polypstudio.predictions.model_choice import ModelChoice
 from polypstudio.ui.dialogs.messages import tell
-from polypstudio.ui.theme import label, named
+from polypstudio.ui.widgets import label, named
 
 _POLL_MILLISECONDS = 200
 _INTRODUCTION = (

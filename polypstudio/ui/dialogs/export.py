@@ -28,7 +28,7 @@ from polypstudio.formatting import counted
 from polypstudio.ui.dialogs.blanking_panel import BlankingPanel, LayoutList
 from polypstudio.ui.dialogs.export_counts import CountsTable
 from polypstudio.ui.dialogs.messages import confirm_buttons, tell
-from polypstudio.ui.theme import label, named, set_role
+from polypstudio.ui.widgets import label, named, set_role
 from polypstudio.workspace.blanking.preview import BlankingPreview
 from polypstudio.workspace.outputs import export_project
 from polypstudio.workspace.workspace import Workspace

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QGridLayout, QLabel, QVBoxLayout, QWidget
 from polypstudio.exchange.counts import ExportCounts
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.formatting import counted
-from polypstudio.ui.theme import label
+from polypstudio.ui.widgets import label
 
 
 class CountsTable(QWidget):

@@ -10,7 +10,7 @@ from polypstudio import __version__
 from polypstudio.formatting import RESEARCH_NOTICE
 from polypstudio.ui.actions import Action, Menu
 from polypstudio.ui.dialogs.messages import tell
-from polypstudio.ui.theme import named
+from polypstudio.ui.widgets import named
 
 _MOUSE = {
     "Zoom the picture or the timeline": "Wheel",

@@ -32,7 +32,8 @@ from polypstudio.exchange.formats.recognition import READ
 from polypstudio.exchange.importing.pending import Choice, PendingImport
 from polypstudio.exchange.importing.previews import BOUNDS
 from polypstudio.ui.dialogs.messages import confirm_buttons
-from polypstudio.ui.theme import aside, label, named, picture_icon
+from polypstudio.ui.theme import picture_icon
+from polypstudio.ui.widgets import aside, label, named
 from polypstudio.workspace.outputs import import_masks
 from polypstudio.workspace.workspace import Workspace
 
@@ -96,9 +97,8 @@ class ImportDialog(QDialog):
         folder.clicked.connect(
             lambda: self.examine(QFileDialog.getExistingDirectory(self, "Masks"))
         )
-        kinds = _FILE_KINDS
         file.clicked.connect(
-            lambda: self.examine(QFileDialog.getOpenFileName(self, "Masks", "", kinds)[0])
+            lambda: self.examine(QFileDialog.getOpenFileName(self, "Masks", "", _FILE_KINDS)[0])
         )
         self._source, self.summary = (
             label(role="muted", wrap=True),

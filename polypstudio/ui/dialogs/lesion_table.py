@@ -1,23 +1,19 @@
 """One table that lists and edits the whole project's lesions."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import (
-    QAbstractItemModel,
     QAbstractTableModel,
     QModelIndex,
-    QPersistentModelIndex,
     QSortFilterProxyModel,
     Qt,
 )
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
-    QComboBox,
     QDialog,
     QLineEdit,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
     QTableView,
     QVBoxLayout,
     QWidget,
@@ -27,10 +23,10 @@ from polypstudio.project.procedures import Procedure, all_procedures
 from polypstudio.project.record import LESION, LIST, Field
 from polypstudio.project.rows import Lesion
 from polypstudio.study.worklist import lesions_by_procedure
-from polypstudio.ui.theme import choice_box, label, named, swatch
+from polypstudio.ui.theme import swatch
+from polypstudio.ui.widgets import CellEditors, Index, label, named
 from polypstudio.workspace.workspace import Workspace
 
-_Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _FIXED = ["Procedure", "Patient", "Lesion", "First frame", "Last frame", "Frames"]
 _LESION_COLUMN = 2
@@ -83,10 +79,13 @@ class _Model(QAbstractTableModel):
         elif lines:  # the cursor stays where it is
             self.dataChanged.emit(self.index(0, 0), self.index(len(lines) - 1, len(columns) - 1))
 
-    def rowCount(self, parent: _Index | None = None) -> int:
+    def choices(self, column: int) -> Sequence[str]:
+        return field.values if (field := self.fields[column]) and field.kind == LIST else ()
+
+    def rowCount(self, parent: Index | None = None) -> int:
         return 0 if parent is not None and parent.isValid() else len(self.lines)
 
-    def columnCount(self, parent: _Index | None = None) -> int:
+    def columnCount(self, parent: Index | None = None) -> int:
         return len(self.fields)
 
     def headerData(
@@ -96,11 +95,11 @@ class _Model(QAbstractTableModel):
             return field.label if (field := self.fields[section]) else _FIXED[section]
         return None
 
-    def flags(self, index: _Index) -> Qt.ItemFlag:
+    def flags(self, index: Index) -> Qt.ItemFlag:
         flags = super().flags(index)
         return flags | Qt.ItemFlag.ItemIsEditable if self.fields[index.column()] else flags
 
-    def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
+    def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         (lesion, fixed), field = self.lines[index.row()], self.fields[index.column()]
         if role == _Role.DisplayRole:
             return lesion.value(field.key) if field else fixed[index.column()]
@@ -110,27 +109,11 @@ class _Model(QAbstractTableModel):
             return swatch(lesion.colour)
         return None
 
-    def setData(self, index: _Index, value: Any, role: int = _Role.EditRole) -> bool:
+    def setData(self, index: Index, value: Any, role: int = _Role.EditRole) -> bool:
         if field := self.fields[index.column()]:
             lesion = self.lines[index.row()].lesion.uuid
             self._space.act(partial(self._space.lesions.edit, lesion, field.key, str(value)))
         return field is not None
-
-
-class _Editors(QStyledItemDelegate):
-    def __init__(self, parent: QWidget, model: _Model) -> None:
-        super().__init__(parent)
-        self._model = model
-
-    def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: _Index) -> QWidget:
-        field = self._model.fields[index.column()]
-        if field and field.kind == LIST:
-            return choice_box(parent, field.values)
-        return QLineEdit(parent)
-
-    def setModelData(self, editor: QWidget, model: QAbstractItemModel, index: _Index) -> None:
-        text = editor.currentText() if isinstance(editor, QComboBox) else editor.property("text")
-        model.setData(index, text)
 
 
 class LesionTable(QDialog):
@@ -154,7 +137,7 @@ class LesionTable(QDialog):
         self.view = named(QTableView(wordWrap=False), "All lesions")
         self.view.setAlternatingRowColors(True)
         self.view.setModel(self._sorted)
-        self.view.setItemDelegate(_Editors(self, self._model))
+        self.view.setItemDelegate(CellEditors(self, self._model.choices))
         self.view.setSortingEnabled(True)
         self.view.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
         self.view.verticalHeader().hide()

@@ -17,7 +17,8 @@ from PySide6.QtWidgets import (
 
 from polypengine.arrays import Picture
 from polypstudio.formatting import clock, counted
-from polypstudio.ui.theme import LINE, WARNING, as_image, label
+from polypstudio.ui.theme import LINE, WARNING, as_image
+from polypstudio.ui.widgets import label
 from polypstudio.workspace.findings.look_alikes import Comparison
 from polypstudio.workspace.procedure.spans import Located
 from polypstudio.workspace.workspace import Workspace

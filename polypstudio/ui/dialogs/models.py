@@ -21,7 +21,7 @@ from polypstudio.formatting import counted
 from polypstudio.paths import models_folder
 from polypstudio.predictions.models import SUFFIX, KnownModel, known_models
 from polypstudio.ui.dialogs.verdict_view import VerdictView
-from polypstudio.ui.theme import label, named
+from polypstudio.ui.widgets import label, named
 from polypstudio.workspace.workspace import Workspace
 
 _NOT_ADAPTED = (

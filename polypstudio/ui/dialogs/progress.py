@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QProgressBar, QVBoxLayo
 
 from polypstudio.jobs.worker import Job
 from polypstudio.ui.dialogs.messages import topmost
-from polypstudio.ui.theme import label
+from polypstudio.ui.widgets import label
 
 
 class ProgressDialog(QDialog):

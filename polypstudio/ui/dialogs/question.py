@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QComboBox,
     QDialog,
     QInputDialog,
+    QLabel,
     QMessageBox,
     QWidget,
 )
@@ -48,5 +50,7 @@ def _list(window: QWidget, question: Question[Any]) -> tuple[QDialog, Callable[[
     dialog.setWindowTitle("PolypStudio")
     dialog.setLabelText(question.text)
     dialog.setComboBoxItems(items)
+    for text in dialog.findChildren(QLabel):
+        text.setTextFormat(Qt.TextFormat.PlainText)
     box = dialog.findChild(QComboBox)
     return dialog, lambda: box.currentIndex() if box and dialog.result() else None

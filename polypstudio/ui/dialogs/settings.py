@@ -14,7 +14,8 @@ from PySide6.QtWidgets import (
 from polypengine.inference.modes import Mode
 from polypstudio.predictions.cache_limit import cache_bytes
 from polypstudio.ui.dialogs.messages import confirm_buttons
-from polypstudio.ui.theme import label, swatch
+from polypstudio.ui.theme import swatch
+from polypstudio.ui.widgets import label
 from polypstudio.workspace.workspace import Workspace
 
 _DEVICES = {"auto": "The GPU, if there is one", "cpu": "The CPU", "cuda": "The GPU"}

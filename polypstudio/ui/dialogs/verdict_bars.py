@@ -6,7 +6,8 @@ from PySide6.QtWidgets import QGridLayout, QLabel, QProgressBar, QWidget
 
 from polypengine.adaptation.verdict import Bar, Outcome, Topic
 from polypstudio.project.rows import State
-from polypstudio.ui.theme import ACCENT, BASE, DISABLED, MUTED, STATE_COLOURS, WARNING, label, named
+from polypstudio.ui.theme import ACCENT, BASE, DISABLED, MUTED, STATE_COLOURS, WARNING
+from polypstudio.ui.widgets import label, named
 
 _OUTCOME_COLOURS = {
     Outcome.BETTER: STATE_COLOURS[State.APPROVED],

@@ -18,7 +18,7 @@ from polypengine.adaptation.gallery import gallery_folder, read_gallery
 from polypengine.adaptation.verdict import Verdict
 from polypengine.models.header import read_header
 from polypstudio.ui.dialogs.verdict_bars import VerdictBars
-from polypstudio.ui.theme import label, named
+from polypstudio.ui.widgets import label, named
 
 _GALLERIES = {
     "changed": (

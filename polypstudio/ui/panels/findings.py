@@ -22,9 +22,9 @@ from polypstudio.editing.repairs import is_rejected
 from polypstudio.formatting import clock, counted
 from polypstudio.project.record import REJECTION_REASONS
 from polypstudio.project.rows import Lesion, Mark
-from polypstudio.ui.actions import button
 from polypstudio.ui.panels.thumbnails import SIZE, Thumbnails
-from polypstudio.ui.theme import ACCENT, DISABLED, MUTED, TEXT, aside, label, named
+from polypstudio.ui.theme import ACCENT, DISABLED, MUTED, TEXT
+from polypstudio.ui.widgets import aside, button, label, labelled_button, named
 from polypstudio.workspace.procedure.spans import Located
 from polypstudio.workspace.workspace import Workspace
 
@@ -37,9 +37,8 @@ def _list(name: str) -> QListWidget:
     return made
 
 
-def _labelled(action: QAction, *, has_menu: bool = False) -> QToolButton:
-    made = aside(button(action))
-    made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+def _wide_button(action: QAction, *, has_menu: bool = False) -> QToolButton:
+    made = labelled_button(action)
     made.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
     room = "padding-right: 14px;" * has_menu
     made.setStyleSheet(f"QToolButton {{ border-color: {DISABLED}; {room} }}")
@@ -109,8 +108,8 @@ class FindingsPanel(QTabWidget):
         for signal in (self.queue.itemClicked, self.queue.itemActivated):
             signal.connect(lambda item: space.navigation.scrub(item.data(Qt.ItemDataRole.UserRole)))
 
-        self.accept = _labelled(actions["accept"])
-        self.reject = _labelled(actions["reject"], has_menu=True)
+        self.accept = _wide_button(actions["accept"])
+        self.reject = _wide_button(actions["reject"], has_menu=True)
         self.reasons = QMenu(self)
         for reason in REJECTION_REASONS:
             self.reasons.addAction(f"Reject: {reason}", partial(self._reject, reason))
@@ -119,10 +118,10 @@ class FindingsPanel(QTabWidget):
         offers = [_Offer(actions[name]) for name in ("same_lesion", "look_alikes", "merge_at_cut")]
         self.same_lesion, self.look_alikes, self.at_cut = self._offers = offers
         small = [aside(button(actions[name])) for name in ("loop", "same_lesion", "cut_finding")]
-        moves = _labelled(actions["next_finding"]), *small
+        moves = _wide_button(actions["next_finding"]), *small
         findings = _page((self.accept, self.reject), moves, self.gallery, *offers, self.note)
         self.addTab(findings, "Findings")
-        self.addTab(_page(_labelled(actions["next_in_queue"]), self.queue), "To review")
+        self.addTab(_page(_wide_button(actions["next_in_queue"]), self.queue), "To review")
         for changed in (
             space.summary.changed,
             space.findings.chosen_changed,

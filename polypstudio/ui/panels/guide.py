@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtCore import QEvent, QObject, Qt, QTimer
+from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QAction, QRegion
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QToolButton, QWidget
 
-from polypstudio.ui.theme import aside, label
 from polypstudio.ui.tools.toolbox import Toolbox
+from polypstudio.ui.widgets import Throttle, aside, label
 from polypstudio.workspace.guidance.next_step import Advice
 from polypstudio.workspace.guidance.tour import STOPS, Part
 from polypstudio.workspace.workspace import Workspace
@@ -46,8 +46,7 @@ class GuideBar(QFrame):
 
         self.button.clicked.connect(self._press)
         self.skip.clicked.connect(lambda: space.act(space.tour.end, mid_edit=True))
-        self._soon = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
-        self._soon.timeout.connect(self._refresh)
+        self._soon = Throttle(self, _REFRESH_MILLISECONDS, self._refresh)
         for signal in (
             space.acted,
             space.playback.frame_changed,
@@ -59,7 +58,7 @@ class GuideBar(QFrame):
             space.selection.stretch_changed,
             toolbox.options.changed,
         ):
-            signal.connect(lambda: self._soon.isActive() or self._soon.start())
+            signal.connect(self._soon.request)
         for signal in (
             space.tour.changed,
             space.worklist_toggled,

@@ -18,8 +18,8 @@ from PySide6.QtWidgets import (
 
 from polypstudio.project.record import BUILT_IN, LESION, LIST, Field
 from polypstudio.project.rows import Lesion
-from polypstudio.ui.actions import button
-from polypstudio.ui.theme import aside, choice_box, label, named, swatch
+from polypstudio.ui.theme import swatch
+from polypstudio.ui.widgets import aside, button, choice_box, label, named
 from polypstudio.workspace.workspace import Workspace
 
 _LONGEST_UNWRAPPED = 14

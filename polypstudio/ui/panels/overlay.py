@@ -15,8 +15,8 @@ from PySide6.QtWidgets import (
 )
 
 from polypengine.masks.drawing import HEAT_CEILING
-from polypstudio.ui.actions import button
-from polypstudio.ui.theme import aside, icon, label, named
+from polypstudio.ui.theme import icon
+from polypstudio.ui.widgets import aside, button, label, named
 from polypstudio.workspace.workspace import Workspace
 
 _KINDS = {

@@ -18,8 +18,8 @@ from PySide6.QtWidgets import (
 
 from polypstudio.formatting import counted
 from polypstudio.project.rows import Change, RecordingRow
-from polypstudio.ui.actions import button
-from polypstudio.ui.theme import ACCENT, LINE, MUTED, TEXT, aside, label, named, tooltip
+from polypstudio.ui.theme import ACCENT, LINE, MUTED, SELECTED, TEXT
+from polypstudio.ui.widgets import aside, button, label, named, tooltip
 from polypstudio.workspace.workspace import Workspace
 
 
@@ -104,7 +104,7 @@ class _Progress(QStyledItemDelegate):
     ) -> None:
         row, checked = self._panel.progress(index.row())
         if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(option.rect, QColor("#17434c"))
+            painter.fillRect(option.rect, QColor(SELECTED))
         area, metrics = QRectF(option.rect).adjusted(7, 5, -7, -6), painter.fontMetrics()
         progress = f"{checked:,} of {counted(row.frame_count, 'frame')} checked"
         lines = {TEXT: row.name, MUTED: f"{progress} · {row.split}" if row.split else progress}

@@ -3,21 +3,26 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QComboBox,
     QHBoxLayout,
     QSizePolicy,
-    QToolButton,
     QVBoxLayout,
     QWidget,
 )
 
 from polypstudio.formatting import counted
-from polypstudio.ui.actions import button
 from polypstudio.ui.panels.sheet_grid import SheetGrid
-from polypstudio.ui.theme import aside, label, named, reading_milliseconds
+from polypstudio.ui.widgets import (
+    Throttle,
+    aside,
+    label,
+    labelled_button,
+    named,
+    reading_milliseconds,
+)
 from polypstudio.workspace.outlining.contents import RATES
 from polypstudio.workspace.outlining.sheet import Sheet
 from polypstudio.workspace.workspace import Workspace
@@ -33,12 +38,6 @@ def _rate_name(rate: float | None) -> str:
     )
 
 
-def _labelled_button(action: QAction) -> QToolButton:
-    made = aside(button(action))
-    made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-    return made
-
-
 class SheetPanel(QWidget):
     """Stands in the place of the picture and its side panels while the sheet is showing."""
 
@@ -49,7 +48,7 @@ class SheetPanel(QWidget):
         self.hint, self.forecast = label(role="warning"), label()
         self.rate = aside(named(QComboBox(), "How many frames to check"))
         self.rate.addItems([_rate_name(rate) for rate in RATES])
-        self.approve = _labelled_button(actions["approve_page"])
+        self.approve = labelled_button(actions["approve_page"])
         self.approve.setProperty("role", "primary")
         for text in (self.summary, self.hint):
             text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -58,7 +57,7 @@ class SheetPanel(QWidget):
         top.addWidget(self.summary, 1)
         top.addWidget(self.rate)
         for name in ("whole_frames", "strike_empty", "previous_page", "next_page", "close_sheet"):
-            top.addWidget(_labelled_button(actions[name]))
+            top.addWidget(labelled_button(actions[name]))
         bottom.addWidget(self.hint, 1)
         bottom.addWidget(self.forecast)
         bottom.addWidget(self.approve)
@@ -72,8 +71,7 @@ class SheetPanel(QWidget):
         column.addLayout(bottom)
         self.setMinimumWidth(400)  # on a narrow screen text is cut, rather than the window widened
 
-        self._soon = QTimer(self, singleShot=True, interval=30)
-        self._soon.timeout.connect(self._describe)
+        self._soon = Throttle(self, 30, self._describe)
         self._hint_timer = QTimer(self, singleShot=True)
         self._hint_timer.timeout.connect(partial(self._show_hint, ""))
         self.rate.activated.connect(lambda at: self._act(lambda sheet: sheet.set_rate(RATES[at])))
@@ -93,8 +91,7 @@ class SheetPanel(QWidget):
 
     def _refresh(self) -> None:
         self.grid.show_sheet(self._space.sheets.showing)
-        if not self._soon.isActive():
-            self._soon.start()
+        self._soon.request()
 
     def _show_hint(self, text: str) -> None:
         self._hint = text if self._space.sheets.showing else ""

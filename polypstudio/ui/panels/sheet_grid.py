@@ -16,8 +16,8 @@ from polypstudio.ui.theme import (
     TEXT,
     WARNING,
     as_image,
-    tooltip,
 )
+from polypstudio.ui.widgets import tooltip
 from polypstudio.workspace.outlining.page import Tile, Tone
 from polypstudio.workspace.outlining.sheet import Sheet
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
-from PySide6.QtCore import QTimer
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStatusBar, QToolButton, QWidget
 
 from polypengine.inference.prediction import analysed_stage
 from polypstudio.formatting import counted, minutes
-from polypstudio.ui.theme import icon, label, named, reading_milliseconds, tooltip
+from polypstudio.ui.theme import icon
+from polypstudio.ui.widgets import Throttle, label, named, reading_milliseconds, tooltip
 from polypstudio.workspace.guidance.notices import Notices
 from polypstudio.workspace.workspace import Workspace
 
@@ -36,8 +36,7 @@ class StatusBar(QStatusBar):
         self.addPermanentWidget(self.adapting)
         self.addPermanentWidget(label("Research use only", "muted"))
         self.addPermanentWidget(self.saved)
-        self._soon = QTimer(self, singleShot=True, interval=250)
-        self._soon.timeout.connect(self._refresh)
+        self._soon = Throttle(self, 250, self._refresh)
         self.adapting.clicked.connect(actions["adapt"].trigger)
         self.stop.clicked.connect(actions["analyse_all"].trigger)
         for signal in (
@@ -47,7 +46,7 @@ class StatusBar(QStatusBar):
             space.adaptation.changed,
             space.outlining.changed,
         ):
-            signal.connect(lambda: self._soon.isActive() or self._soon.start())
+            signal.connect(self._soon.request)
         space.project_changed.connect(self._refresh)
         space.hint.connect(self._show_hint)
         self._refresh()

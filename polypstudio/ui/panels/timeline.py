@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QTimer
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QHelpEvent, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
 
@@ -14,7 +14,8 @@ from polypstudio.project.rows import LANDMARKS
 from polypstudio.ui.panels.timeline_bands import Bands
 from polypstudio.ui.panels.timeline_bars import Bars, Hit
 from polypstudio.ui.panels.timeline_rows import PIXELS_A_UNIT, Rows
-from polypstudio.ui.theme import BASE, LINE, MUTED, TEXT, WARNING, label, tooltip
+from polypstudio.ui.theme import BASE, LINE, MUTED, TEXT, WARNING
+from polypstudio.ui.widgets import Throttle, label, tooltip
 from polypstudio.workspace.workspace import Workspace
 
 _TICK_SECONDS = (0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 18000)
@@ -75,8 +76,7 @@ class Timeline(QWidget):
         layout.addWidget(self._plot, 0, 0)
         layout.addWidget(unit, 0, 0, Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignBottom)
 
-        self._soon = QTimer(self, singleShot=True, interval=200)
-        self._soon.timeout.connect(self.redraw)
+        self._soon = Throttle(self, 200, self.redraw)
         for signal in (
             self._playback.result_arrived,
             self._playback.unfamiliar_changed,
@@ -85,8 +85,8 @@ class Timeline(QWidget):
             space.findings.chosen_changed,
             space.settings.overlay_changed,
         ):
-            signal.connect(self._redraw_soon)
-        self._plot.getViewBox().sigResized.connect(self._redraw_soon)
+            signal.connect(self._soon.request)
+        self._plot.getViewBox().sigResized.connect(self._soon.request)
         space.repairs.drag_changed.connect(self._draw_bars)
         space.summary.changed.connect(self._show_bars)
         space.project_changed.connect(self.redraw)
@@ -143,17 +143,13 @@ class Timeline(QWidget):
             self._plot.getAxis("left").setTicks([rows.titles()])
             for line in self.landmarks.values():
                 line.label.setPosition((_LANDMARK_SCORE - bottom) / (top - bottom))
-            self._redraw_soon()
+            self._soon.request()
         self._draw_bars()
 
     def _draw_bars(self) -> None:
         start, stop = self._span
         self.bars.draw(QRectF(start, 0, stop - start, 1), self._frames_a_pixel)
         self._playhead.setPos(self._space.position + 0.5)
-
-    def _redraw_soon(self) -> None:
-        if not self._soon.isActive():
-            self._soon.start()
 
     def _show_all(self) -> None:
         self._set_span(0, math.inf)

@@ -10,7 +10,7 @@ from polypstudio.editing.repairs import is_rejected, lesion_of
 from polypstudio.project.rows import TAGS
 from polypstudio.ui.panels.timeline_names import NamedBar, Names
 from polypstudio.ui.panels.timeline_rows import FILES_ROW, FINDINGS_ROW, Row, Rows, lanes_of
-from polypstudio.ui.theme import ACCENT, BASE, DISABLED, LINE, MUTED, TEXT
+from polypstudio.ui.theme import ACCENT, BASE, DISABLED, LINE, MUTED, SELECTED, TEXT
 from polypstudio.workspace.opened import OpenProcedure, OpenRecording, ProcedureFile
 from polypstudio.workspace.procedure.spans import Located
 from polypstudio.workspace.procedure.tracks import lesion_tracks, tag_tracks
@@ -22,7 +22,6 @@ _NARROWEST_PIXELS = 14
 """A narrower bar has no grips, since a drag would move its end by much of its length at a pixel."""
 _GRIP_PIXELS = 3
 _TAG_COLOURS = dict(zip(TAGS, ("#b9bfc8", "#3c6b64", "#4c5296", "#75634b"), strict=True))
-_FILE_IN_VIEW_COLOUR = "#17434c"
 _Box: TypeAlias = tuple[float, float, float, float, QColor, QColor]
 """Its left, right, bottom and height, its fill and its edge."""
 
@@ -140,7 +139,7 @@ class Bars:
         lesion_lanes, tag_lanes = (max(one.values(), default=-1) + 1 for one in lanes)
         rows = self.rows = Rows(len(procedure.files) > 1, max(lesion_lanes, 1), tag_lanes)
         for number, file in enumerate(procedure.files if rows.has_files else (), 1):
-            colour = _FILE_IN_VIEW_COLOUR if file is self._space.current else LINE
+            colour = SELECTED if file is self._space.current else LINE
             name = file.row.name + " (cannot be opened)" * (not isinstance(file, OpenRecording))
             run = range(file.start, file.stop)
             self._named.append(NamedBar(run, FILES_ROW, colour, name, f"File {number}"))

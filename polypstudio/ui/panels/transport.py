@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QWidget
 
 from polypstudio.formatting import clock
 from polypstudio.project.rows import TAGS, State
-from polypstudio.ui.actions import button
-from polypstudio.ui.theme import STATE_COLOURS, aside, icon, label, named, swatch
+from polypstudio.ui.theme import STATE_COLOURS, icon, swatch
+from polypstudio.ui.widgets import aside, button, label, named
 from polypstudio.workspace.opened import ProcedureFile
 from polypstudio.workspace.playback import SPEEDS
 from polypstudio.workspace.workspace import Workspace

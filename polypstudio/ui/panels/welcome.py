@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from polypstudio.formatting import RESEARCH_NOTICE
-from polypstudio.ui.theme import label, named, tooltip
+from polypstudio.ui.widgets import label, named, tooltip
 from polypstudio.workspace.workspace import Workspace
 
 

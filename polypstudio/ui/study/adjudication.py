@@ -7,8 +7,9 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
 from polypstudio.formatting import counted
-from polypstudio.ui.theme import label, swatch
+from polypstudio.ui.theme import swatch
 from polypstudio.ui.tools.toolbox import Toolbox
+from polypstudio.ui.widgets import label
 from polypstudio.workspace.study.adjudication import READER_COLOURS
 from polypstudio.workspace.workspace import Workspace
 

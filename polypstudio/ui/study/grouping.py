@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QTreeWidget, QTreeWidgetItem, QVBoxLayout
 
 from polypstudio.study.grouping import Group
 from polypstudio.ui.dialogs.messages import confirm_buttons
-from polypstudio.ui.theme import label, named
+from polypstudio.ui.widgets import label, named
 from polypstudio.workspace.workspace import Workspace
 
 _QUESTION = (

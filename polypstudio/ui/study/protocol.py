@@ -20,14 +20,15 @@ from polypstudio.project.record import LESION, LIST, NUMBER, PROCEDURE, TEXT
 from polypstudio.project.rows import CustomField
 from polypstudio.project.values import folded
 from polypstudio.ui.dialogs.messages import confirm_buttons
-from polypstudio.ui.theme import icon, label, named
+from polypstudio.ui.theme import icon
+from polypstudio.ui.widgets import label, named
 from polypstudio.workspace.study.commands import protocol_of_another, save_protocol
 from polypstudio.workspace.workspace import Workspace
 
 _ABOUT = (
     "Add the fields that this study records besides the built-in ones. A lesion's fields appear in "
-    "its record, and a procedure's in the worklist. De-identified outputs leave text out, and turn "
-    "a list of people into pseudonyms."
+    "its record, and a procedure's in the worklist. De-identified outputs keep numbers, leave text "
+    "out, and turn a list of people into pseudonyms. So choose Text for a hospital number."
 )
 _SCOPES = {"For each lesion": LESION, "For each procedure": PROCEDURE}
 _KINDS = {

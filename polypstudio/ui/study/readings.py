@@ -15,7 +15,7 @@ from polypstudio.formatting import counted, listed
 from polypstudio.project.procedures import all_procedures
 from polypstudio.study.readings.copy import CopyOptions
 from polypstudio.ui.dialogs.messages import confirm_buttons
-from polypstudio.ui.theme import label
+from polypstudio.ui.widgets import label
 from polypstudio.workspace.study.commands import Comparison, write_reading_copy
 from polypstudio.workspace.workspace import Workspace
 

@@ -6,7 +6,7 @@ from polypengine.errors import UserError
 from polypstudio.project.rows import SPLITS
 from polypstudio.study.splits import DEFAULT_RATIOS, SplitPlan, plan_split
 from polypstudio.ui.dialogs.messages import confirm_buttons
-from polypstudio.ui.theme import label, named
+from polypstudio.ui.widgets import label, named
 from polypstudio.workspace.workspace import Workspace
 
 _ABOUT = (

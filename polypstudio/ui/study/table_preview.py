@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
 
 from polypstudio.study.tables.plan import TablePlan
 from polypstudio.ui.dialogs.messages import confirm_buttons
-from polypstudio.ui.theme import label, named
+from polypstudio.ui.widgets import label, named
 from polypstudio.workspace.workspace import Workspace
 
 

@@ -16,15 +16,14 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QSizePolicy,
     QTableView,
-    QToolButton,
     QVBoxLayout,
     QWidget,
 )
 
 from polypstudio.editing.procedures import NAME, PATIENT
 from polypstudio.study.worklist import LENGTH, Subset
-from polypstudio.ui.study.worklist_model import WorklistEditors, WorklistModel
-from polypstudio.ui.theme import label, named, set_role
+from polypstudio.ui.study.worklist_model import WorklistModel
+from polypstudio.ui.widgets import CellEditors, label, labelled_button, named, set_role
 from polypstudio.workspace.workspace import Workspace
 
 _ADVICE = (
@@ -52,7 +51,7 @@ class WorklistView(QTableView):
         self._space, self._live = space, space.study.worklist
         self.lines = WorklistModel(self, space)
         self.setModel(self.lines)
-        self.setItemDelegate(WorklistEditors(self, self.lines))
+        self.setItemDelegate(CellEditors(self, lambda at: self.lines.columns[at].choices))
         self.setAlternatingRowColors(True)
         self.setSortingEnabled(True)
         self.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
@@ -191,11 +190,11 @@ class WorklistPage(QWidget):
         steps.addWidget(label("Worklist", "verdict"))
         steps.addWidget(self.reviewer, 1)
         for name in _STEPS:
-            steps.addWidget(_button(actions[name]))
+            steps.addWidget(labelled_button(actions[name]))
         for widget in (self.search, self.subset, self.totals):
             filters.addWidget(widget)
         filters.addStretch()
-        opening, *grouping = map(_button, self.view.actions())
+        opening, *grouping = map(labelled_button, self.view.actions())
         set_role(opening, "primary")
         for button in (*grouping, opening):
             filters.addWidget(button)
@@ -221,11 +220,3 @@ class WorklistPage(QWidget):
         filtered = f"Showing {shown:,} of " * (shown < len(table.procedures))
         self.totals.setText(filtered + table.totals())
         self.reviewer.setText(f"Reviewing as {self._space.reader.name}")
-
-
-def _button(action: QAction) -> QToolButton:
-    made = QToolButton()
-    made.setDefaultAction(action)
-    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-    return made

@@ -1,31 +1,24 @@
 """The worklist as a Qt table model, with its order, its filter and its editors."""
 
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from PySide6.QtCore import (
-    QAbstractItemModel,
     QAbstractTableModel,
-    QModelIndex,
-    QPersistentModelIndex,
     Qt,
 )
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
-    QComboBox,
-    QLineEdit,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
     QWidget,
 )
 
 from polypstudio.editing.procedures import DONE
 from polypstudio.project.procedures import Procedure
 from polypstudio.study.worklist import Cell, Column, Subset
-from polypstudio.ui.theme import MUTED, WARNING, choice_box, tooltip
+from polypstudio.ui.theme import MUTED, WARNING
+from polypstudio.ui.widgets import Index, tooltip
 from polypstudio.workspace.workspace import Workspace
 
-Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 
 
@@ -135,28 +128,3 @@ class WorklistModel(QAbstractTableModel):
         self.lines, self.columns = self._chosen(), table.columns if table else []
         self._known = {one.uuid for one in table.procedures} if table else set()
         self.endResetModel()
-
-
-class WorklistEditors(QStyledItemDelegate):
-    """A list for a column that has one, and otherwise a line of text."""
-
-    def __init__(self, parent: QWidget, model: WorklistModel) -> None:
-        super().__init__(parent)
-        self._model = model
-
-    def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: Index) -> QWidget:
-        choices = self._model.columns[index.column()].choices
-        return choice_box(parent, [*choices]) if choices else QLineEdit(parent)
-
-    def setEditorData(self, editor: QWidget, index: Index) -> None:
-        """Only once, since a redraw would otherwise replace what is being typed."""
-        line = editor.lineEdit() if isinstance(editor, QComboBox) else editor
-        if isinstance(line, QLineEdit) and not editor.property("filled"):
-            editor.setProperty("filled", True)
-            line.setText(index.data(_Role.EditRole))
-            line.selectAll()
-
-    def setModelData(self, editor: QWidget, model: QAbstractItemModel, index: Index) -> None:
-        text = editor.currentText() if isinstance(editor, QComboBox) else editor.property("text")
-        if text != index.data(_Role.EditRole):
-            model.setData(index, text)

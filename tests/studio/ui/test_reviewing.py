@@ -2,16 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QFileDialog, QLineEdit
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QLabel, QLineEdit
 
 from polypengine.shipped import DEMO, resource
 from polypstudio.project.rows import State
 from polypstudio.project.store import Project
 from polypstudio.ui.dialogs.lesion_table import LesionTable
+from polypstudio.ui.dialogs.question import open_question
 from polypstudio.ui.theme import STATE_COLOURS
+from polypstudio.workspace.interfaces import Question
 from tests.support.clips import write_video
 from tests.support.projects import dump
 from tests.support.window import POLYP, SHIFT
@@ -231,6 +233,7 @@ def test_one_table_edits_the_whole_projects_lesions(study):
         view.edit(view.model().index(0, column))
         editor = view.indexWidget(view.model().index(0, column))
         (editor.findChild(QLineEdit) or editor).setText(text)
+        study.window.findChild(LesionTable).present()  # a redraw must keep what is being typed
         view.commitData(editor)
         view.closeEditor(editor, view.itemDelegate().EndEditHint.NoHint)
     view.activated.emit(view.model().index(0, 0))
@@ -242,6 +245,13 @@ def test_one_table_edits_the_whole_projects_lesions(study):
         "caecum",
         "<i>note",
     )
+
+
+def test_a_question_with_a_list_shows_its_text_as_text(demo):
+    open_question(demo.window, Question("<b>sets</b>", {1: "a"}, as_list=True), lambda _: None)
+    dialog = demo.window.findChild(QInputDialog)
+    assert dialog.findChild(QLabel).textFormat() == Qt.TextFormat.PlainText
+    dialog.reject()
 
 
 def test_details_and_removing_a_recording(study):
