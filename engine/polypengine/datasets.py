@@ -20,7 +20,7 @@ from polypengine.masks.names import Numbered, images_named, look_up, numbered, w
 from polypengine.media.field_of_view import SAMPLES, Box, find_field_of_view
 from polypengine.media.images import image_size, list_images, read_image
 from polypengine.names import readable_name
-from polypengine.set_layouts import Part, SetLayout, find_layouts
+from polypengine.set_layouts import SetLayout, SetPart, find_layouts
 
 _SUN_SEG_NAME = re.compile(r"_a([0-9]+)_ayy_image([0-9]+)$")
 
@@ -132,7 +132,7 @@ def _clips(layout: SetLayout, manifest: dict[str, Any]) -> list[Clip]:
     return clips
 
 
-def _by_recording(layout: SetLayout, flat: bool) -> Iterator[tuple[Part, list[Sample]]]:
+def _by_recording(layout: SetLayout, flat: bool) -> Iterator[tuple[SetPart, list[Sample]]]:
     """In a flat export, each file is named by its recording and then its frame."""
     for part in layout.parts:
         groups: dict[str, list[Sample]] = {}
@@ -142,7 +142,7 @@ def _by_recording(layout: SetLayout, flat: bool) -> Iterator[tuple[Part, list[Sa
         yield from ((replace(part, name=name), samples) for name, samples in groups.items())
 
 
-def _samples(part: Part) -> list[Sample]:
+def _samples(part: SetPart) -> list[Sample]:
     if part.masks is not None and not part.masks.is_dir():
         raise InputError(part.masks, "no such folder")
     pictures = _in_time_order(list_images(part.images))

@@ -25,7 +25,7 @@ _SET_OF_STILLS = re.compile(
 
 
 @dataclass(frozen=True)
-class Part:
+class SetPart:
     """One folder of pictures, with the folder of their masks."""
 
     name: str
@@ -41,7 +41,7 @@ class SetLayout:
     """A set's folder, which gives it its name, and its parts: one of stills, or its clips."""
 
     folder: Path
-    parts: tuple[Part, ...]
+    parts: tuple[SetPart, ...]
 
 
 def find_layouts(folder: Path, on_progress: OnProgress = ignore_progress) -> list[SetLayout]:
@@ -96,7 +96,7 @@ def _polyp_free(folder: Path, children: list[Path]) -> list[SetLayout]:
         clips = children
     else:
         clips = [folder] if _POLYP_FREE_CLIP.fullmatch(_name(folder)) else []
-    parts = tuple(Part(_name(clip), clip, None, False) for clip in clips if list_images(clip))
+    parts = tuple(SetPart(_name(clip), clip, None, False) for clip in clips if list_images(clip))
     return [SetLayout(folder, parts)] if parts else []
 
 
@@ -137,14 +137,14 @@ def _pictures_for(rest: Words, folder: Path, children: list[Path]) -> Path | Non
     return None if rest else next(named, None)
 
 
-def _parts(owner: Path, images: Path, masks: Path) -> tuple[Part, ...]:
+def _parts(owner: Path, images: Path, masks: Path) -> tuple[SetPart, ...]:
     may_hold_clips = images.name.casefold() in ("frame", "frames") and not list_images(images)
     if may_hold_clips and (clips := subfolders(images)):
-        return tuple(Part(clip.name, clip, masks / clip.name, False) for clip in clips)
+        return tuple(SetPart(clip.name, clip, masks / clip.name, False) for clip in clips)
     is_clip = bool(_SEQUENCE.search(images.name))
     plain = _without_word(images.name, _PICTURE_WORD) == () and words(images.name)[0] != "original"
     stills = None if plain else not is_clip
-    return (Part(_name(owner), _innermost(images), _innermost(masks), stills),)
+    return (SetPart(_name(owner), _innermost(images), _innermost(masks), stills),)
 
 
 def _innermost(folder: Path) -> Path:

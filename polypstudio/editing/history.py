@@ -11,7 +11,7 @@ from polypstudio.project.store import Project
 _STEPS = 5000
 
 
-class Step:
+class UndoStep:
     """What one undo takes back: a change, with all that followed from it."""
 
     def __init__(self, change: Change) -> None:
@@ -40,11 +40,11 @@ class History:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._done: deque[Step] = deque(maxlen=_STEPS)
-        self._undone: list[Step] = []
+        self._done: deque[UndoStep] = deque(maxlen=_STEPS)
+        self._undone: list[UndoStep] = []
 
     @property
-    def last_step(self) -> Step | None:
+    def last_step(self) -> UndoStep | None:
         return self._done[-1] if self._done else None
 
     @property
@@ -55,7 +55,7 @@ class History:
     def next_redo(self) -> Change | None:
         return self._undone[-1].change if self._undone else None
 
-    def holds(self, step: Step) -> bool:
+    def holds(self, step: UndoStep) -> bool:
         """Whether the step is done, and not undone."""
         return step in reversed(self._done)
 
@@ -63,18 +63,18 @@ class History:
         if not change.row_changes:
             return None
         self._project.apply(change, reviewer)
-        self._done.append(Step(change))
+        self._done.append(UndoStep(change))
         self._undone.clear()
         return change
 
-    def extend(self, cause: Step, change: Change, reviewer: str) -> Change | None:
+    def extend(self, cause: UndoStep, change: Change, reviewer: str) -> Change | None:
         """Apply a change of frames and masks as part of the earlier step that caused it.
 
         Steps are undone in order, so a frame that a later step has touched joins that step instead.
         A frame that Redo would change is left alone.
         """
         later = list(takewhile(lambda step: step is not cause, reversed(self._done)))
-        shares: dict[Step, list[RowChange]] = {}
+        shares: dict[UndoStep, list[RowChange]] = {}
         for row_change in change.row_changes if len(later) < len(self._done) else ():
             frame = _frame_of(row_change)
             if not any(frame in step.frames for step in self._undone):

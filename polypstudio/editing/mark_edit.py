@@ -23,14 +23,14 @@ UNMARKED = ""
 """The `uuid` of a passage that is only a run of masks. It is stored once it is changed."""
 
 
-class Detections(NamedTuple):
+class ShownDetections(NamedTuple):
     """What the model has found in the recording, as the user sees it."""
 
     waiting: Sequence[Finding] = ()
     summary: FrameSummary | None = None
 
 
-NO_DETECTIONS = Detections()
+NO_DETECTIONS = ShownDetections()
 
 
 def new_mark(
@@ -58,7 +58,7 @@ def runs_of(
 class MarkEdit:
     """A recording's marks while they are being changed. `change` gives the result."""
 
-    def __init__(self, context: EditContext, detections: Detections = NO_DETECTIONS) -> None:
+    def __init__(self, context: EditContext, detections: ShownDetections = NO_DETECTIONS) -> None:
         self._context, self._summary = context, detections.summary
         self._stored = {mark.uuid: mark for mark in context.project.marks(context.row.uuid)}
         self._marks = dict(self._stored)

@@ -8,8 +8,8 @@ from polypengine.review.poor_frames import Stretch
 from polypstudio.editing.context import EditContext, new_lesion
 from polypstudio.editing.mark_edit import (
     NO_DETECTIONS,
-    Detections,
     MarkEdit,
+    ShownDetections,
     Span,
     has_record,
     new_mark,
@@ -41,7 +41,7 @@ def accept(
     lesion: str | None = None,
     *,
     part: range | None = None,
-    detections: Detections = NO_DETECTIONS,
+    detections: ShownDetections = NO_DETECTIONS,
 ) -> Change:
     """Accept findings as ``lesion``, or else as the one whose masks they hold, or a new one.
 
@@ -63,7 +63,7 @@ def reject(
     items: Sequence[Span],
     *,
     part: range | None = None,
-    detections: Detections = NO_DETECTIONS,
+    detections: ShownDetections = NO_DETECTIONS,
     reason: str | None = None,
 ) -> Change:
     """A lesion that was nothing but these findings and its unchecked masks goes with them."""

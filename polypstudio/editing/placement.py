@@ -15,7 +15,7 @@ from polypstudio.project.rows import ProcedureRow, RecordingRow, RowChange
 from polypstudio.project.store import Project
 
 
-class Placement(NamedTuple):
+class ProcedurePlacement(NamedTuple):
     """The recording and its procedure's record as they will be, and the rows that make them so."""
 
     row: RecordingRow
@@ -26,7 +26,7 @@ class Placement(NamedTuple):
 
 def place_recording(
     project: Project | None, row: RecordingRow, name: str = "", patient: str = "", split: str = ""
-) -> Placement:
+) -> ProcedurePlacement:
     """The recording comes last in the procedure called ``name``, which is made if need be.
 
     ``patient`` and ``split`` apply to the whole procedure. What is empty stays as it is.
@@ -58,7 +58,7 @@ def place_recording(
     row = rows[row.uuid]
     own = [r for r in (stored | rows).values() if r.patient.casefold() == row.patient.casefold()]
     warnings += filter(None, [split_warning(patients_in_two_splits(own))])
-    return Placement(row, record, tuple(changes), warnings)
+    return ProcedurePlacement(row, record, tuple(changes), warnings)
 
 
 def _parts(procedures: list[Procedure], row: RecordingRow, name: str) -> list[Procedure]:

@@ -12,8 +12,8 @@ from polypstudio.editing.context import EditContext
 from polypstudio.editing.mark_edit import (
     NO_DETECTIONS,
     UNMARKED,
-    Detections,
     MarkEdit,
+    ShownDetections,
     Span,
     runs_of,
 )
@@ -100,7 +100,7 @@ class End:
 
 
 def move_end(
-    context: EditContext, end: End, frame: int, detections: Detections = NO_DETECTIONS
+    context: EditContext, end: End, frame: int, detections: ShownDetections = NO_DETECTIONS
 ) -> Change:
     frame, lesion = end.nearest_allowed(frame), lesion_of(end.span)
     tool = "move a lesion's end" if lesion else "move a finding's end"
@@ -121,7 +121,7 @@ def move_end(
 
 
 def cut(
-    context: EditContext, span: Span, index: int, detections: Detections = NO_DETECTIONS
+    context: EditContext, span: Span, index: int, detections: ShownDetections = NO_DETECTIONS
 ) -> Change:
     """Both parts keep the verdict and the lesion. The second starts at ``index``."""
     assert span.first < index <= span.last

@@ -35,7 +35,7 @@ Predictions: TypeAlias = Callable[[RecordingRow, Recording], AbstractContextMana
 
 
 @dataclass(frozen=True)
-class Part:
+class ExportPart:
     """One recording, as the export names it."""
 
     name: str
@@ -66,7 +66,7 @@ class Part:
 class Item:
     """One exported frame: its picture, its masks by value, and who or what gave them."""
 
-    part: Part
+    part: ExportPart
     frame: int
     name: str
     seconds: float
@@ -136,13 +136,13 @@ def chosen_frames(project: Project, row: RecordingRow, options: ExportOptions) -
 
 def describe_part(
     project: Project, row: RecordingRow, recording: Recording, options: ExportOptions
-) -> Part:
+) -> ExportPart:
     deidentify, sharing = options.deidentify, sharing_for(project, options.deidentify)
     lesions = {lesion.number: lesion for lesion in project.lesions_in(row.uuid)}
     colours = {number: lesion.rgb for number, lesion in lesions.items()}
     colours[project.highest_lesion_number(row.uuid) + 1] = MASK_COLOUR
     patient = pseudonym(project, "patient", row.patient)
-    return Part(
+    return ExportPart(
         name=pseudonym(project, "recording", row.uuid) if deidentify else row.name,
         split=row.split,
         patient=patient if deidentify else row.patient,
@@ -160,7 +160,7 @@ def items(
     project: Project,
     row: RecordingRow,
     recording: Recording,
-    part: Part,
+    part: ExportPart,
     options: ExportOptions,
     predictions: Predictions | None,
 ) -> Generator[Item, None, None]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from polypengine.media.field_of_view import Box
 
 
-class Format(NamedTuple):
+class ExportFormat(NamedTuple):
     """An export format, as the user sees it."""
 
     title: str
@@ -15,19 +15,19 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "png": Format("PNG images and masks", ""),
-    "coco": Format("COCO", ""),
-    "yolo": Format(
+    "png": ExportFormat("PNG images and masks", ""),
+    "coco": ExportFormat("COCO", ""),
+    "yolo": ExportFormat(
         "YOLO segmentation",
         "YOLO has no holes, so they are filled, and each piece of a lesion is its own object.",
     ),
-    "yolo-boxes": Format("YOLO boxes", "Each lesion is one box, and the masks are left out."),
-    "sunseg": Format(
+    "yolo-boxes": ExportFormat("YOLO boxes", "Each lesion is one box, and the masks are left out."),
+    "sunseg": ExportFormat(
         "SUN-SEG layout",
         "The images are JPEG, and the masks, though exact, do not tell lesions apart.",
     ),
-    "hdf5": Format("HDF5", ""),
-    "video": Format(
+    "hdf5": ExportFormat("HDF5", ""),
+    "video": ExportFormat(
         "Overlay video",
         "The video is for viewing: it plays the exported frames in a row, and holds no masks.",
     ),

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from polypengine import manifest
 from polypengine.files import spreadsheet_text
 from polypstudio import __version__
-from polypstudio.exchange.items import PREDICTED, Item, Part
+from polypstudio.exchange.items import PREDICTED, ExportPart, Item
 from polypstudio.exchange.options import ExportOptions
 from polypstudio.exchange.records import sharing_for
 from polypstudio.project.procedure_clock import withdrawal_seconds
@@ -49,7 +49,7 @@ class Tables:
         self._separator = "\n"
         record.write(f'{{"{manifest.KEY}": {manifest.FORMAT}, "frames": [')
 
-    def add_recording(self, row: RecordingRow, part: Part) -> None:
+    def add_recording(self, row: RecordingRow, part: ExportPart) -> None:
         """A lesion that spans two files has a line for each, with the same UUID."""
         project, procedure = self._project, procedure_of(self._project, row)
         if procedure.uuid not in self._procedures:
@@ -89,7 +89,7 @@ class Tables:
         ]
         self._recordings.append({**about, **source, **shape, "lesions": lesions, "marks": marks})
 
-    def _add_procedure(self, procedure: Procedure, part: Part) -> None:
+    def _add_procedure(self, procedure: Procedure, part: ExportPart) -> None:
         seconds = withdrawal_seconds(self._project, procedure.recordings[0])
         reader, done = (
             self._sharing.name("reviewer", procedure.row.reader),

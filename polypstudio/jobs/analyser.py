@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from polypengine.inference.plan import Step
+from polypengine.inference.plan import AnalysisStep
 from polypengine.inference.prediction import PatchAttention, Prediction, Stage
 from polypstudio.jobs.analysis_queue import AnalysisQueue
 from polypstudio.jobs.model_service import Background, ModelService
@@ -159,20 +159,20 @@ class Analyser:
 
     def _steps_of(
         self, turns: Iterable[tuple[AnalysedRecording, bool]]
-    ) -> Generator[tuple["RecordingAnalysis", Step], None, None]:
+    ) -> Generator[tuple["RecordingAnalysis", AnalysisStep], None, None]:
         from polypstudio.jobs.recording_analysis import RecordingAnalysis
 
         for analysed, coarse in turns:
             with closing(RecordingAnalysis(analysed, self._service)) as analysis:
                 yield from ((analysis, step) for step in analysis.steps(coarse=coarse))
 
-    def _next_step(self, focus: Focus) -> tuple["RecordingAnalysis", Step] | None:
+    def _next_step(self, focus: Focus) -> tuple["RecordingAnalysis", AnalysisStep] | None:
         viewed, allowed = self._viewed, self._service.background
         if viewed and allowed != Background.NOTHING:
             in_range = focus.index < len(viewed.unreadable)
             if focus.wants_attention and focus is not self._attended and in_range:
                 self._attended = focus
-                return viewed, Step((focus.index,), Stage.SINGLE)
+                return viewed, AnalysisStep((focus.index,), Stage.SINGLE)
             if step := self._urgent(focus, viewed):
                 return viewed, step
         if allowed != Background.EVERYTHING:
@@ -185,7 +185,7 @@ class Analyser:
             return viewed, step
         return next(self._others_in_full, None)
 
-    def _urgent(self, focus: Focus, analysis: "RecordingAnalysis") -> Step | None:
+    def _urgent(self, focus: Focus, analysis: "RecordingAnalysis") -> AnalysisStep | None:
         """The next frames that the user will need and the model can deliver in time."""
         first, count = focus.index, _FRAMES_AHEAD_WHEN_PAUSED
         # When paused, each frame gets a mask before any waits for its neighbours.
@@ -200,10 +200,10 @@ class Analyser:
         for stage in stages:
             if waiting := analysis.lacking(ahead, stage):
                 alone = stage == Stage.SINGLE and focus.index in waiting
-                return Step(waiting[: 1 if alone else analysis.batch], stage)
+                return AnalysisStep(waiting[: 1 if alone else analysis.batch], stage)
         return None
 
-    def _analyse(self, analysis: "RecordingAnalysis", step: Step) -> None:
+    def _analyse(self, analysis: "RecordingAnalysis", step: AnalysisStep) -> None:
         began, before = time.monotonic(), analysis.frames_processed
         results = analysis.analyse(step)
         took = time.monotonic() - began

@@ -10,7 +10,7 @@ import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.assist.clicks import ClickSession
-from polypengine.assist.grid import Kind, Prompt
+from polypengine.assist.grid import Prompt, PromptKind
 from polypengine.media.field_of_view import Box
 from polypengine.media.recording import Recording
 from polypstudio.jobs.model_service import ModelService
@@ -40,8 +40,8 @@ def box_masks(
     def mask(index: int, box: Box) -> Mask:
         source = features(service.sam())
         corners = (
-            Prompt(box.x, box.y, Kind.BOX_START),
-            Prompt(box.x + box.width, box.y + box.height, Kind.BOX_END),
+            Prompt(box.x, box.y, PromptKind.BOX_START),
+            Prompt(box.x + box.width, box.y + box.height, PromptKind.BOX_END),
         )
         found = ClickSession(source(index), source.sam, None).mask(corners)
         return found if box.crop(found).mean() >= _LEAST_FILL else _oval(box, found.shape)

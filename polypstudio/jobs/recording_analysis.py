@@ -10,7 +10,7 @@ import numpy as np
 from polypengine.errors import InputError, describe
 from polypengine.inference.fast import LONGEST_GAP, FastStream
 from polypengine.inference.modes import default_mode, open_stream
-from polypengine.inference.plan import Step, coarse_pass, fine_pass
+from polypengine.inference.plan import AnalysisStep, coarse_pass, fine_pass
 from polypengine.inference.prediction import FINAL_STAGES, PatchAttention, Prediction, Stage
 from polypengine.inference.segmenter import Analysis
 from polypengine.inference.temporal import REACH
@@ -52,7 +52,7 @@ class RecordingAnalysis:
         self._cascade: tuple[int, Iterator[Prediction]] | None = None
         self._warned = False
 
-    def steps(self, *, coarse: bool) -> Iterator[Step]:
+    def steps(self, *, coarse: bool) -> Iterator[AnalysisStep]:
         """The first look, or every frame. A step comes again until `analyse` has finished it."""
         summary = self.analysed.cache.summary
         plan = (
@@ -62,9 +62,9 @@ class RecordingAnalysis:
         )
         for frames, stage in plan:
             while lacking := self.lacking(frames, stage):
-                yield Step(lacking, stage)
+                yield AnalysisStep(lacking, stage)
 
-    def next_step(self, *, coarse: bool) -> Step | None:
+    def next_step(self, *, coarse: bool) -> AnalysisStep | None:
         step = next(self._coarse if coarse else self._fine, None)
         if step is None and not coarse:  # a fresh plan finds what a damaged shard has lost
             self._fine = self.steps(coarse=False)
@@ -76,7 +76,7 @@ class RecordingAnalysis:
         stages = self.analysed.cache.stages
         return tuple(i for i in frames if stages[i] < stage and not self.unreadable[i])
 
-    def analyse(self, step: Step) -> dict[int, Result]:
+    def analyse(self, step: AnalysisStep) -> dict[int, Result]:
         """Do the next part of a step. The results may include the frames' neighbours."""
         if step.stage == Stage.FAST:
             return self._continue_cascade(step.frames[0])

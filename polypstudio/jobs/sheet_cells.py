@@ -41,7 +41,7 @@ class CellStyle(NamedTuple):
     model_colour: Colour
 
 
-class Cell(NamedTuple):
+class SheetCell(NamedTuple):
     """One frame on the sheet, with exactly the masks that were drawn on it."""
 
     picture: Picture | None
@@ -67,7 +67,7 @@ class CellPainter:
 
     def cell(
         self, index: int, policy: FramePolicy, style: CellStyle, lesion: str | None, proposes: bool
-    ) -> Cell:
+    ) -> SheetCell:
         """A frame with no mask of ``lesion``, or with none at all, is shown whole.
 
         With ``proposes``, an unreviewed frame offers the model's mask for approval.
@@ -75,7 +75,7 @@ class CellPainter:
         try:
             picture = self._picture(index)
         except InputError as error:
-            return Cell(None, ShownMasks(None), style, problem=describe(error))
+            return SheetCell(None, ShownMasks(None), style, problem=describe(error))
         project, size = self._project, (picture.shape[1], picture.shape[0])
         frame = None if policy.hidden[index] else project.frame(self._recording, index)
         stored = tuple(project.mask_rows(self._recording, index)) if frame else ()
@@ -98,7 +98,7 @@ class CellPainter:
         whole = style.whole or other or not masks.has_mask(lesion)
         shown = field if whole else _close_crop([mask for mask, _ in layers], field)
         drawn = _drawn(picture, shown, layers if style.outlines else [], style.side)
-        return Cell(drawn, masks, style, other)
+        return SheetCell(drawn, masks, style, other)
 
     def _picture(self, index: int) -> Picture:
         if index not in self._pictures:

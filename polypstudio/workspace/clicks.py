@@ -6,7 +6,7 @@ from typing import Any
 from psygnal import Signal
 
 from polypengine.arrays import Mask
-from polypengine.assist.grid import Kind, Prompt
+from polypengine.assist.grid import Prompt, PromptKind
 from polypengine.masks import shapes
 from polypengine.masks.shapes import Point
 from polypstudio.jobs.prompts import PromptWorker
@@ -47,10 +47,10 @@ class Clicks:
             self._prepared[1].add_done_callback(self._post_arrival)
 
     def click(self, point: Point, *, remove: bool = False) -> None:
-        self._add(Prompt(*point, Kind.REMOVE if remove else Kind.ADD))
+        self._add(Prompt(*point, PromptKind.REMOVE if remove else PromptKind.ADD))
 
     def box(self, corner: Point, opposite: Point) -> None:
-        self._add(Prompt(*corner, Kind.BOX_START), Prompt(*opposite, Kind.BOX_END))
+        self._add(Prompt(*corner, PromptKind.BOX_START), Prompt(*opposite, PromptKind.BOX_END))
 
     def keep(self) -> bool:
         """Store the preview, if the user has seen it. False if there are no prompts."""
@@ -72,7 +72,7 @@ class Clicks:
         return had_prompts
 
     def step_back(self) -> bool:
-        last = 2 if self.prompts and self.prompts[-1].kind == Kind.BOX_END else 1
+        last = 2 if self.prompts and self.prompts[-1].kind == PromptKind.BOX_END else 1
         if len(self.prompts) <= last:
             return self.drop()
         del self.prompts[-last:]
@@ -91,7 +91,11 @@ class Clicks:
             is_propagated = (
                 self._state.require_recording().policy.state(draft.index) == State.PROPAGATED
             )
-            if is_propagated and prompts[0].kind == Kind.BOX_START and self._start is not None:
+            if (
+                is_propagated
+                and prompts[0].kind == PromptKind.BOX_START
+                and self._start is not None
+            ):
                 self._start[:] = False  # nobody has checked that mask, so a box replaces it
             self._priority.enter_context(self._state.service.user_waiting())
         self.prompts += prompts

@@ -13,7 +13,7 @@ from polypengine.errors import UserError, describe
 from polypengine.media.recording import Recording
 from polypengine.progress import OnProgress
 from polypstudio.editing.context import login_name
-from polypstudio.editing.history import Step
+from polypstudio.editing.history import UndoStep
 from polypstudio.formatting import counted
 from polypstudio.jobs.model_service import ModelService
 from polypstudio.jobs.unfamiliar import UnfamiliarFrames
@@ -241,7 +241,7 @@ class WorkspaceState(CommandHost):
             self.edited.emit(change)
         return saved
 
-    async def follow(self, cause: Step, change: Change) -> bool:
+    async def follow(self, cause: UndoStep, change: Change) -> bool:
         """Apply a change that follows from an earlier step, so that one undo takes back both."""
         if not change.row_changes:
             return False

@@ -7,7 +7,7 @@ import torch
 
 from polypengine.assist.clicks import ClickSession
 from polypengine.assist.features import FeatureSource
-from polypengine.assist.grid import Kind, Prompt
+from polypengine.assist.grid import Prompt, PromptKind
 from polypengine.assist.outlining.outliner import Outliner
 from polypengine.assist.outlining.request import OutlineRequest
 from polypengine.assist.sam import Sam
@@ -46,8 +46,12 @@ def blinded(features):
 
 def test_the_simulated_click_is_at_the_centre_of_the_largest_error():
     truth = disc(40, 48, 20)
-    assert next_click(truth & False, truth) == (40.5, 48.5, Kind.ADD)
-    assert next_click(disc(40, 48, 18) | disc(120, 30, 9), truth) == (120.5, 30.5, Kind.REMOVE)
+    assert next_click(truth & False, truth) == (40.5, 48.5, PromptKind.ADD)
+    assert next_click(disc(40, 48, 18) | disc(120, 30, 9), truth) == (
+        120.5,
+        30.5,
+        PromptKind.REMOVE,
+    )
     assert next_click(truth, truth) is None
 
 
@@ -60,7 +64,7 @@ def test_clicks_and_a_box_find_a_polyp_that_the_model_missed(source):
     ]
     assert scores[0] > 0.7 and scores[2] > 0.88
     x, y, width, height = bounds(truth)
-    box = [Prompt(x + width, y + height, Kind.BOX_START), Prompt(x, y, Kind.BOX_END)]
+    box = [Prompt(x + width, y + height, PromptKind.BOX_START), Prompt(x, y, PromptKind.BOX_END)]
     assert dice(ClickSession(features, source.sam, None).mask(box), truth) > 0.92
 
 
@@ -72,18 +76,20 @@ def test_every_click_is_obeyed_and_can_be_taken_back(source):
         [],
     )
     for _ in range(8):
-        prompts.append(Prompt(rng.uniform(400, 700), rng.uniform(200, 470), Kind(rng.integers(2))))
+        prompts.append(
+            Prompt(rng.uniform(400, 700), rng.uniform(200, 470), PromptKind(rng.integers(2)))
+        )
         masks.append(session.mask(prompts))
         assert all(masks[-1][int(y), int(x)] == kind for x, y, kind in prompts)
     assert np.array_equal(session.mask(prompts[:3]), masks[2])
-    clamped = session.mask([Prompt(-50, 9000, Kind.ADD)])
+    clamped = session.mask([Prompt(-50, 9000, PromptKind.ADD)])
     assert clamped[-10:, 160:190].any() and not clamped[:, :160].any(), "inside the field of view"
 
 
 def test_a_right_click_removes_a_stray_piece_and_leaves_drawn_pixels_exact(source):
     drawn = polyp(source) ^ disc(560, 330, 2, SIZE)
     session = ClickSession(source(POLYP), source.sam, drawn | disc(260, 100, 20, SIZE))
-    assert np.array_equal(session.mask([Prompt(260, 100, Kind.REMOVE)]), drawn)
+    assert np.array_equal(session.mask([Prompt(260, 100, PromptKind.REMOVE)]), drawn)
 
 
 class BlindDemo:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from polypengine.adaptation.adapt import adapt, resume
-from polypengine.adaptation.plan import ON_GPU, Stage
+from polypengine.adaptation.plan import ON_GPU, AdaptStage
 from polypengine.adaptation.recordings import labelled_recordings
 from polypengine.errors import UserError
 from polypengine.evaluation.segmentation import evaluate
@@ -88,7 +88,7 @@ def test_an_adaptation_that_a_fatal_error_ends_can_be_resumed(
     recordings, out, seen = [replace(labelled, labels={})], tmp_path / "adapted", []
 
     def fail_in_second_step(progress):
-        if progress.stage_id == Stage.TRAINING:
+        if progress.stage_id == AdaptStage.TRAINING:
             card.fail(fatal_error, after=100)
 
     with pytest.raises((RuntimeError, UserError), match="illegal memory access"):
@@ -96,6 +96,6 @@ def test_an_adaptation_that_a_fatal_error_ends_can_be_resumed(
     assert not out.exists()
     with PretendGpu().installed():
         assert resume(out, CUDA, seen.append).record["device"] == "cuda"
-    assert [one.done for one in seen if one.stage_id == Stage.TRAINING] == [2]
+    assert [one.done for one in seen if one.stage_id == AdaptStage.TRAINING] == [2]
     assert "encoder" in changed(tiny_model, out)
     assert evaluate(discs[0], Segmenter(out, CPU, float32=True), 0.5).figures["dice"] > 0.7

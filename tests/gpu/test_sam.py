@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from polypengine.assist.grid import GRID, Kind, Prompt
+from polypengine.assist.grid import GRID, Prompt, PromptKind
 from polypengine.assist.sam import Sam
 from polypengine.evaluation.overlap import dice
 from tests.support.clips import disc
@@ -19,8 +19,8 @@ def click_and_track(sam, before_step=lambda step: None):
     """The mask of a click in the first frame, and the tracker's masks in the others."""
     embeddings = [sam.embed(picture) for picture in PICTURES]
     before_step(0)
-    logits = [sam.masks(embeddings[0], [Prompt(100, 128, Kind.ADD)])[0][0]]
-    logits[0] = sam.masks(embeddings[0], [Prompt(100, 128, Kind.ADD)], logits[0])[0][0]
+    logits = [sam.masks(embeddings[0], [Prompt(100, 128, PromptKind.ADD)])[0][0]]
+    logits[0] = sam.masks(embeddings[0], [Prompt(100, 128, PromptKind.ADD)], logits[0])[0][0]
     tracker = sam.tracker(embeddings[0], TRUTHS[0].astype(np.float32))
     for step in (1, 2):
         before_step(step)

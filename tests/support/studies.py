@@ -13,7 +13,7 @@ from polypstudio.project.store import Project
 from polypstudio.study.grouping import propose_groups
 from polypstudio.study.readings.copy import CopyOptions, make_reading_copy
 from polypstudio.study.readings.decisions import decide
-from polypstudio.study.readings.disagreements import Choice, Disagreements, Kind
+from polypstudio.study.readings.disagreements import Choice, DisagreementKind, Disagreements
 from polypstudio.study.readings.pairs import keep_readings, live_pairs
 from tests.support.clips import disc, write_video
 from tests.support.projects import add_recording, apply, new_lesion, paint
@@ -87,7 +87,7 @@ def keep_second_reading(project):
 def adjudicate_outline(project):
     """Takes the union in frame 29 of case01_001."""
     keep_second_reading(project)
-    one = next(one for one in Disagreements(project).open() if one.kind == Kind.OUTLINE)
+    one = next(one for one in Disagreements(project).open() if one.kind == DisagreementKind.OUTLINE)
     context = context_of(project, "case01_001", "Cleo Third")
     apply(context, decide(context, one, Choice.UNION))
 

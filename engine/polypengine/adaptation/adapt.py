@@ -17,7 +17,7 @@ from polypengine.adaptation.gather import gather
 from polypengine.adaptation.held_out import Judged
 from polypengine.adaptation.objective import AdaptationObjective
 from polypengine.adaptation.patches import Patches, match_patches
-from polypengine.adaptation.plan import Plan, Stage
+from polypengine.adaptation.plan import AdaptStage, Plan
 from polypengine.adaptation.pool import POOL, Pool
 from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.errors import InputError, UserError
@@ -176,7 +176,7 @@ def _train(
         objective,
         schedule,
         checkpoint / "state.pt",
-        lambda p: on_progress(Stage.TRAINING.label(p)._replace(terms=objective.terms)),
+        lambda p: on_progress(AdaptStage.TRAINING.label(p)._replace(terms=objective.terms)),
         objective.critic,
     )
     with torch.no_grad():

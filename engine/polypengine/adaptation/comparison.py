@@ -14,7 +14,7 @@ from polypengine.adaptation.held_out import (
     Judged,
     run_on_reference,
 )
-from polypengine.adaptation.plan import Stage
+from polypengine.adaptation.plan import AdaptStage
 from polypengine.adaptation.pool import Example, Pool
 from polypengine.adaptation.verdict import Verdict
 from polypengine.arrays import Mask
@@ -59,7 +59,7 @@ def settle(
     def tick(views: int) -> None:
         nonlocal done
         done += views
-        on_progress(Stage.COMPARING.progress(min(done, total), total))
+        on_progress(AdaptStage.COMPARING.progress(min(done, total), total))
 
     trained = {name: one.detach().clone() for name, one in network.named_parameters()}
     # The reference set's features fit the parent only if it has the same frozen blocks.

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from polypengine.adaptation import pseudo_labels, sampling
-from polypengine.adaptation.plan import Plan, Stage
+from polypengine.adaptation.plan import AdaptStage, Plan
 from polypengine.adaptation.pool import Basis, Example, Pool, hold_out
 from polypengine.adaptation.pseudo_labels import PseudoLabel, RunSource, resized_mask
 from polypengine.adaptation.recordings import TrainingRecording
@@ -81,7 +81,7 @@ class _PoolBuilder:
             basis: Basis = "approved" if recording.labels[index].approved else "checked"
             self._add(recording, index, number, crop, PseudoLabel(mask, basis, bool(mask.any())))
             _close_after(runs, place)
-            self._on_progress(Stage.SAMPLING.progress(0, 1))
+            self._on_progress(AdaptStage.SAMPLING.progress(0, 1))
 
     def add_unchecked(self, plan: Plan, model: Path, device: torch.device) -> None:
         screening, tracking = ("screening" not in plan.without), ("tracking" not in plan.without)
@@ -101,7 +101,7 @@ class _PoolBuilder:
                 self._add_separately(some, segmenter)
             else:
                 self._add_run(some[0], segmenter)
-            on_progress(Stage.LABELLING.progress(len(self.examples) - before, total))
+            on_progress(AdaptStage.LABELLING.progress(len(self.examples) - before, total))
         _require_enough(len(self.examples))
 
         # The other candidates cost nothing more, and show how often each model flags a frame.
@@ -138,7 +138,7 @@ class _PoolBuilder:
             outputs = segmenter.alone([one.square for one in found[first : first + 16]])
             flagged += [min(float(one.presence), float(one.logits.max())) > 0 for one in outputs]
             done = len(found) + 2 * len(flagged)
-            self._on_progress(Stage.SAMPLING.progress(done, 3 * len(found)))
+            self._on_progress(AdaptStage.SAMPLING.progress(done, 3 * len(found)))
         return flagged
 
     def _add_separately(self, runs: Sequence[Run], segmenter: Segmenter) -> None:

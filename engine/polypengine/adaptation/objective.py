@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polypengine.adaptation.patches import MAX_UNKNOWN_SHARE, Patches
-from polypengine.adaptation.plan import Plan, Stage
+from polypengine.adaptation.plan import AdaptStage, Plan
 from polypengine.adaptation.pool import Example
 from polypengine.adaptation.recordings import digest
 from polypengine.errors import UserError
@@ -95,7 +95,7 @@ class AdaptationObjective:
             return [torch.tensor([number]), origins, picture, mask, *cached]
 
         self._features.fill(
-            make, Stage.ENCODING.value, lambda p: on_progress(Stage.ENCODING.label(p))
+            make, AdaptStage.ENCODING.value, lambda p: on_progress(AdaptStage.ENCODING.label(p))
         )
         if self._reference is not None:
             blank = blank_pictures(1, self._model.network.settings.input_size)

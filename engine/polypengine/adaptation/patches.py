@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from polypengine.adaptation.plan import Stage
+from polypengine.adaptation.plan import AdaptStage
 from polypengine.arrays import Picture
 from polypengine.progress import OnProgress
 from polypengine.uniam.familiarity import Familiarity, lit_patches
@@ -55,7 +55,7 @@ def match_patches(
             errors.append(match.errors)
             order = torch.randperm(len(lit), generator=generator)
             sample.append(views.rows(order[: 1 + _DICTIONARY_PATCHES // len(squares)]))
-        on_progress(Stage.MATCHING.progress(len(kept), len(squares)))
+        on_progress(AdaptStage.MATCHING.progress(len(kept), len(squares)))
     target = TargetDictionary(joined(sample), attention=uses["attention"], feature=uses["feature"])
     groupings = [target.group(Views(*(view.float() for view in views))) for views in kept]
     class_weights = dictionary.class_weights(torch.stack(errors).sum(0))

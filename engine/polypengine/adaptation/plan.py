@@ -6,7 +6,7 @@ from enum import Enum
 from polypengine.progress import Progress
 
 
-class Stage(Enum):
+class AdaptStage(Enum):
     """The stages of an adaptation, in order. Each value is the stage's caption."""
 
     SAMPLING = "Choosing frames"
@@ -59,26 +59,30 @@ class Plan:
             self, frames=self.frames if frames is None else frames, steps=steps, views=views
         )
 
-    def seconds(self, on_gpu: bool) -> dict[Stage, float]:
+    def seconds(self, on_gpu: bool) -> dict[AdaptStage, float]:
         """Each stage's time on two cores. The figure for a GPU is a guess."""
         pass_seconds, view_seconds = (0.03, 0.02) if on_gpu else (0.12, 0.17)
         return {
-            Stage.SAMPLING: 25 + self.frames * (pass_seconds + 0.02),
-            Stage.LABELLING: self.frames * (3 * pass_seconds + 0.05),
-            Stage.MATCHING: self.frames * pass_seconds / 2,
-            Stage.ENCODING: self.views * (pass_seconds + 0.02),
-            Stage.TRAINING: self.steps * (self.batch_size + self.rehearsal) * view_seconds,
-            Stage.COMPARING: 20 + max(self.frames, 60) * 2 * pass_seconds,
+            AdaptStage.SAMPLING: 25 + self.frames * (pass_seconds + 0.02),
+            AdaptStage.LABELLING: self.frames * (3 * pass_seconds + 0.05),
+            AdaptStage.MATCHING: self.frames * pass_seconds / 2,
+            AdaptStage.ENCODING: self.views * (pass_seconds + 0.02),
+            AdaptStage.TRAINING: self.steps * (self.batch_size + self.rehearsal) * view_seconds,
+            AdaptStage.COMPARING: 20 + max(self.frames, 60) * 2 * pass_seconds,
         }
 
 
 SUGGESTED_FRAMES = 20
 
 
-def suggestion_seconds(on_gpu: bool) -> dict[Stage, float]:
+def suggestion_seconds(on_gpu: bool) -> dict[AdaptStage, float]:
     """Like `Plan.seconds`, for choosing the frames to check."""
     model_seconds = 6 if on_gpu else 24
-    return {Stage.SAMPLING: 25, Stage.LABELLING: model_seconds, Stage.MATCHING: model_seconds}
+    return {
+        AdaptStage.SAMPLING: 25,
+        AdaptStage.LABELLING: model_seconds,
+        AdaptStage.MATCHING: model_seconds,
+    }
 
 
 ON_CPU = Plan(
@@ -102,10 +106,10 @@ def default_plan(on_gpu: bool) -> Plan:
     return ON_GPU if on_gpu else ON_CPU
 
 
-def share_done(stages: dict[Stage, float], progress: Progress) -> float | None:
+def share_done(stages: dict[AdaptStage, float], progress: Progress) -> float | None:
     """The share of the whole job that is done; None in a stage that is not in the plan."""
     stage = progress.stage_id
-    if not isinstance(stage, Stage):
+    if not isinstance(stage, AdaptStage):
         return None
     before = sum(list(stages.values())[: list(stages).index(stage)])
     within = stages[stage] * progress.done / max(1, progress.total)

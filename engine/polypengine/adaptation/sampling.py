@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polypengine.adaptation.plan import Stage
+from polypengine.adaptation.plan import AdaptStage
 from polypengine.adaptation.recordings import TrainingRecording, digest
 from polypengine.arrays import Mask, Picture
 from polypengine.errors import InputError
@@ -93,7 +93,7 @@ def candidates(
             stats.append(frame_stats(square))
         if done + 1 == len(samples) or samples[done + 1][0] is not recording:
             recording.media.close()
-        on_progress(Stage.SAMPLING.progress(done, 3 * len(samples)))
+        on_progress(AdaptStage.SAMPLING.progress(done, 3 * len(samples)))
     if not found:
         return []
     all_stats = np.stack(stats)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from polypengine.adaptation import sampling
 from polypengine.adaptation.patches import MAX_UNKNOWN_SHARE, match_patches
-from polypengine.adaptation.plan import Stage
+from polypengine.adaptation.plan import AdaptStage
 from polypengine.adaptation.recordings import TrainingRecording
 from polypengine.arrays import Floats
 from polypengine.errors import UserError
@@ -30,7 +30,7 @@ _FAINT_LOGIT = -1.0
 """A frame that scores below this is taken to be polyp-free."""
 
 
-class Suggestion(NamedTuple):
+class FrameToCheck(NamedTuple):
     """A frame that is worth checking."""
 
     recording: TrainingRecording
@@ -41,7 +41,7 @@ class Suggestion(NamedTuple):
 class Sighting(NamedTuple):
     """What the model and UniAM make of one candidate."""
 
-    suggestion: Suggestion
+    suggestion: FrameToCheck
     may_show_polyp: bool
     content: Floats
     """How much of each of the target's clusters the frame shows, and how much its polyp does."""
@@ -56,7 +56,7 @@ def suggest(
     count: int,
     device: torch.device,
     on_progress: OnProgress = ignore_progress,
-) -> list[Suggestion]:
+) -> list[FrameToCheck]:
     """Up to ``count`` unchecked frames, by recording and time. ``start`` must have a dictionary."""
     recordings = list({recording.key: recording for recording in recordings}.values())
     segmenter = Segmenter(model, device)
@@ -67,7 +67,7 @@ def suggest(
         squares, outputs = [one.square for one in found], list[Output]()
         for first in range(0, len(squares), 16):
             outputs += segmenter.alone(squares[first : first + 16])
-            on_progress(Stage.LABELLING.progress(len(outputs), len(squares)))
+            on_progress(AdaptStage.LABELLING.progress(len(outputs), len(squares)))
         patches = match_patches(familiarity, squares, [True] * len(squares), (), on_progress)
         sightings = [
             _sighting(one.run.recording, one.frame, output, weights, classes)
@@ -93,7 +93,7 @@ def candidates_for(
     return sampling.candidates(recordings, 2 * count, side, True, on_progress, single_frames=True)
 
 
-def choose(sightings: Sequence[Sighting], count: int) -> list[Suggestion]:
+def choose(sightings: Sequence[Sighting], count: int) -> list[FrameToCheck]:
     """Each choice is the neediest frame, weighed by how unlike it is to those chosen before."""
     contents = np.stack([one.content for one in sightings])
     need = np.array([one.need for one in sightings])
@@ -136,4 +136,4 @@ def _sighting(
     uncommon = 1 - float(focus @ weights if may_show_polyp else weights.mean())
     need = 0.3 + unsure_presence + min(unsure_edge, 1) + 2 * uncommon
     content = torch.cat(shares).sqrt().numpy()
-    return Sighting(Suggestion(recording, frame, score > 0), may_show_polyp, content, need)
+    return Sighting(FrameToCheck(recording, frame, score > 0), may_show_polyp, content, need)

@@ -10,8 +10,8 @@ from polypengine.arrays import Floats, Mask
 from polypengine.assist.grid import (
     GRID,
     FrameFeatures,
-    Kind,
     Prompt,
+    PromptKind,
     cell,
     iou,
     piece_at,
@@ -88,24 +88,27 @@ class ClickSession:
         return np.where(self._features.mask(moved - np.float32(0.5)), mask, self._start)
 
     def _apply(self, prompt: Prompt, before: Floats) -> Floats:
-        if prompt.kind == Kind.BOX_START:
+        if prompt.kind == PromptKind.BOX_START:
             return before
         inside, first = before > 0, self._start is None and len(self._prompts) == 1
-        if prompt.kind == Kind.BOX_END:
+        if prompt.kind == PromptKind.BOX_END:
             found = self._boxed(self._prompts[-2], prompt)
             return self._with_piece(before, found, self._start is None and len(self._prompts) == 2)
         gap = abs(float(signed_distance(inside, GRID)[cell(prompt)]))
-        if prompt.kind == Kind.ADD and first:
+        if prompt.kind == PromptKind.ADD and first:
             after = self._with_piece(before, self._clicked(prompt), True)
-        elif prompt.kind == Kind.ADD and not inside[cell(prompt)] and gap > _NEW_PIECE_CELLS:
+        elif prompt.kind == PromptKind.ADD and not inside[cell(prompt)] and gap > _NEW_PIECE_CELLS:
             after = np.maximum(before, self._clicked(prompt))
-        elif prompt.kind == Kind.REMOVE and self._is_stray(prompt, inside, gap):
+        elif prompt.kind == PromptKind.REMOVE and self._is_stray(prompt, inside, gap):
             stray = cv2.dilate(piece_at(inside, prompt).astype(np.uint8), np.ones((3, 3), np.uint8))
             after = np.where(stray, -_MAX_LOGIT, before)
         else:
             after = self._refined(prompt, before, gap)
         for click in self._prompts:  # a clicked cell always overrules the models
-            if click.kind in (Kind.ADD, Kind.REMOVE) and (after[cell(click)] > 0) != click.kind:
+            if (
+                click.kind in (PromptKind.ADD, PromptKind.REMOVE)
+                and (after[cell(click)] > 0) != click.kind
+            ):
                 after = _forced(after, click, 3)
         return after.astype(np.float32)
 
@@ -124,7 +127,7 @@ class ClickSession:
     def _is_stray(self, prompt: Prompt, inside: Mask, depth: float) -> bool:
         """Whether the click is in the middle of a piece that no click has added."""
         piece = piece_at(inside, prompt)
-        added = any(piece[cell(p)] for p in self._prompts if p.kind == Kind.ADD)
+        added = any(piece[cell(p)] for p in self._prompts if p.kind == PromptKind.ADD)
         return bool(piece.any() and not added and depth > 0.7 * signed_distance(piece, GRID).max())
 
     def _similarity(self, prompt: Prompt) -> Floats:
@@ -182,7 +185,10 @@ class ClickSession:
         model = self._model if (self._model[oval > 0] > 0).mean() > 0.3 else 0
         found = 0.5 * oval.clip(-_MAX_LOGIT, _MAX_LOGIT) + 0.4 * model
         if self._sam is not None:
-            corners = [Prompt(left, top, Kind.BOX_START), Prompt(right, bottom, Kind.BOX_END)]
+            corners = [
+                Prompt(left, top, PromptKind.BOX_START),
+                Prompt(right, bottom, PromptKind.BOX_END),
+            ]
             found = 0.5 * found + 0.5 * self._sam.masks(self._features.sam, corners)[0][0].clip(
                 -_MAX_LOGIT, _MAX_LOGIT
             )
@@ -192,7 +198,7 @@ class ClickSession:
 
     def _refined(self, prompt: Prompt, before: Floats, gap: float) -> Floats:
         """Move the edge of the piece at or next to the click."""
-        sign, inside = (1 if prompt.kind == Kind.ADD else -1), before > 0
+        sign, inside = (1 if prompt.kind == PromptKind.ADD else -1), before > 0
         if inside[cell(prompt)] == prompt.kind:
             gap = 0  # it only confirms what is there
         distance = np.hypot(_X - prompt.x, _Y - prompt.y)
@@ -202,16 +208,16 @@ class ClickSession:
         after = before + sign * 2 * _MAX_LOGIT * alike * np.exp(-0.5 * (distance / (gap + 2)) ** 2)
         if self._sam is not None and inside.any():
             nearest = np.argmin(np.where(inside, distance, np.inf))
-            piece = piece_at(inside, Prompt(_X.flat[nearest], _Y.flat[nearest], Kind.ADD))
+            piece = piece_at(inside, Prompt(_X.flat[nearest], _Y.flat[nearest], PromptKind.ADD))
             around, others = signed_distance(piece, GRID), inside & ~piece
             clicks = [
                 p
                 for p in self._prompts
-                if p.kind <= Kind.ADD and around[cell(p)] > -2 * _NEW_PIECE_CELLS
+                if p.kind <= PromptKind.ADD and around[cell(p)] > -2 * _NEW_PIECE_CELLS
             ]
-            if not any(p.kind == Kind.ADD for p in clicks):
+            if not any(p.kind == PromptKind.ADD for p in clicks):
                 row, column = np.unravel_index(around.argmax(), around.shape)
-                clicks.append(Prompt(float(column), float(row), Kind.ADD))
+                clicks.append(Prompt(float(column), float(row), PromptKind.ADD))
             hint = _SAM_LOGIT_SCALE * np.where(others, -_MAX_LOGIT, before).astype(np.float32)
             from_sam = self._sam.masks(self._features.sam, clicks, hint)[0][0].clip(
                 -_MAX_LOGIT, _MAX_LOGIT
@@ -231,7 +237,7 @@ def _forced(logits: Floats, click: Prompt, radius: float) -> Floats:
     """Make a disc round the click agree with it."""
     disc = (radius - np.hypot(_X - click.x, _Y - click.y)).clip(-_MAX_LOGIT, _MAX_LOGIT)
     return np.asarray(
-        np.maximum(logits, disc) if click.kind == Kind.ADD else np.minimum(logits, -disc),
+        np.maximum(logits, disc) if click.kind == PromptKind.ADD else np.minimum(logits, -disc),
         np.float32,
     )
 
@@ -257,4 +263,4 @@ def _touching(mask: Mask, old: Mask, click: Prompt) -> Mask:
 
 def _corners(mask: Mask) -> list[Prompt]:
     x, y, width, height = bounds(mask)
-    return [Prompt(x, y, Kind.BOX_START), Prompt(x + width, y + height, Kind.BOX_END)]
+    return [Prompt(x, y, PromptKind.BOX_START), Prompt(x + width, y + height, PromptKind.BOX_END)]

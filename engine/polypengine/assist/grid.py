@@ -14,7 +14,7 @@ GRID = 256
 """The grid's side in cells, which is G in the shapes below."""
 
 
-class Kind(IntEnum):
+class PromptKind(IntEnum):
     """What a prompt is: a click that removes or adds, or a box's corner. The values are SAM's."""
 
     REMOVE = 0
@@ -28,7 +28,7 @@ class Prompt(NamedTuple):
 
     x: float
     y: float
-    kind: Kind
+    kind: PromptKind
 
 
 def to_grid(values: Any) -> Floats:

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 
 from polypengine.adaptation.adapt import adapt
-from polypengine.adaptation.plan import Stage, default_plan
+from polypengine.adaptation.plan import AdaptStage, default_plan
 from polypengine.adaptation.recordings import training_recording
 from polypengine.arrays import Mask
-from polypengine.assist.grid import Kind, Prompt, to_grid
+from polypengine.assist.grid import Prompt, PromptKind, to_grid
 from polypengine.assist.sam import Sam
 from polypengine.devices import release_gpu_memory
 from polypengine.diagnostics.results import CheckResult, anonymised
@@ -166,7 +166,7 @@ class _Checks:
         model = setup.model if has_dictionary(setup.model) else resource(MODEL)
 
         def on_progress(progress: Progress) -> None:
-            if progress.stage_id == Stage.TRAINING and progress.loss is not None:
+            if progress.stage_id == AdaptStage.TRAINING and progress.loss is not None:
                 losses.append(progress.loss)
                 if len(losses) == _ADAPTATION_STEPS:
                     raise _EnoughStepsError
@@ -260,8 +260,8 @@ class _Checks:
         first, second = (sam.embed(self._field.crop(p)) for p in self._pictures[_EMPTY_FRAMES:][:2])
         rows, columns = np.nonzero(polyp)
         box = [
-            Prompt(float(columns.min()), float(rows.min()), Kind.BOX_START),
-            Prompt(float(columns.max()), float(rows.max()), Kind.BOX_END),
+            Prompt(float(columns.min()), float(rows.min()), PromptKind.BOX_START),
+            Prompt(float(columns.max()), float(rows.max()), PromptKind.BOX_END),
         ]
         tracked = sam.tracker(first, polyp.astype(np.float32)).step(second)
         return [sam.masks(first, box)[0][0] > 0, tracked > 0]

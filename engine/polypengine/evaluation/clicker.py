@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from polypengine.arrays import Mask
-from polypengine.assist.grid import FrameFeatures, Kind, Prompt
+from polypengine.assist.grid import FrameFeatures, Prompt, PromptKind
 
 if TYPE_CHECKING:
     from polypengine.assist.sam import Sam
@@ -27,7 +27,7 @@ def next_click(mask: Mask, truth: Mask) -> Prompt | None:
     ]
     kind, row, column = np.unravel_index(np.argmax(depths), (2, *truth.shape))
     return (
-        Prompt(float(column) + 0.5, float(row) + 0.5, Kind(int(kind)))
+        Prompt(float(column) + 0.5, float(row) + 0.5, PromptKind(int(kind)))
         if (mask != truth).any()
         else None
     )

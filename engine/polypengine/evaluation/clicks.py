@@ -9,7 +9,7 @@ import numpy as np
 
 from polypengine.assist.clicks import ClickSession
 from polypengine.assist.features import FeatureSource
-from polypengine.assist.grid import Kind, Prompt
+from polypengine.assist.grid import Prompt, PromptKind
 from polypengine.assist.sam import Sam
 from polypengine.datasets import LabelledSet
 from polypengine.evaluation.clicker import CLICKS, Answer, clicking, sam_alone
@@ -57,7 +57,10 @@ def evaluate_clicks(
                 rows[f"{name}dice_by_click"].append(scores)
                 rows[f"{name}hard_dice_after_one"] += scores[:1] * (alone < _HARD_DICE)
             x, y, width, height = max(islands(truth), key=lambda piece: int(piece.pixels.sum())).box
-            box = [Prompt(x, y, Kind.BOX_START), Prompt(x + width, y + height, Kind.BOX_END)]
+            box = [
+                Prompt(x, y, PromptKind.BOX_START),
+                Prompt(x + width, y + height, PromptKind.BOX_END),
+            ]
             rows["box_dice"].append(dice(ClickSession(features, sam, None).mask(box), truth))
             on_progress(Progress(labelled.name, len(rows["box_dice"]), len(places)))
     return {

@@ -20,7 +20,7 @@ _NEAR = 48
 """Frames either side of a detection that count as near it."""
 
 
-class Step(NamedTuple):
+class AnalysisStep(NamedTuple):
     """One batch of frames, and the stage to bring them to."""
 
     frames: tuple[int, ...]
@@ -29,7 +29,7 @@ class Step(NamedTuple):
 
 def coarse_pass(
     summary: FrameSummary, quick: NDArray[np.int64], cutoff: float, batch: int = 1
-) -> Iterator[Step]:
+) -> Iterator[AnalysisStep]:
     """The first look: down to every 16th frame, and every 8th near detections.
 
     ``quick`` lists the keyframes.
@@ -51,7 +51,9 @@ def coarse_pass(
             return  # those frames cannot be read
 
 
-def fine_pass(summary: FrameSummary, stage: Stage, cutoff: float, batch: int = 1) -> Iterator[Step]:
+def fine_pass(
+    summary: FrameSummary, stage: Stage, cutoff: float, batch: int = 1
+) -> Iterator[AnalysisStep]:
     """Every frame up to a mode's final ``stage``, near detections first."""
     yield from _steps(summary, stage, batch, _near_detections(summary, cutoff, 1))
     yield from _steps(summary, stage, batch, np.arange(len(summary.stages)))
@@ -67,8 +69,8 @@ def _near_detections(summary: FrameSummary, cutoff: float, stride: int) -> NDArr
 
 def _steps(
     summary: FrameSummary, wanted: Stage, batch: int, frames: NDArray[np.int64]
-) -> Iterator[Step]:
+) -> Iterator[AnalysisStep]:
     lacking = np.unique(frames[summary.stages[frames] < wanted])
     still_lacking = (int(index) for index in lacking if summary.stages[index] < wanted)
     while some := tuple(islice(still_lacking, batch)):
-        yield Step(some, wanted)
+        yield AnalysisStep(some, wanted)

@@ -10,13 +10,13 @@ import cv2
 from polypengine.arrays import Picture
 from polypengine.masks.drawing import draw_mask
 from polypengine.media.writer import video_writer
-from polypstudio.exchange.items import Item, Part, Writer
+from polypstudio.exchange.items import ExportPart, Item, Writer
 from polypstudio.exchange.writers.pictures import new_file
 
 
 @contextmanager
 def overlay_writer(root: Path) -> Iterator[Writer]:
-    part: Part | None = None
+    part: ExportPart | None = None
     add: Callable[[Picture, float], None]
     written = 0
 

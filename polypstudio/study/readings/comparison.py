@@ -11,7 +11,7 @@ from polypstudio.project.rows import State
 from polypstudio.study.readings.pairs import Place, Reading, ReadingPair
 
 
-class Matching(NamedTuple):
+class LesionMatching(NamedTuple):
     """Which lesions the two readings share. All are given by UUID."""
 
     pairs: dict[str, str]
@@ -35,7 +35,7 @@ def dice(first: Sequence[ReadMask], second: Sequence[ReadMask]) -> float:
     return 2 * shared / sum(mask.area for mask in (*first, *second))
 
 
-def match_lesions(pair: ReadingPair) -> Matching:
+def match_lesions(pair: ReadingPair) -> LesionMatching:
     """Lesions are the same if their masks overlap in a frame that both readers checked.
 
     Two that have no such frame in common are the same if they are in view at the same time.
@@ -59,7 +59,7 @@ def match_lesions(pair: ReadingPair) -> Matching:
             pairs[one] = other
     # A reader who was given only the checked frames cannot miss a lesion that has none.
     shown = pair.first.masks_by_lesion() if pair.second.limited else pair.first.lesions
-    return Matching(
+    return LesionMatching(
         pairs,
         [key for key in pair.first.lesions if key not in pairs and key in shown],
         [key for key in pair.second.lesions if key not in pairs.values()],

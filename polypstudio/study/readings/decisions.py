@@ -27,7 +27,7 @@ from polypstudio.project.rows import (
     RowChange,
     State,
 )
-from polypstudio.study.readings.disagreements import Choice, Disagreement, Kind
+from polypstudio.study.readings.disagreements import Choice, Disagreement, DisagreementKind
 from polypstudio.study.readings.later_work import lesion_now, lesion_under
 
 
@@ -39,9 +39,9 @@ def decide(
     `Choice.OWN` keeps the frame's masks as they are now, or else gives it the ``verdict``.
     """
     edit = _Edit(context, one)
-    if one.kind == Kind.FIELD:
+    if one.kind == DisagreementKind.FIELD:
         edit.set_field(choice)
-    elif one.kind == Kind.LESION:
+    elif one.kind == DisagreementKind.LESION:
         edit.settle_lesion(choice)
     elif choice == Choice.OWN:
         edit.keep_own(verdict)

@@ -12,7 +12,7 @@ from polypstudio.project.rows import State
 from polypstudio.project.store import Project
 from polypstudio.study.readings.agreement import answer, compared_fields
 from polypstudio.study.readings.comparison import (
-    Matching,
+    LesionMatching,
     common_frames,
     dice,
     is_usable,
@@ -24,7 +24,7 @@ AGREED_DICE = 0.9
 """Outlines that overlap at least this well are taken to agree."""
 
 
-class Kind(IntEnum):
+class DisagreementKind(IntEnum):
     """What a disagreement is about, from the gravest kind to the slightest."""
 
     LESION = 0
@@ -49,13 +49,13 @@ class Choice(StrEnum):
 class Disagreement:
     """One thing to settle, and the frame that shows it."""
 
-    kind: Kind
+    kind: DisagreementKind
     severity: float
     subject: str
     """What a `Decision` on it is stored under."""
     place: Place
     pair: ReadingPair
-    matching: Matching
+    matching: LesionMatching
     first: Sequence[ReadMask]
     second: Sequence[ReadMask]
     answers: tuple[str, str]
@@ -68,9 +68,11 @@ class Disagreement:
     @property
     def choices(self) -> list[Choice]:
         choices = [Choice.FIRST, Choice.SECOND]
-        if self.kind == Kind.OUTLINE:
+        if self.kind == DisagreementKind.OUTLINE:
             choices += [Choice.UNION] + [Choice.OVERLAP] * (dice(self.first, self.second) > 0)
-        return choices + [Choice.OWN] * (self.kind not in (Kind.LESION, Kind.FIELD))
+        return choices + [Choice.OWN] * (
+            self.kind not in (DisagreementKind.LESION, DisagreementKind.FIELD)
+        )
 
 
 class Disagreements:
@@ -88,13 +90,16 @@ class Disagreements:
             (row.recording, row.subject): row.choice for row in self._project.every(Decision)
         }
         dismissed = set()
-        for one in (one for one in self.all if one.kind == Kind.LESION):
+        for one in (one for one in self.all if one.kind == DisagreementKind.LESION):
             reading, other = (FIRST, Choice.SECOND) if one.lesions[0] else (SECOND, Choice.FIRST)
             if decided.get((one.place[0], one.subject)) == other:
                 dismissed.add((reading, one.lesions[reading - 1]))
 
         def stands(one: Disagreement) -> bool:
-            if one.kind not in (Kind.PRESENCE, Kind.OUTLINE) or not dismissed:
+            if (
+                one.kind not in (DisagreementKind.PRESENCE, DisagreementKind.OUTLINE)
+                or not dismissed
+            ):
                 return True
             a, b = (
                 [mask for mask in masks if (mask.reading, mask.lesion) not in dismissed]
@@ -110,14 +115,16 @@ def _of_pair(pair: ReadingPair, fields: dict[str, list[Field]]) -> Iterator[Disa
     matching, readings = match_lesions(pair), (pair.first, pair.second)
     views = [_Views(reading) for reading in readings]
 
-    def made(kind: Kind, severity: float, subject: str, place: Place, **more: Any) -> Disagreement:
+    def made(
+        kind: DisagreementKind, severity: float, subject: str, place: Place, **more: Any
+    ) -> Disagreement:
         first, second = (reading.masks.get(place, []) for reading in readings)
         return Disagreement(kind, severity, subject, place, pair, matching, first, second, **more)
 
     for side, keys in enumerate((matching.first_only, matching.second_only)):
         for key in keys:
             yield made(
-                Kind.LESION,
+                DisagreementKind.LESION,
                 len(views[side].masks[key]),
                 f"lesion {side + 1} {key}",
                 views[side].best(key),
@@ -130,15 +137,19 @@ def _of_pair(pair: ReadingPair, fields: dict[str, list[Field]]) -> Iterator[Disa
         answers = tuple(_verdict(reading, place) for reading in readings)
         differ = answers[0] != answers[1]
         if a and b:
-            kind, severity, differ = Kind.OUTLINE, -dice(a, b), _outlines_differ(a, b)
+            kind, severity, differ = DisagreementKind.OUTLINE, -dice(a, b), _outlines_differ(a, b)
             question = f"The outlines differ (Dice {-severity:.2f})"
             if not differ and _has_new_lesion(b, matching):
                 differ, question = True, "This frame has a lesion that only the second reader found"
         elif is_usable(pair, place):
-            kind, severity = Kind.PRESENCE, sum(mask.area for mask in (*a, *b))
+            kind, severity = DisagreementKind.PRESENCE, sum(mask.area for mask in (*a, *b))
             question = "Only one reader sees a polyp in this frame"
         else:
-            kind, severity, question = Kind.USABILITY, 0, "One reader calls this frame unusable"
+            kind, severity, question = (
+                DisagreementKind.USABILITY,
+                0,
+                "One reader calls this frame unusable",
+            )
         if differ:
             yield made(
                 kind, severity, f"frame {place[1]}", place, answers=answers, question=question
@@ -151,7 +162,7 @@ def _of_pair(pair: ReadingPair, fields: dict[str, list[Field]]) -> Iterator[Disa
             given = {answer(field, value) for value in values}
             if len(given) == 2 and all(given):
                 yield made(
-                    Kind.FIELD,
+                    DisagreementKind.FIELD,
                     0,
                     f"field {ours or PROCEDURE} {field.key}",
                     views[0].best(ours) if ours else (pair.first.recordings[0].recording, 0),
@@ -166,7 +177,7 @@ def _outlines_differ(first: Sequence[ReadMask], second: Sequence[ReadMask]) -> b
     return bool(first or second) and dice(first, second) < AGREED_DICE
 
 
-def _has_new_lesion(second: Sequence[ReadMask], matching: Matching) -> bool:
+def _has_new_lesion(second: Sequence[ReadMask], matching: LesionMatching) -> bool:
     """Such a frame is settled however good its Dice, or that lesion would never get its mask."""
     return any(mask.lesion in matching.second_only for mask in second)
 

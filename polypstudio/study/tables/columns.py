@@ -13,7 +13,7 @@ KEY = "key"
 _HEADER_ROWS = 50
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     """What a table's column holds."""
 
     scope: str
@@ -21,19 +21,19 @@ class Column(NamedTuple):
     label: str
 
 
-RECORDING_COLUMN = Column(KEY, "recording", "Recording")
-PROCEDURE_COLUMN = Column(KEY, "procedure", "Procedure")
-NUMBER_COLUMN = Column(KEY, "lesion", "Lesion")
-PATIENT_COLUMN = Column(PROCEDURE, PATIENT, "Patient")
-JAR_COLUMN = Column(LESION, "jar", "Specimen jar")
+RECORDING_COLUMN = TableColumn(KEY, "recording", "Recording")
+PROCEDURE_COLUMN = TableColumn(KEY, "procedure", "Procedure")
+NUMBER_COLUMN = TableColumn(KEY, "lesion", "Lesion")
+PATIENT_COLUMN = TableColumn(PROCEDURE, PATIENT, "Patient")
+JAR_COLUMN = TableColumn(LESION, "jar", "Specimen jar")
 _FIXED = (
     RECORDING_COLUMN,
     PROCEDURE_COLUMN,
     NUMBER_COLUMN,
     PATIENT_COLUMN,
-    Column(PROCEDURE, READER, "Reader"),
-    Column(PROCEDURE, SPLIT, "Split"),
-    Column(PROCEDURE, DONE, "Done"),
+    TableColumn(PROCEDURE, READER, "Reader"),
+    TableColumn(PROCEDURE, SPLIT, "Split"),
+    TableColumn(PROCEDURE, DONE, "Done"),
 )
 _NUMBERED = RECORDING_COLUMN, PROCEDURE_COLUMN, NUMBER_COLUMN, PATIENT_COLUMN, JAR_COLUMN
 """The columns whose title may end in a word such as "ID" or "no."."""
@@ -58,7 +58,7 @@ class Header(NamedTuple):
     """A sheet's header row, counted from 0, and its known columns by place."""
 
     row: int
-    columns: dict[int, Column]
+    columns: dict[int, TableColumn]
 
 
 class ColumnNames:
@@ -66,7 +66,7 @@ class ColumnNames:
 
     def __init__(self, project: Project) -> None:
         fields = [
-            Column(scope, field.key, field.label)
+            TableColumn(scope, field.key, field.label)
             for scope in (PROCEDURE, LESION)  # a bare "Note" is the lesion's
             for field in project.fields(scope)
         ]
@@ -78,7 +78,7 @@ class ColumnNames:
         }
         self._known |= {_plain(name): one for one in self.columns for name in (one.key, one.label)}
 
-    def column(self, title: str) -> Column | None:
+    def column(self, title: str) -> TableColumn | None:
         name = _plain(title)
         if name and name not in self._known:  # "Patient ID" and "Polyp no." are the same columns
             found = self._known.get(re.sub(r"(id|code|number|no|nr)$", "", name))

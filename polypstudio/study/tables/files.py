@@ -21,7 +21,7 @@ _DELIMITERS = ",;\t"
 _OLD_EXCEL = bytes.fromhex("d0cf11e0")
 
 
-class Sheet(NamedTuple):
+class Worksheet(NamedTuple):
     """A grid of cells. Its first row is row 1 of the file."""
 
     name: str
@@ -29,7 +29,7 @@ class Sheet(NamedTuple):
     rows: list[list[str]]
 
 
-def read_sheets(path: Path, score: Callable[[Sequence[Sequence[str]]], int]) -> list[Sheet]:
+def read_sheets(path: Path, score: Callable[[Sequence[Sequence[str]]], int]) -> list[Worksheet]:
     """``score`` says how many known columns a grid has, which decides a CSV file's delimiter."""
     require_file(path)
     if path.stat().st_size > _MAX_BYTES:
@@ -53,10 +53,10 @@ def read_sheets(path: Path, score: Callable[[Sequence[Sequence[str]]], int]) -> 
         ]
     except csv.Error as error:
         raise InputError(path, f"this CSV file cannot be read ({error})") from None
-    return [Sheet("", max(grids, key=score))]
+    return [Worksheet("", max(grids, key=score))]
 
 
-def _workbook(path: Path, data: bytes) -> list[Sheet]:
+def _workbook(path: Path, data: bytes) -> list[Worksheet]:
     import openpyxl
 
     try:
@@ -65,7 +65,7 @@ def _workbook(path: Path, data: bytes) -> list[Sheet]:
                 raise ValueError(f"it unpacks to more than {_MAX_BYTES // 10**6} MB")
             book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
         pages = [page for page in book.worksheets if page.sheet_state == "visible"]
-        return [Sheet(page.title if len(pages) > 1 else "", _grid(page)) for page in pages]
+        return [Worksheet(page.title if len(pages) > 1 else "", _grid(page)) for page in pages]
     except Exception as error:  # openpyxl lets every kind of error through from a damaged file
         raise InputError(path, f"this is not a readable xlsx file ({describe(error)})") from None
 

@@ -29,7 +29,7 @@ from polypstudio.study.tables.columns import (
     PATIENT_COLUMN,
     PROCEDURE_COLUMN,
     RECORDING_COLUMN,
-    Column,
+    TableColumn,
 )
 from polypstudio.study.tables.plan import Difference, Problem, TablePlan
 from polypstudio.study.tables.rows import TableRow, read_rows
@@ -201,9 +201,9 @@ class _Matcher:
         return f"{self._procedure_of[lesion.recording].name}, {lesion.name}"
 
     def _settle_procedures(
-        self, rows: Iterable[tuple[TableRow, Procedure]], but: Column | None = None
+        self, rows: Iterable[tuple[TableRow, Procedure]], but: TableColumn | None = None
     ) -> None:
-        claims: defaultdict[tuple[str, Column], dict[str, str]] = defaultdict(dict)
+        claims: defaultdict[tuple[str, TableColumn], dict[str, str]] = defaultdict(dict)
         for row, procedure in rows:
             for column, text in _values(row, PROCEDURE, but).items():
                 with self._reporting(row):
@@ -218,7 +218,7 @@ class _Matcher:
                 self._note(where, before.name, column, old, _shown(self._edits[key], column.key))
 
     def _settle_lesions(self, rows: Iterable[tuple[TableRow, Lesion]]) -> list[RowChange]:
-        claims: defaultdict[tuple[Lesion, Column], dict[str, str]] = defaultdict(dict)
+        claims: defaultdict[tuple[Lesion, TableColumn], dict[str, str]] = defaultdict(dict)
         for row, lesion in rows:
             for column, text in _values(row, LESION, JAR_COLUMN if lesion.jar else None).items():
                 with self._reporting(row):
@@ -240,7 +240,7 @@ class _Matcher:
             self._note(where, self._title(lesion), column, lesion.text(key), new.text(key))
         return [RowChange(old, new) for old, new in after.items() if old != new]
 
-    def _agree(self, claimed: Mapping[str, str], subject: str, column: Column) -> bool:
+    def _agree(self, claimed: Mapping[str, str], subject: str, column: TableColumn) -> bool:
         if len({text.casefold() for text in claimed.values()}) == 1:
             self._matched |= claimed.keys()
             return True
@@ -249,12 +249,12 @@ class _Matcher:
         self._plan.problems += [Problem(where, cause) for where in claimed]
         return False
 
-    def _note(self, where: str, subject: str, column: Column, before: str, after: str) -> None:
+    def _note(self, where: str, subject: str, column: TableColumn, before: str, after: str) -> None:
         if before != after:
             self._plan.differences.append(Difference(where, subject, column.label, before, after))
 
 
-def _values(row: TableRow, scope: str, but: Column | None = None) -> dict[Column, str]:
+def _values(row: TableRow, scope: str, but: TableColumn | None = None) -> dict[TableColumn, str]:
     return {c: text for c, text in row.cells.items() if c.scope == scope and c != but}
 
 

@@ -12,8 +12,8 @@ from polypstudio.study.tables.columns import (
     PATIENT_COLUMN,
     PROCEDURE_COLUMN,
     RECORDING_COLUMN,
-    Column,
     ColumnNames,
+    TableColumn,
 )
 from polypstudio.study.tables.files import read_sheets
 from polypstudio.study.tables.plan import Problem, TablePlan
@@ -26,7 +26,7 @@ class TableRow(NamedTuple):
     """One row below the header, and how a message names it."""
 
     where: str
-    cells: dict[Column, str]
+    cells: dict[TableColumn, str]
     """Those that have a value."""
 
 

@@ -9,7 +9,7 @@ from polypstudio.project.database import SUFFIX
 from polypstudio.ui.dialogs.details import DetailsDialog
 from polypstudio.ui.dialogs.lesion_table import LesionTable
 from polypstudio.ui.dialogs.look_alikes import LookAlikeDialog
-from polypstudio.workspace.findings.look_alikes import Comparison
+from polypstudio.workspace.findings.look_alikes import LookAlikeGroup
 from polypstudio.workspace.folders import VIDEO_SUFFIXES
 from polypstudio.workspace.outputs import choose_report, write_report
 from polypstudio.workspace.workspace import Workspace
@@ -116,7 +116,7 @@ class Dialogs:
         self.adapt_dialog = self.adapt_dialog or AdaptDialog(self._window, self._space)
         self.adapt_dialog.present()
 
-    def _compare(self, comparison: Comparison) -> None:
+    def _compare(self, comparison: LookAlikeGroup) -> None:
         self.show(LookAlikeDialog(self._window, self._space, comparison))
 
     def lesion_table(self) -> None:

@@ -19,7 +19,7 @@ from polypengine.arrays import Picture
 from polypstudio.formatting import clock, counted
 from polypstudio.ui.theme import LINE, WARNING, as_image
 from polypstudio.ui.widgets import label
-from polypstudio.workspace.findings.look_alikes import Comparison
+from polypstudio.workspace.findings.look_alikes import LookAlikeGroup
 from polypstudio.workspace.procedure.spans import Located
 from polypstudio.workspace.workspace import Workspace
 
@@ -57,7 +57,7 @@ class _Column(QFrame):
 class LookAlikeDialog(QDialog):
     """A column for the rejected finding, and one with a tick box for each that looks like it."""
 
-    def __init__(self, window: QWidget, space: Workspace, comparison: Comparison) -> None:
+    def __init__(self, window: QWidget, space: Workspace, comparison: LookAlikeGroup) -> None:
         super().__init__(window)
         self.setWindowTitle("Findings that look like a rejected one")
         self._space, self._comparison = space, comparison

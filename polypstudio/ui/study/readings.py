@@ -16,7 +16,7 @@ from polypstudio.project.procedures import all_procedures
 from polypstudio.study.readings.copy import CopyOptions
 from polypstudio.ui.dialogs.messages import confirm_buttons
 from polypstudio.ui.widgets import label
-from polypstudio.workspace.study.commands import Comparison, write_reading_copy
+from polypstudio.workspace.study.commands import ComparedReadings, write_reading_copy
 from polypstudio.workspace.workspace import Workspace
 
 _ABOUT = (
@@ -65,7 +65,7 @@ class ReadingCopyDialog(QDialog):
 class AgreementDialog(QDialog):
     """The figures of agreement, and the way on to adjudication."""
 
-    def __init__(self, window: QWidget, space: Workspace, comparison: Comparison) -> None:
+    def __init__(self, window: QWidget, space: Workspace, comparison: ComparedReadings) -> None:
         super().__init__(window)
         section, (first, second), left = comparison
         self.setWindowTitle(section.title)

@@ -5,7 +5,7 @@ import math
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath
 
-from polypengine.assist.grid import Kind
+from polypengine.assist.grid import PromptKind
 from polypengine.masks.shapes import Point
 from polypstudio.ui.theme import WARNING
 from polypstudio.ui.tools.base import REACH, Pointer, Tool, trace
@@ -61,13 +61,15 @@ class ClickTool(Tool):
         boxes, radius = QPainterPath(), 4 / painter.transform().m11()
         prompts = self.space.clicks.prompts
         for before, prompt in zip([None, *prompts], prompts, strict=False):
-            if prompt.kind == Kind.BOX_END and before:
+            if prompt.kind == PromptKind.BOX_END and before:
                 boxes.addRect(QRectF(QPointF(*before[:2]), QPointF(*prompt[:2])))
-            elif prompt.kind != Kind.BOX_START:
+            elif prompt.kind != PromptKind.BOX_START:
                 dot = QPainterPath()
                 dot.addEllipse(QPointF(*prompt[:2]), radius, radius)
-                painter.fillPath(dot, QColor("#ffffff" if prompt.kind == Kind.ADD else "#000000"))
-                trace(painter, dot, "#ffffff" if prompt.kind == Kind.ADD else WARNING)
+                painter.fillPath(
+                    dot, QColor("#ffffff" if prompt.kind == PromptKind.ADD else "#000000")
+                )
+                trace(painter, dot, "#ffffff" if prompt.kind == PromptKind.ADD else WARNING)
         if self._pressed is not None and cursor is not None and not self._pressed.opposite:
             boxes.addRect(QRectF(QPointF(*self._pressed.point), QPointF(*cursor)))
         trace(painter, boxes)

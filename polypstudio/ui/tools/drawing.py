@@ -122,7 +122,7 @@ class _Outline(Tool):
             trace(painter, path, WARNING if self._opposite or self.options.cutting else "#ffffff")
 
 
-class Polygon(_Outline):
+class PolygonTool(_Outline):
     """An outline that is drawn corner by corner."""
 
     name = "polygon"

@@ -4,7 +4,7 @@ from polypstudio.editing.draft import Draft
 from polypstudio.ui.tools.areas import FieldOfView, HideAreas
 from polypstudio.ui.tools.base import Tool, ToolOptions
 from polypstudio.ui.tools.click import ClickTool
-from polypstudio.ui.tools.drawing import Brush, Lasso, Picker, Polygon
+from polypstudio.ui.tools.drawing import Brush, Lasso, Picker, PolygonTool
 from polypstudio.ui.tools.reshape import Reshape
 from polypstudio.workspace.workspace import Workspace
 
@@ -23,7 +23,7 @@ class Toolbox:
             "eraser": Brush(space, options, erases=True),
             "reshape": Reshape(space, options),
             "click": ClickTool(space, options),
-            "polygon": Polygon(space, options),
+            "polygon": PolygonTool(space, options),
             "lasso": Lasso(space, options),
             "island": Picker(space, options, "remove an island", Draft.remove_island, removing),
             "assign": Picker(

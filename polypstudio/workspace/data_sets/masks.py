@@ -6,7 +6,7 @@ from functools import partial
 
 from polypengine.errors import InputError
 from polypengine.progress import OnProgress
-from polypengine.set_layouts import Part
+from polypengine.set_layouts import SetPart
 from polypstudio.formatting import counted
 from polypstudio.project.opening import open_project_recording
 from polypstudio.project.policy import imported_state
@@ -20,7 +20,9 @@ _POLYP_COLOURS = {"#ff0000", "#00ff00"}
 _LISTED_REFUSALS = 6
 
 
-async def offer_masks(state: WorkspaceState, name: str, parts: Mapping[RecordingRow, Part]) -> None:
+async def offer_masks(
+    state: WorkspaceState, name: str, parts: Mapping[RecordingRow, SetPart]
+) -> None:
     """Only for recordings that have no labels yet, so that nobody's work can be replaced."""
     project, current = state.require_project().project, state.require_recording()
     waiting = {
@@ -57,7 +59,7 @@ async def offer_masks(state: WorkspaceState, name: str, parts: Mapping[Recording
         state.asker.tell("\n\n".join([heading, *refusals[:_LISTED_REFUSALS], *more]))
 
 
-def _question(name: str, parts: Mapping[RecordingRow, Part]) -> Question[bool]:
+def _question(name: str, parts: Mapping[RecordingRow, SetPart]) -> Question[bool]:
     masked = sum(row.frame_count for row, part in parts.items() if part.masks)
     free = sum(row.frame_count for row in parts) - masked
     facts = [f"comes with masks for {counted(masked, 'picture')}"] * bool(masked)
@@ -76,7 +78,7 @@ def _question(name: str, parts: Mapping[RecordingRow, Part]) -> Question[bool]:
 def _change(
     project: Project,
     row: RecordingRow,
-    part: Part,
+    part: SetPart,
     checked: bool,
     reviewer: str,
     on_progress: OnProgress,

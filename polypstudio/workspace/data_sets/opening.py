@@ -9,7 +9,7 @@ from polypengine.files import distinct_names
 from polypengine.media.images import list_images
 from polypengine.names import readable_name
 from polypengine.progress import OnProgress, Progress
-from polypengine.set_layouts import Part, SetLayout, find_layouts
+from polypengine.set_layouts import SetLayout, SetPart, find_layouts
 from polypstudio.formatting import counted
 from polypstudio.project import links
 from polypstudio.project.names import unique_name
@@ -77,7 +77,7 @@ async def _chosen(state: WorkspaceState, path: Path, layouts: list[SetLayout]) -
     return [] if answer is None else layouts if answer == _ALL else [layouts[answer]]
 
 
-def _rows(parts: Sequence[Part], on_progress: OnProgress) -> list[RecordingRow]:
+def _rows(parts: Sequence[SetPart], on_progress: OnProgress) -> list[RecordingRow]:
     rows = []
     for done, part in enumerate(parts):
         on_progress(Progress("Reading the pictures", done, len(parts)))
@@ -87,11 +87,11 @@ def _rows(parts: Sequence[Part], on_progress: OnProgress) -> list[RecordingRow]:
 
 
 async def _add(
-    state: WorkspaceState, found: list[tuple[Part, RecordingRow]]
-) -> dict[RecordingRow, Part]:
+    state: WorkspaceState, found: list[tuple[SetPart, RecordingRow]]
+) -> dict[RecordingRow, SetPart]:
     """Each part under its row in the project, which may have had it before."""
     opened = state.require_project()
-    before, added = opened.project.recordings(), dict[RecordingRow, Part]()
+    before, added = opened.project.recordings(), dict[RecordingRow, SetPart]()
     for part, new in found:
         known = [*before, *added]
         named = replace(new, name=unique_name(new.name, (row.name for row in known)))

@@ -26,7 +26,7 @@ _PICTURE_HEIGHT = 256
 
 
 @dataclass(frozen=True)
-class Comparison:
+class LookAlikeGroup:
     """A rejected finding and some that look like it, with pictures from each one's whole length."""
 
     rejected: Located
@@ -39,7 +39,7 @@ class Comparison:
 class LookAlikes:
     """The group of look-alikes that is on offer, and the commands that show and reject it."""
 
-    opened = Signal(Comparison)
+    opened = Signal(LookAlikeGroup)
 
     def __init__(
         self,
@@ -92,9 +92,9 @@ class LookAlikes:
             return pictures
 
         pictures = await self._state.run("Reading the findings", work)
-        self.opened.emit(Comparison(rejected, (*shown,), pictures, len(members) - len(shown)))
+        self.opened.emit(LookAlikeGroup(rejected, (*shown,), pictures, len(members) - len(shown)))
 
-    async def reject(self, comparison: Comparison, ticked: list[Located]) -> None:
+    async def reject(self, comparison: LookAlikeGroup, ticked: list[Located]) -> None:
         """Reject the ticked findings, with the frames that they had when they were shown."""
         self._spared.update(one.best for one in comparison.findings if one not in ticked)
         if ticked:

@@ -8,7 +8,7 @@ from psygnal import Signal
 from polypengine.review.findings import GAP_SECONDS, Finding
 from polypengine.review.queue import Suggestion
 from polypstudio.editing import repairs
-from polypstudio.editing.mark_edit import Detections, Span
+from polypstudio.editing.mark_edit import ShownDetections, Span
 from polypstudio.editing.repairs import lesion_of
 from polypstudio.formatting import counted, listed
 from polypstudio.project.rows import ACCEPTED, REJECTED, Lesion, Mark
@@ -78,9 +78,11 @@ class FindingReview:
             else []
         )
 
-    def detections(self, file: ProcedureFile | None = None) -> Detections:
+    def detections(self, file: ProcedureFile | None = None) -> ShownDetections:
         file = file or self._state.require_recording()
-        return Detections([f for f in self.listed(file) if isinstance(f, Finding)], file.summary)
+        return ShownDetections(
+            [f for f in self.listed(file) if isinstance(f, Finding)], file.summary
+        )
 
     def suggested_lesion(self, finding: Span, file: ProcedureFile | None = None) -> Lesion | None:
         """For a waiting finding: the lesion that it meets at a cut, or else looks like.

@@ -11,7 +11,7 @@ from polypstudio.workspace.opened import OpenRecording
 from polypstudio.workspace.outlining.commands import SheetCommands
 from polypstudio.workspace.selection import Selection
 from polypstudio.workspace.state import WorkspaceState
-from polypstudio.workspace.study.adjudication import Stage
+from polypstudio.workspace.study.adjudication import Showing
 from polypstudio.workspace.study.study import Study
 
 
@@ -84,7 +84,7 @@ class NextStep:
 
     def _in_study(self) -> Advice | None:
         adjudication = self._study.adjudication
-        if adjudication.current is not None and adjudication.stage == Stage.COMPARING:
+        if adjudication.current is not None and adjudication.stage == Showing.COMPARING:
             return Advice(f"{adjudication.current.question}. Choose below, or press J to skip it.")
         if adjudication.current is not None:
             return Advice("Draw the outline and press Enter. Esc shows both readings again.")

@@ -12,7 +12,7 @@ from psygnal import Signal
 from polypengine.errors import UserError
 from polypengine.review.sheet import Outline
 from polypstudio.editing.context import EditContext
-from polypstudio.editing.history import Step
+from polypstudio.editing.history import UndoStep
 from polypstudio.editing.propagation import store_outlines
 from polypstudio.formatting import counted
 from polypstudio.jobs.outlining import LesionOutliner, outline_request
@@ -35,7 +35,7 @@ class _Run:
     """One pass over one lesion's unchecked frames."""
 
     lesion: str
-    cause: Step | None
+    cause: UndoStep | None
     """The undo step that its masks join. With None, its first masks make a step of their own."""
     near: int | None = None
     passage: range | None = None

@@ -6,7 +6,7 @@ from functools import partial
 
 from polypengine.arrays import Picture
 from polypstudio.editing.sheet import ShownMasks
-from polypstudio.jobs.sheet_cells import Cell, CellPainter, CellStyle
+from polypstudio.jobs.sheet_cells import CellPainter, CellStyle, SheetCell
 from polypstudio.jobs.worker import Job, Worker
 from polypstudio.log import explain
 from polypstudio.project.policy import FramePolicy
@@ -27,7 +27,7 @@ class PageCells:
         self._state, self._contents, self._on_change = state, contents, on_change
         self._painter = CellPainter(current.project, current.row.uuid, current.analysed)
         self._worker = Worker("sheet", self._failed)
-        self.cells: dict[int, Cell] = {}
+        self.cells: dict[int, SheetCell] = {}
         """An outdated cell stays until its successor has come."""
         self._styles: dict[int, CellStyle] = {}
         self._waiting: dict[int, object] = {}
@@ -83,7 +83,7 @@ class PageCells:
                 cell = self._painter.cell(index, policy, style, lesion, proposes)
                 self._state.runner.post(partial(self._take, index, token, cell))
 
-    def _take(self, index: int, token: object, cell: Cell) -> None:
+    def _take(self, index: int, token: object, cell: SheetCell) -> None:
         if self._waiting.get(index) is token:
             del self._waiting[index]
             self.cells[index] = cell

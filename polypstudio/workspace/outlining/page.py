@@ -9,7 +9,7 @@ from polypengine.arrays import Picture
 from polypengine.review.sheet import Doubt
 from polypstudio.editing.sheet import ShownMasks
 from polypstudio.formatting import counted
-from polypstudio.jobs.sheet_cells import Cell
+from polypstudio.jobs.sheet_cells import SheetCell
 from polypstudio.project.rows import State
 from polypstudio.workspace.outlining.contents import Contents
 
@@ -50,16 +50,16 @@ class Page:
         if self.verdicts.pop(index, None) != verdict:
             self.verdicts[index] = verdict
 
-    def outcome(self, index: int, cell: Cell) -> State | None:
+    def outcome(self, index: int, cell: SheetCell) -> State | None:
         verdict = self.verdicts.get(index)
         if cell.picture is None or not (verdict or self._contents.approves_masks):
             return None
         return cell.masks.outcome(self._contents.lesion, verdict)
 
-    def to_label(self, cells: dict[int, Cell]) -> dict[int, ShownMasks]:
+    def to_label(self, cells: dict[int, SheetCell]) -> dict[int, ShownMasks]:
         return {i: cells[i].masks for i in self.frames if self.outcome(i, cells[i])}
 
-    def forecast(self, cells: dict[int, Cell]) -> str:
+    def forecast(self, cells: dict[int, SheetCell]) -> str:
         counts = Counter(self.outcome(i, cells[i]) if i in cells else None for i in self.frames)
         parts = [
             f"{counted(counts[State.APPROVED], 'frame')} with an approved mask",
@@ -69,7 +69,7 @@ class Page:
         ]
         return f"Approving gives {', '.join(parts)}."
 
-    def tile(self, index: int, cell: Cell | None, *, waiting: bool) -> Tile:
+    def tile(self, index: int, cell: SheetCell | None, *, waiting: bool) -> Tile:
         if cell is None:
             return Tile(index, None, "", Tone.WAITING)
         frame, verdict = cell.masks.frame, self.verdicts.get(index)

@@ -7,7 +7,7 @@ import numpy as np
 from psygnal import Signal, SignalInstance
 
 from polypengine.review.sheet import PAGE_FRAMES
-from polypstudio.editing.history import Step
+from polypstudio.editing.history import UndoStep
 from polypstudio.editing.sheet import label_page
 from polypstudio.formatting import counted
 from polypstudio.jobs.sheet_cells import CellStyle
@@ -43,7 +43,7 @@ class Sheet:
         self.correcting: int | None = None
         """The frame that the user left the sheet for."""
         self._skipped: list[Page] = []
-        self._approved: list[tuple[Step, Page]] = []
+        self._approved: list[tuple[UndoStep, Page]] = []
         self._left_alone: set[int] = set()
         self._complete_at: float | None = None
         self._is_sorted = self._is_closed = False

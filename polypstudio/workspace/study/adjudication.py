@@ -35,7 +35,7 @@ _LATER_WORK = Question(
 )
 
 
-class Stage(Enum):
+class Showing(Enum):
     """What the frame of a disagreement shows."""
 
     COMPARING = auto()
@@ -57,7 +57,7 @@ class Adjudication:
         self._opened, self._was_in_view = state.opened, False
         self.waiting: list[Disagreement] = []
         self.current: Disagreement | None = None
-        self.stage = Stage.COMPARING
+        self.stage = Showing.COMPARING
         state.project_changed.connect(self._follow_project)
         state.changed.connect(self._follow_change)
         state.edited.connect(self._follow_stroke)
@@ -75,18 +75,23 @@ class Adjudication:
     @property
     def hides_labels(self) -> bool:
         """Whether the final reading's own masks are out of sight, so that none may be edited."""
-        return self.in_view and self.stage == Stage.COMPARING
+        return self.in_view and self.stage == Showing.COMPARING
 
     def outlines(self, index: int) -> list[tuple[Mask, str]] | None:
         """What that frame shows in place of its own masks, with colours; None if it shows those."""
         one = self.current
-        if one is None or not self._is_at(index) or self.stage == Stage.DRAWN or self._review.draft:
+        if (
+            one is None
+            or not self._is_at(index)
+            or self.stage == Showing.DRAWN
+            or self._review.draft
+        ):
             return None
         size = self._state.require_recording().recording.frame_size(index)
         return [
             (np.asarray(np.any([unpack(row.packed, size) for row in rows], axis=0)), colour)
             for rows, colour in zip((one.first, one.second), READER_COLOURS, strict=True)
-            if rows and self.stage == Stage.COMPARING
+            if rows and self.stage == Showing.COMPARING
         ]
 
     def offers(self, choice: Choice) -> bool:
@@ -111,7 +116,7 @@ class Adjudication:
 
     async def take(self, choice: Choice) -> None:
         """Take one of the readings, or their union or overlap."""
-        if await self._is_seen(Stage.COMPARING) and self.offers(choice):
+        if await self._is_seen(Showing.COMPARING) and self.offers(choice):
             await self._decide(choice)
 
     async def draw_anew(self) -> None:
@@ -120,19 +125,19 @@ class Adjudication:
             lesions = {row.lesion for row in one.first}
             known = self._state.require_recording().overview.lesions
             self._selection.select(min(lesions) if len(lesions & known.keys()) == 1 else None)
-            self._set_stage(Stage.BLANK)
+            self._set_stage(Showing.BLANK)
 
     def compare_again(self) -> bool:
         """Show both outlines again. False if they were in view already."""
-        drawing = self.in_view and self.stage != Stage.COMPARING
-        self._set_stage(Stage.COMPARING)
+        drawing = self.in_view and self.stage != Showing.COMPARING
+        self._set_stage(Showing.COMPARING)
         return drawing
 
     async def give(self, verdict: State | None) -> None:
         """The adjudicator's own verdict on the frame, or with None the outline just drawn."""
         if not self.offers(Choice.OWN):
             self._state.hint.emit("Press 1 or 2 to take a reader's answer")
-        elif verdict is None and self.stage != Stage.DRAWN:
+        elif verdict is None and self.stage != Showing.DRAWN:
             self._state.hint.emit("Take an outline, or press 5 and draw your own")
         elif await self._is_seen(self.stage):
             await self._decide(Choice.OWN, verdict)
@@ -141,7 +146,7 @@ class Adjudication:
         one, current = self.current, self._state.current
         return one is not None and current is not None and one.place == (current.row.uuid, index)
 
-    async def _is_seen(self, stage: Stage) -> bool:
+    async def _is_seen(self, stage: Showing) -> bool:
         """If what is to be decided is not on screen, it is brought there and nothing is decided."""
         if (one := self.current) is None:
             return False
@@ -160,7 +165,9 @@ class Adjudication:
         assert one is not None
         place, context = self.waiting.index(one), self._selection.context()
         change = decide(context, one, choice, verdict)
-        is_unseen = self.stage != Stage.DRAWN and replaces_later_work(context.project, one, change)
+        is_unseen = self.stage != Showing.DRAWN and replaces_later_work(
+            context.project, one, change
+        )
         if is_unseen and not await self._state.ask(_LATER_WORK):
             return
         if await self._state.do(change):
@@ -176,13 +183,13 @@ class Adjudication:
             )
             return
         self.current = self.waiting[place % len(self.waiting)]
-        self._set_stage(Stage.COMPARING)
+        self._set_stage(Showing.COMPARING)
         self._state.settings.update_overlay(visible=True)
         await self._state.go_to(*self.current.place)
         self._selection.set_stretch(None)
         self._selection.select(None)
 
-    def _set_stage(self, stage: Stage) -> None:
+    def _set_stage(self, stage: Showing) -> None:
         self.stage = stage
         self.changed.emit()
 
@@ -202,12 +209,12 @@ class Adjudication:
             reopened = [one for one in self.waiting if one not in before]  # by an undo
             still = [self.current] * (self.current in self.waiting)
             self.current = next(iter([*reopened, *still, *self.waiting]), None)
-            self._set_stage(Stage.COMPARING)
+            self._set_stage(Showing.COMPARING)
 
     def _follow_stroke(self, change: Change) -> None:
         is_there = self.current and (change.recording, change.frame) == self.current.place
-        if is_there and self.stage == Stage.BLANK:
-            self._set_stage(Stage.DRAWN)
+        if is_there and self.stage == Showing.BLANK:
+            self._set_stage(Showing.DRAWN)
 
     def _follow_frame(self) -> None:
         if self._was_in_view != self.in_view:
@@ -217,8 +224,8 @@ class Adjudication:
     def _follow_draft(self) -> None:
         draft = self._review.draft
         if draft is not None and self._is_at(draft.index):
-            if self.stage == Stage.BLANK:
+            if self.stage == Showing.BLANK:
                 draft.start_empty()
-            elif self.stage == Stage.COMPARING:
+            elif self.stage == Showing.COMPARING:
                 self._review.abandon()
                 self._state.hint.emit("Press 5 first, to draw anew")

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from polypstudio.study.tables.plan import TablePlan
 
 
-class Comparison(NamedTuple):
+class ComparedReadings(NamedTuple):
     """What the window says of two readings."""
 
     figures: Section
@@ -110,10 +110,10 @@ async def take_in_reading(state: WorkspaceState) -> bool:
     return True
 
 
-async def compare_readings(state: WorkspaceState) -> Comparison:
+async def compare_readings(state: WorkspaceState) -> ComparedReadings:
     project = state.require_project().project
 
-    def work(_: OnProgress) -> Comparison:
+    def work(_: OnProgress) -> ComparedReadings:
         if not (pairs := list(stored_pairs(project))):
             raise UserError("This study has no second reading yet. Take one in first.")
         first, second = (
@@ -121,7 +121,7 @@ async def compare_readings(state: WorkspaceState) -> Comparison:
             for side in ([pair.first for pair in pairs], [pair.second for pair in pairs])
         )
         figures = measure_agreement(project, pairs).section()
-        return Comparison(figures, (first, second), len(Disagreements(project).open()))
+        return ComparedReadings(figures, (first, second), len(Disagreements(project).open()))
 
     return await state.run("Comparing the readings", work)
 

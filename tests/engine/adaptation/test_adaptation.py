@@ -11,7 +11,7 @@ import torch
 from polypengine.adaptation.adapt import adapt, resume
 from polypengine.adaptation.gallery import gallery_folder, read_gallery
 from polypengine.adaptation.objective import AdaptationObjective
-from polypengine.adaptation.plan import ON_CPU, Stage, share_done
+from polypengine.adaptation.plan import ON_CPU, AdaptStage, share_done
 from polypengine.adaptation.pool import Pool
 from polypengine.adaptation.recordings import (
     CheckedFrame,
@@ -87,10 +87,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights_without_its_recordings(
     assert listed and listed == {
         path.name for path in gallery_folder(tmp_path / "whole").glob("*.png")
     }
-    assert list(dict.fromkeys(p.stage_id for p in seen)) == list(Stage)
+    assert list(dict.fromkeys(p.stage_id for p in seen)) == list(AdaptStage)
 
     def crash(progress):
-        if (progress.stage_id, progress.done) == (Stage.TRAINING, 3):
+        if (progress.stage_id, progress.done) == (AdaptStage.TRAINING, 3):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -98,7 +98,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_without_its_recordings(
     assert not (tmp_path / "cut").exists()
     seen.clear()
     resume(tmp_path / "cut", CPU, seen.append)
-    assert [p.done for p in seen if p.stage_id is Stage.TRAINING] == [4, 5, 6]
+    assert [p.done for p in seen if p.stage_id is AdaptStage.TRAINING] == [4, 5, 6]
     old, whole, cut = (
         load_model(p)[0].state_dict() for p in (world.model, tmp_path / "whole", tmp_path / "cut")
     )
@@ -290,7 +290,7 @@ def test_suggest_prints_usable_unchecked_frames_and_trains_nothing(world, tmp_pa
 
 def test_a_run_that_the_last_release_left_still_resumes(world, tmp_path):
     def crash(progress):
-        if progress.stage_id is Stage.TRAINING:
+        if progress.stage_id is AdaptStage.TRAINING:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -311,6 +311,6 @@ def test_a_released_checkpoints_pool_loads(tmp_path):
 
 
 def test_the_share_done_follows_the_stage_and_not_its_caption():
-    stages = dict.fromkeys(Stage, 10.0)
-    assert share_done(stages, Stage.MATCHING.progress(1, 2)._replace(stage="Other")) == 25 / 60
+    stages = dict.fromkeys(AdaptStage, 10.0)
+    assert share_done(stages, AdaptStage.MATCHING.progress(1, 2)._replace(stage="Other")) == 25 / 60
     assert share_done(stages, Progress("Training", 1, 2)) is None

@@ -19,7 +19,7 @@ from polypengine.adaptation.recordings import (
     recording_names,
     training_recording,
 )
-from polypengine.adaptation.suggestions import Sighting, Suggestion, candidates_for, choose
+from polypengine.adaptation.suggestions import FrameToCheck, Sighting, candidates_for, choose
 from polypengine.errors import UserError
 from polypengine.evaluation.overlap import dice
 from polypengine.media.opening import open_recording
@@ -183,7 +183,7 @@ def test_of_twenty_checked_frames_six_are_kept_for_the_verdict(patients):
 def test_suggestions_are_varied_from_several_patients_and_partly_polyp_free():
     known, kinds = sources(*"AAAABBCD", *[""] * 20), np.eye(10)
     sightings = [
-        Sighting(Suggestion(recording, frame, frame < 10), frame < 10, kinds[frame % 10], need)
+        Sighting(FrameToCheck(recording, frame, frame < 10), frame < 10, kinds[frame % 10], need)
         for recording in known
         for frame in range(14)
         for need in [1.3 if recording.patient == "A" else 1]

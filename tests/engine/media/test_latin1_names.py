@@ -6,7 +6,7 @@ import pytest
 import torch
 from pydicom import uid
 
-from polypengine.assist.grid import GRID, Kind, Prompt
+from polypengine.assist.grid import GRID, Prompt, PromptKind
 from polypengine.assist.sam import Sam
 from polypengine.datasets import find_sets
 from polypengine.evaluation.overlap import dice
@@ -57,7 +57,7 @@ def test_sam_loads_and_outlines(tmp_path, name, sam_folder):
     (tmp_path / name).symlink_to(sam_folder)
     sam, truth = Sam(tmp_path / name, torch.device("cpu"), 256), disc(100, 128, 50, (GRID, GRID))
     picture = np.where(truth[..., None], (230, 190, 150), (150, 60, 50)).astype(np.uint8)
-    logits = sam.masks(sam.embed(picture), [Prompt(100, 128, Kind.ADD)])[0][0]
+    logits = sam.masks(sam.embed(picture), [Prompt(100, 128, PromptKind.ADD)])[0][0]
     assert dice(logits > 0, truth) > 0.9
 
 

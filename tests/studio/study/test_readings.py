@@ -16,7 +16,7 @@ from polypstudio.project.store import Project
 from polypstudio.study.readings.agreement import measure_agreement
 from polypstudio.study.readings.copy import CopyOptions, choose_procedures, make_reading_copy
 from polypstudio.study.readings.decisions import decide
-from polypstudio.study.readings.disagreements import Choice, Disagreements, Kind
+from polypstudio.study.readings.disagreements import Choice, DisagreementKind, Disagreements
 from polypstudio.study.readings.later_work import replaces_later_work
 from polypstudio.study.readings.pairs import keep_readings, live_pairs, stored_pairs
 from tests.support.clips import disc
@@ -111,7 +111,7 @@ def test_a_recording_that_decodes_otherwise_is_not_compared(cli, path):
 
 def test_disagreements_come_worst_first(kept):
     kinds = [one.kind for one in Disagreements(kept).open()]
-    assert kinds == [Kind.LESION, *Kind]
+    assert kinds == [DisagreementKind.LESION, *DisagreementKind]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_disagreements_come_worst_first(kept):
     ],
 )
 def test_each_choice_stores_its_outline_under_the_same_lesion(kept, choice, expected):
-    one = first_open(kept, Kind.OUTLINE)
+    one = first_open(kept, DisagreementKind.OUTLINE)
     kept.apply(decision(kept, one, choice), "Cleo Third")
     frame = kept.frame(*one.place)
     ((lesion, mask),) = kept.masks(frame).items()
@@ -182,7 +182,7 @@ def test_one_polyp_that_the_second_reader_counted_twice_stays_one(study):
         second.apply(lesions.split(second, lesion, 0, end), "Ben Second")
     keep_second_reading(study)
     for one in Disagreements(study).open():
-        choice = {Kind.OUTLINE: Choice.UNION}.get(one.kind, Choice.FIRST)
+        choice = {DisagreementKind.OUTLINE: Choice.UNION}.get(one.kind, Choice.FIRST)
         study.apply(decision(study, one, choice), "Cleo Third")
     assert len(lesions_of(study, "case01")) == 1
 
@@ -213,7 +213,12 @@ def test_only_a_decision_that_replaces_later_work_is_said_to(kept):
     say(context_of(kept, "case01_002"), 1, State.UNUSABLE)
     record(start, lesion, paris="Ip")
     record(start, lesions_of(kept, "case02")[1], histology="TA")
-    assert replacing() == [Kind.LESION, Kind.PRESENCE, Kind.OUTLINE, Kind.FIELD]
+    assert replacing() == [
+        DisagreementKind.LESION,
+        DisagreementKind.PRESENCE,
+        DisagreementKind.OUTLINE,
+        DisagreementKind.FIELD,
+    ]
 
 
 def test_the_kept_readings_follow_a_renamed_field(study):

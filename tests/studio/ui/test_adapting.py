@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PySide6.QtWidgets import QApplication
 
-from polypengine.adaptation.plan import Stage
+from polypengine.adaptation.plan import AdaptStage
 from polypengine.adaptation.verdict import Verdict
 from polypengine.masks.drawing import UNFAMILIAR_COLOUR
 from polypengine.models.header import read_header
@@ -41,7 +41,9 @@ def test_a_whole_day_open_analyse_edit_adapt_switch_back_and_export(user, tmp_pa
     dialog.buttons["start"].click()
     job = user.space.adaptation.job
 
-    user.until(lambda: job.ended or (job.progress and job.progress.stage_id is Stage.TRAINING), 350)
+    user.until(
+        lambda: job.ended or (job.progress and job.progress.stage_id is AdaptStage.TRAINING), 350
+    )
     job.process.kill()
     user.until(dialog.buttons["resume"].isVisible)
     assert "stopped without a word" in dialog.problem.text() and not job.request.out.exists()

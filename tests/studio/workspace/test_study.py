@@ -8,7 +8,7 @@ from polypstudio.project import rows
 from polypstudio.project.procedures import all_procedures
 from polypstudio.project.rows import Origin, State
 from polypstudio.study.readings.copy import CopyOptions
-from polypstudio.study.readings.disagreements import Choice, Kind
+from polypstudio.study.readings.disagreements import Choice, DisagreementKind
 from polypstudio.workspace.scene import build_scene
 from polypstudio.workspace.study import commands
 from polypstudio.workspace.study import study as study_module
@@ -40,7 +40,7 @@ def outline(study):
     second = study.project.path.with_name("second.polyp")
     study.do(commands.take_in_reading, study.space, answers=[second])
     study.do(study.adjudication.start)
-    while study.adjudication.current.kind != Kind.OUTLINE:
+    while study.adjudication.current.kind != DisagreementKind.OUTLINE:
         study.do(study.space.study.go_on, None)
     return study
 
@@ -150,7 +150,7 @@ def test_both_outlines_show_and_undo_reopens_a_decision(outline):
     first, second = build_scene(outline.space).layers
     assert np.array_equal(first.mask, LEFT) and np.array_equal(second.mask, SHIFTED)
     outline.do(outline.adjudication.take, Choice.SECOND)
-    assert outline.adjudication.current.kind == Kind.USABILITY
+    assert outline.adjudication.current.kind == DisagreementKind.USABILITY
     assert np.array_equal(outline.mask(29), SHIFTED)
     outline.do(outline.space.undo)
     assert outline.adjudication.current is one and outline.index == 29
@@ -205,7 +205,7 @@ def test_undoing_the_second_reading_ends_its_adjudication(outline):
 def test_adjudication_goes_on_after_a_decision_that_changes_many_rows(outline, monkeypatch):
     monkeypatch.setattr(rows, "_LARGE_CHANGE_ROWS", 1)
     outline.do(outline.adjudication.take, Choice.SECOND)
-    assert outline.adjudication.current.kind == Kind.USABILITY
+    assert outline.adjudication.current.kind == DisagreementKind.USABILITY
 
 
 def test_a_decision_asks_before_it_replaces_a_later_correction(outline):
@@ -213,7 +213,7 @@ def test_a_decision_asks_before_it_replaces_a_later_correction(outline):
     outline.draw(29, disc(20, 20, 5))
     corrected = dump(outline.project)
     outline.do(outline.adjudication.start)
-    while outline.adjudication.current.kind != Kind.OUTLINE:
+    while outline.adjudication.current.kind != DisagreementKind.OUTLINE:
         outline.do(outline.adjudication.skip)
     outline.do(outline.adjudication.take, Choice.FIRST, answers=[None])
     assert dump(outline.project) == corrected

@@ -6,7 +6,7 @@ import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.assist.outlining.cells import cell_dice
-from polypengine.assist.outlining.estimator import Estimate
+from polypengine.assist.outlining.estimator import LesionEstimate
 from polypengine.review.poor_frames import poor_frame_flags
 from polypengine.review.sheet import Doubt
 
@@ -18,7 +18,9 @@ _PLAIN_DIFFERENCE = 0.3
 _LEAST_LIKENESS = 0.3
 
 
-def estimate_doubt(mask: Mask | None, estimate: Estimate | None) -> tuple[float, Doubt | None]:
+def estimate_doubt(
+    mask: Mask | None, estimate: LesionEstimate | None
+) -> tuple[float, Doubt | None]:
     """The doubt about a mask on the grid (C, C), and its reason if it is notable.
 
     For a mask, the doubt is an estimate of one minus its Dice. With none, it is always notable,

@@ -34,7 +34,7 @@ _KEPT_EVIDENCE = 2 * TRACKED_FRAMES + 64
 _KEPT_BELIEFS = 4 * TRACKED_FRAMES + 64
 
 
-class Estimate(NamedTuple):
+class LesionEstimate(NamedTuple):
     """A lesion in one frame, with what the result was made from."""
 
     logits: Floats
@@ -66,7 +66,7 @@ class Estimator:
         self._evidence: LRUCache[int, FrameEvidence | None] = LRUCache(_KEPT_EVIDENCE)
         self._arriving: LRUCache[tuple[int, int], Belief] = LRUCache(_KEPT_BELIEFS)
 
-    def estimate(self, index: int) -> Estimate | None:
+    def estimate(self, index: int) -> LesionEstimate | None:
         """For an unchecked frame. None if it cannot be read."""
         tracked = self._tracked(index, 1).combined(self._tracked(index, -1))
         evidence = self._frame_evidence(index)
@@ -78,7 +78,7 @@ class Estimator:
         logits = self._without_strays(index, evidence.view, logits)
         model, in_passage = evidence.view.prediction.presence, self._request.passage[index]
         presence = lesion_presence(logits, model, tracked, in_passage=in_passage)
-        return Estimate(logits, presence, evidence, tracked)
+        return LesionEstimate(logits, presence, evidence, tracked)
 
     def _without_strays(self, index: int, view: AnalysedView, logits: Floats) -> Floats:
         """Drop specks, faint extra pieces, and each piece that is mostly another lesion."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from polypengine.assist.outlining.cells import packed_mask
 from polypengine.assist.outlining.doubt import estimate_doubt
-from polypengine.assist.outlining.estimator import Estimate, Estimator
+from polypengine.assist.outlining.estimator import Estimator, LesionEstimate
 from polypengine.assist.outlining.inputs import KEPT_FRAMES, FrameInputs, FrameSource
 from polypengine.assist.outlining.request import OutlineRequest
 from polypengine.assist.outlining.sam_votes import SamVotes
@@ -74,7 +74,9 @@ class Outliner:
                 yield Outline(index, None, *estimate_doubt(None, estimator.estimate(index)))
 
 
-def _outline(index: int, estimate: Estimate | None, request: OutlineRequest, zoom: Zoom) -> Outline:
+def _outline(
+    index: int, estimate: LesionEstimate | None, request: OutlineRequest, zoom: Zoom
+) -> Outline:
     if estimate and estimate.presence > 0:
         view, others = estimate.evidence.view, request.others.get(index, ())
         logits, area = zoom.refined(index, view, estimate.logits)
