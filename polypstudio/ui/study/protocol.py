@@ -48,7 +48,6 @@ class FieldLine(QWidget):
         self.name = named(QLineEdit(field.name, placeholderText="Name"), "Name")
         self.scope, self.kind = named(QComboBox(), "Belongs to"), named(QComboBox(), "Kind")
         self.values = named(QLineEdit("; ".join(json.loads(field.choices))), "Values")
-        self.values.setPlaceholderText("Its values, with semicolons between them")
         self.scope.addItems([*_SCOPES])
         self.scope.setCurrentIndex([*_SCOPES.values()].index(field.scope))
         self.kind.addItems([*_KINDS])
@@ -72,7 +71,9 @@ class FieldLine(QWidget):
         return FieldEdit(CustomField(scope, self.name.text(), kind, choices, 0, names), self._was)
 
     def _follow_kind(self) -> None:
-        self.values.setEnabled(_KINDS[self.kind.currentText()][0] == LIST)
+        is_list = _KINDS[self.kind.currentText()][0] == LIST
+        self.values.setEnabled(is_list)
+        self.values.setPlaceholderText("Its values, with semicolons between them" * is_list)
 
 
 class ProtocolDialog(QDialog):
