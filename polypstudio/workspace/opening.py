@@ -19,8 +19,8 @@ from polypstudio.project.names import unique_name
 from polypstudio.project.opening import is_demo, known_row, open_indexed, row_for
 from polypstudio.project.rows import Change, RecordingRow, RowChange
 from polypstudio.project.store import Project
-from polypstudio.workspace.data_sets.opening import open_data_set
-from polypstudio.workspace.folders import expanded, videos_in
+from polypstudio.workspace.folders.data_sets import open_data_set
+from polypstudio.workspace.folders.videos import expanded, videos_in
 from polypstudio.workspace.interfaces import PathKind, Question
 from polypstudio.workspace.state import WorkspaceState
 

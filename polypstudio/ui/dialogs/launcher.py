@@ -10,7 +10,7 @@ from polypstudio.ui.dialogs.details import DetailsDialog
 from polypstudio.ui.dialogs.lesion_table import LesionTable
 from polypstudio.ui.dialogs.look_alikes import LookAlikeDialog
 from polypstudio.workspace.findings.look_alikes import LookAlikeGroup
-from polypstudio.workspace.folders import VIDEO_SUFFIXES
+from polypstudio.workspace.folders.videos import VIDEO_SUFFIXES
 from polypstudio.workspace.outputs import choose_report, write_report
 from polypstudio.workspace.workspace import Workspace
 

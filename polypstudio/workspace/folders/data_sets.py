@@ -15,7 +15,7 @@ from polypstudio.project import links
 from polypstudio.project.names import unique_name
 from polypstudio.project.opening import known_row, open_indexed, row_for
 from polypstudio.project.rows import Change, RecordingRow, RowChange
-from polypstudio.workspace.data_sets.masks import offer_masks
+from polypstudio.workspace.folders.data_set_masks import offer_masks
 from polypstudio.workspace.interfaces import Question
 from polypstudio.workspace.state import WorkspaceState
 

@@ -1,1 +1,0 @@
-"""Published data sets, opened as recordings with their masks."""
