@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
-from PySide6.QtCore import QAbstractItemModel, QModelIndex, QPersistentModelIndex, QSize, Qt, QTimer
+from PySide6.QtCore import QAbstractItemModel, QModelIndex, QPersistentModelIndex, QSize, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QComboBox,
@@ -18,18 +18,6 @@ from PySide6.QtWidgets import (
 
 Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _Widget = TypeVar("_Widget", bound=QWidget)
-
-
-class Throttle(QTimer):
-    """Runs a callback once, a moment after any number of requests."""
-
-    def __init__(self, owner: QWidget, milliseconds: int, callback: Callable[[], object]) -> None:
-        super().__init__(owner, singleShot=True, interval=milliseconds)
-        self.timeout.connect(callback)
-
-    def request(self) -> None:
-        if not self.isActive():
-            self.start()
 
 
 class CellEditors(QStyledItemDelegate):

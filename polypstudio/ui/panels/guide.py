@@ -8,12 +8,13 @@ from PySide6.QtGui import QAction, QRegion
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QToolButton, QWidget
 
 from polypstudio.ui.tools.toolbox import Toolbox
-from polypstudio.ui.widgets import Throttle, aside, label
+from polypstudio.ui.widgets import aside, label
 from polypstudio.workspace.guidance.next_step import Advice
 from polypstudio.workspace.guidance.tour import STOPS, Part
+from polypstudio.workspace.interfaces import Timer
 from polypstudio.workspace.workspace import Workspace
 
-_REFRESH_MILLISECONDS = 120
+_REFRESH_SECONDS = 0.12
 _HIGHLIGHT_PIXELS = 3
 
 
@@ -46,7 +47,7 @@ class GuideBar(QFrame):
 
         self.button.clicked.connect(self._press)
         self.skip.clicked.connect(lambda: space.act(space.tour.end, mid_edit=True))
-        self._soon = Throttle(self, _REFRESH_MILLISECONDS, self._refresh)
+        self._soon = Timer(space.runner, self._refresh)
         for signal in (
             space.acted,
             space.playback.frame_changed,
@@ -58,7 +59,7 @@ class GuideBar(QFrame):
             space.selection.stretch_changed,
             toolbox.options.changed,
         ):
-            signal.connect(self._soon.request)
+            signal.connect(lambda: self._soon.start(_REFRESH_SECONDS))
         for signal in (
             space.tour.changed,
             space.worklist_toggled,

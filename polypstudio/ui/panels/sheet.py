@@ -16,13 +16,13 @@ from PySide6.QtWidgets import (
 from polypstudio.formatting import counted
 from polypstudio.ui.panels.sheet_grid import SheetGrid
 from polypstudio.ui.widgets import (
-    Throttle,
     aside,
     label,
     labelled_button,
     named,
     reading_milliseconds,
 )
+from polypstudio.workspace.interfaces import Timer
 from polypstudio.workspace.outlining.contents import RATES
 from polypstudio.workspace.outlining.sheet import Sheet
 from polypstudio.workspace.workspace import Workspace
@@ -71,7 +71,7 @@ class SheetPanel(QWidget):
         column.addLayout(bottom)
         self.setMinimumWidth(400)  # on a narrow screen text is cut, rather than the window widened
 
-        self._soon = Throttle(self, 30, self._describe)
+        self._soon = Timer(space.runner, self._describe)
         self._hint_timer = QTimer(self, singleShot=True)
         self._hint_timer.timeout.connect(partial(self._show_hint, ""))
         self.rate.activated.connect(lambda at: self._act(lambda sheet: sheet.set_rate(RATES[at])))
@@ -91,7 +91,7 @@ class SheetPanel(QWidget):
 
     def _refresh(self) -> None:
         self.grid.show_sheet(self._space.sheets.showing)
-        self._soon.request()
+        self._soon.start(0.03)
 
     def _show_hint(self, text: str) -> None:
         self._hint = text if self._space.sheets.showing else ""

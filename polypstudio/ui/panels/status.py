@@ -9,8 +9,9 @@ from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStatusBar, QToolButton,
 from polypengine.inference.prediction import analysed_stage
 from polypstudio.formatting import counted, minutes
 from polypstudio.ui.theme import icon
-from polypstudio.ui.widgets import Throttle, label, named, reading_milliseconds, tooltip
+from polypstudio.ui.widgets import label, named, reading_milliseconds, tooltip
 from polypstudio.workspace.guidance.notices import Notices
+from polypstudio.workspace.interfaces import Timer
 from polypstudio.workspace.workspace import Workspace
 
 
@@ -36,7 +37,7 @@ class StatusBar(QStatusBar):
         self.addPermanentWidget(self.adapting)
         self.addPermanentWidget(label("Research use only", "muted"))
         self.addPermanentWidget(self.saved)
-        self._soon = Throttle(self, 250, self._refresh)
+        self._soon = Timer(space.runner, self._refresh)
         self.adapting.clicked.connect(actions["adapt"].trigger)
         self.stop.clicked.connect(actions["analyse_all"].trigger)
         for signal in (
@@ -46,7 +47,7 @@ class StatusBar(QStatusBar):
             space.adaptation.changed,
             space.outlining.changed,
         ):
-            signal.connect(self._soon.request)
+            signal.connect(lambda: self._soon.start(0.25))
         space.project_changed.connect(self._refresh)
         space.hint.connect(self._show_hint)
         self._refresh()

@@ -15,7 +15,8 @@ from polypstudio.ui.panels.timeline_bands import Bands
 from polypstudio.ui.panels.timeline_bars import Bars, Hit
 from polypstudio.ui.panels.timeline_rows import PIXELS_A_UNIT, Rows
 from polypstudio.ui.theme import BASE, LINE, MUTED, TEXT, WARNING
-from polypstudio.ui.widgets import Throttle, label, tooltip
+from polypstudio.ui.widgets import label, tooltip
+from polypstudio.workspace.interfaces import Timer
 from polypstudio.workspace.workspace import Workspace
 
 _TICK_SECONDS = (0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 18000)
@@ -76,7 +77,7 @@ class Timeline(QWidget):
         layout.addWidget(self._plot, 0, 0)
         layout.addWidget(unit, 0, 0, Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignBottom)
 
-        self._soon = Throttle(self, 200, self.redraw)
+        self._soon = Timer(space.runner, self.redraw)
         for signal in (
             self._playback.result_arrived,
             self._playback.unfamiliar_changed,
@@ -85,8 +86,8 @@ class Timeline(QWidget):
             space.findings.chosen_changed,
             space.settings.overlay_changed,
         ):
-            signal.connect(self._soon.request)
-        self._plot.getViewBox().sigResized.connect(self._soon.request)
+            signal.connect(self._redraw_soon)
+        self._plot.getViewBox().sigResized.connect(self._redraw_soon)
         space.repairs.drag_changed.connect(self._draw_bars)
         space.summary.changed.connect(self._show_bars)
         space.project_changed.connect(self.redraw)
@@ -143,13 +144,16 @@ class Timeline(QWidget):
             self._plot.getAxis("left").setTicks([rows.titles()])
             for line in self.landmarks.values():
                 line.label.setPosition((_LANDMARK_SCORE - bottom) / (top - bottom))
-            self._soon.request()
+            self._redraw_soon()
         self._draw_bars()
 
     def _draw_bars(self) -> None:
         start, stop = self._span
         self.bars.draw(QRectF(start, 0, stop - start, 1), self._frames_a_pixel)
         self._playhead.setPos(self._space.position + 0.5)
+
+    def _redraw_soon(self) -> None:
+        self._soon.start(0.2)
 
     def _show_all(self) -> None:
         self._set_span(0, math.inf)
