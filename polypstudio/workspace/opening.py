@@ -20,7 +20,7 @@ from polypstudio.project.opening import is_demo, known_row, open_indexed, row_fo
 from polypstudio.project.rows import Change, RecordingRow, RowChange
 from polypstudio.project.store import Project
 from polypstudio.workspace.folders.data_sets import open_data_set
-from polypstudio.workspace.folders.videos import expanded, videos_in
+from polypstudio.workspace.folders.videos import recordings_in, videos_in
 from polypstudio.workspace.interfaces import PathKind, Question
 from polypstudio.workspace.state import WorkspaceState
 
@@ -51,9 +51,10 @@ class Opening:
         """Open a project, a recording or a folder. What was open stays open if this fails."""
         if is_project_path(path) and not path.is_dir():
             await self._open_project(path)
-        elif videos := videos_in(path):
-            if await self._open_bare(videos[0]):
-                await self.add(videos)
+        elif videos_in(path):
+            found = await self._recordings_in([path])
+            if await self._open_bare(found[0]) and found != [path]:
+                await self.add(found)
         elif not await open_data_set(self._state, path, self._automatic_project):
             await self._open_bare(path)
 
@@ -61,8 +62,8 @@ class Opening:
         """Recordings join a project that the user has named; otherwise they open."""
         opened = self._state.opened
         if opened is None or automatic.is_automatic(opened.project) or is_project_path(paths[0]):
-            first, *paths = expanded(paths)
-            if is_project_path(first) or (first.is_dir() and not paths):
+            first, *paths = await self._recordings_in(paths)
+            if is_project_path(first) or (first.is_dir() and not paths and not videos_in(first)):
                 await self.open(first)
             elif not await self._open_bare(first):
                 return
@@ -80,14 +81,13 @@ class Opening:
     async def add(self, paths: Sequence[Path]) -> None:
         """A file that cannot be read is reported, and the others are added."""
         state, project = self._state, self._state.require_project().project
-        known = project.recordings()
-        paths = [p for p in paths if videos_in(p, known) or not await open_data_set(state, p)]
+        paths = [path for path in paths if videos_in(path) or not await open_data_set(state, path)]
         before = project.recordings()
 
         def work(on_progress: OnProgress) -> tuple[dict[RecordingRow, Recording], list[str]]:
             found: dict[RecordingRow, Recording] = {}
             failures = []
-            for done, file in enumerate(files := expanded(paths, before)):
+            for done, file in enumerate(files := recordings_in(paths, before)):
                 report = partial(_report, on_progress, Progress(file.name, done, len(files)))
                 report()
                 try:
@@ -137,6 +137,9 @@ class Opening:
             if await self._state.ask(Question(text, {True: "Remove"})):
                 work = partial(recordings.remove, opened.project, row)
                 await self._state.do(await self._state.run("Removing", lambda _: work()))
+
+    async def _recordings_in(self, paths: Sequence[Path]) -> list[Path]:
+        return await self._state.run("Opening", lambda _: recordings_in(paths))
 
     async def _use_project(self, path: Path, *, create: bool = False) -> Project:
         """A project that is open read-only is opened again, as it may be writable by now."""

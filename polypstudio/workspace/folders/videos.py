@@ -13,26 +13,34 @@ VIDEO_SUFFIXES = {"mp4", "m4v", "mov", "mkv", "avi", "mpg", "mpeg", "ts", "mts",
 VIDEO_SUFFIXES |= {"webm", "mxf", "dcm"}
 
 
-def expanded(paths: Sequence[Path], known: Sequence[RecordingRow] = ()) -> list[Path]:
-    return [file for path in paths for file in videos_in(path, known) or [path]]
-
-
-def videos_in(path: Path, known: Sequence[RecordingRow] = ()) -> list[Path]:
-    """A folder's videos, unless they are strays in a folder of images, or all DICOM stills.
-
-    DICOM stills stay apart if the first is a ``known`` recording or has an automatic project,
-    because the work that was done on them belongs to the single files.
-    """
+def videos_in(path: Path) -> list[Path]:
+    """A folder's videos and `.dcm` files, unless they are strays in a folder of images."""
     if not path.is_dir():
         return []
     files = (file for file in path.iterdir() if not file.name.startswith("."))
-    videos = natural_order(file for file in files if file.suffix[1:].lower() in VIDEO_SUFFIXES)
-    images = list_images(path)
-    if videos and not images and not any(map(_may_be_a_clip, videos)):
-        first = content_fingerprint(videos[0])
-        has_work = any(row.fingerprint == first for row in known) or automatic.made_for(first)
-        return videos if has_work else []
-    return videos if len(videos) >= len(images) / 20 else []
+    videos = [file for file in files if file.suffix[1:].lower() in VIDEO_SUFFIXES]
+    return natural_order(videos) if len(videos) >= len(list_images(path)) / 20 else []
+
+
+def recordings_in(paths: Sequence[Path], known: Sequence[RecordingRow] = ()) -> list[Path]:
+    """The path of each recording. This reads DICOM headers, so it is long work."""
+    found = []
+    for path in paths:
+        videos = videos_in(path)
+        found += videos if videos and _are_separate(videos, known) else [path]
+    return found
+
+
+def _are_separate(videos: Sequence[Path], known: Sequence[RecordingRow]) -> bool:
+    """A folder of nothing but DICOM stills is one recording.
+
+    They stay apart if the first is a ``known`` recording or has an automatic project, because the
+    work that was done on them belongs to the single files.
+    """
+    if any(map(_may_be_a_clip, videos)) or list_images(videos[0].parent):
+        return True
+    first = content_fingerprint(videos[0])
+    return any(row.fingerprint == first for row in known) or bool(automatic.made_for(first))
 
 
 def _may_be_a_clip(file: Path) -> bool:
