@@ -10,7 +10,7 @@ import numpy as np
 
 from polypengine.arrays import Mask
 from polypengine.assist.clicks import ClickSession
-from polypengine.assist.grid import Prompt, PromptKind
+from polypengine.assist.grid import box_prompts
 from polypengine.media.field_of_view import Box
 from polypengine.media.recording import Recording
 from polypstudio.jobs.model_service import ModelService
@@ -39,11 +39,7 @@ def box_masks(
 
     def mask(index: int, box: Box) -> Mask:
         source = features(service.sam())
-        corners = (
-            Prompt(box.x, box.y, PromptKind.BOX_START),
-            Prompt(box.x + box.width, box.y + box.height, PromptKind.BOX_END),
-        )
-        found = ClickSession(source(index), source.sam, None).mask(corners)
+        found = ClickSession(source(index), source.sam, None).mask(box_prompts(box))
         return found if box.crop(found).mean() >= _LEAST_FILL else _oval(box, found.shape)
 
     with recording.reader() as reader, service.user_waiting():

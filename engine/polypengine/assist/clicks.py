@@ -12,6 +12,7 @@ from polypengine.assist.grid import (
     FrameFeatures,
     Prompt,
     PromptKind,
+    box_prompts,
     cell,
     iou,
     piece_at,
@@ -167,7 +168,7 @@ class ClickSession:
         guess = _tidied(guess, prompt)
         if self._sam is None:
             return guess
-        boxed = self._sam.masks(self._features.sam, [prompt, *_corners(guess > 0)])[0][0]
+        boxed = self._sam.masks(self._features.sam, [prompt, *box_prompts(bounds(guess > 0))])[0][0]
         return _tidied(
             _SAM_SHARE_FIRST_CLICK * boxed.clip(-_MAX_LOGIT, _MAX_LOGIT)
             + (1 - _SAM_SHARE_FIRST_CLICK) * guess,
@@ -259,8 +260,3 @@ def _touching(mask: Mask, old: Mask, click: Prompt) -> Mask:
     """The pieces of ``mask`` that overlap ``old`` or hold the click."""
     labels = cv2.connectedComponents(mask.astype(np.uint8))[1]
     return np.isin(labels, [*np.unique(labels[old]), labels[cell(click)]]) & mask
-
-
-def _corners(mask: Mask) -> list[Prompt]:
-    x, y, width, height = bounds(mask)
-    return [Prompt(x, y, PromptKind.BOX_START), Prompt(x + width, y + height, PromptKind.BOX_END)]

@@ -31,6 +31,11 @@ class Prompt(NamedTuple):
     kind: PromptKind
 
 
+def box_prompts(box: Box) -> list[Prompt]:
+    x, y, width, height = box
+    return [Prompt(x, y, PromptKind.BOX_START), Prompt(x + width, y + height, PromptKind.BOX_END)]
+
+
 def to_grid(values: Any) -> Floats:
     values = np.asarray(values, np.float32)
     method = cv2.INTER_AREA if len(values) > GRID else cv2.INTER_LINEAR

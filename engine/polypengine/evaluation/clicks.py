@@ -9,7 +9,7 @@ import numpy as np
 
 from polypengine.assist.clicks import ClickSession
 from polypengine.assist.features import FeatureSource
-from polypengine.assist.grid import Prompt, PromptKind
+from polypengine.assist.grid import box_prompts
 from polypengine.assist.sam import Sam
 from polypengine.datasets import LabelledSet
 from polypengine.evaluation.clicker import CLICKS, Answer, clicking, sam_alone
@@ -56,11 +56,7 @@ def evaluate_clicks(
                     began = time.perf_counter()
                 rows[f"{name}dice_by_click"].append(scores)
                 rows[f"{name}hard_dice_after_one"] += scores[:1] * (alone < _HARD_DICE)
-            x, y, width, height = max(islands(truth), key=lambda piece: int(piece.pixels.sum())).box
-            box = [
-                Prompt(x, y, PromptKind.BOX_START),
-                Prompt(x + width, y + height, PromptKind.BOX_END),
-            ]
+            box = box_prompts(max(islands(truth), key=lambda piece: int(piece.pixels.sum())).box)
             rows["box_dice"].append(dice(ClickSession(features, sam, None).mask(box), truth))
             on_progress(Progress(labelled.name, len(rows["box_dice"]), len(places)))
     return {
