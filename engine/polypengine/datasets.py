@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -32,6 +31,8 @@ class Sample:
     image: Path
     mask: Path | None
     """None in a polyp-free set that comes without masks."""
+    unchecked: bool = False
+    """Whether it is from one of our exports, and no person has checked it."""
 
     def shows_polyp(self) -> bool:
         return self.mask is not None and bool(read_mask(self.mask).any())
@@ -71,14 +72,16 @@ class LabelledSet:
 
     name: str
     clips: tuple[Clip, ...]
-    unchecked: int = 0
-    """How many of its frames, if it is one of our exports, no person has checked."""
+
+    @property
+    def unchecked(self) -> int:
+        return sum(sample.unchecked for clip in self.clips for sample in clip.samples)
 
     def __len__(self) -> int:
         return sum(len(clip.samples) for clip in self.clips)
 
     def for_training(self) -> "LabelledSet":
-        return replace(self, clips=tuple(clip for clip in self.clips if not clip.held_out))
+        return LabelledSet(self.name, tuple(clip for clip in self.clips if not clip.held_out))
 
 
 def find_sets(paths: Sequence[Path]) -> list[LabelledSet]:
@@ -91,7 +94,7 @@ def find_sets(paths: Sequence[Path]) -> list[LabelledSet]:
         layouts |= {layout.folder.resolve(): layout for layout in found}
     names = distinct_names([layout.folder for layout in layouts.values()])
     return [
-        _labelled_set(readable_name(name), layout)
+        LabelledSet(readable_name(name), tuple(_clips(layout)))
         for name, layout in zip(names, layouts.values(), strict=True)
     ]
 
@@ -108,18 +111,14 @@ def _why_no_set(path: Path) -> str:
     )
 
 
-def _labelled_set(name: str, layout: SetLayout) -> LabelledSet:
+def _clips(layout: SetLayout) -> list[Clip]:
     export = find_manifest(layout.folder)
-    clips = _clips(layout, export[1] if export else {})
+    exported = {entry["name"]: entry for entry in export[1]["recordings"]} if export else {}
     unchecked = unchecked_images(*export) if export else set()
-    images = (sample.image.resolve() for clip in clips for sample in clip.samples if unchecked)
-    return LabelledSet(name, tuple(clips), sum(image in unchecked for image in images))
-
-
-def _clips(layout: SetLayout, manifest: dict[str, Any]) -> list[Clip]:
-    exported = {entry["name"]: entry for entry in manifest.get("recordings", ())}
     clips = []
-    for part, samples in _by_recording(layout, bool(manifest.get("flat"))):
+    for part, samples in _by_recording(layout, bool(export and export[1].get("flat"))):
+        if unchecked:
+            samples = [replace(one, unchecked=one.image.resolve() in unchecked) for one in samples]
         about = exported.get(part.name, {})
         held_out = about.get("split") in ("validation", "test")
         stills = about.get("stills", part.stills is not False)

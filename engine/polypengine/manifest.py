@@ -11,7 +11,7 @@ KEY = "polypstudio_export"
 FORMAT = 1
 UNFINISHED = "unfinished"
 """The folder in which an export grows until it is whole."""
-_UNCHECKED_STATES = ("propagated", "predicted", "rejected")
+UNCHECKED_STATES = ("propagated", "predicted", "rejected")
 
 
 def find_manifest(path: Path) -> tuple[Path, dict[str, Any]] | None:
@@ -44,5 +44,5 @@ def unchecked_images(folder: Path, manifest: dict[str, Any]) -> set[Path]:
     return {
         folder / str(frame.get("image"))
         for frame in (frames if isinstance(frames, list) else ())
-        if isinstance(frame, dict) and frame.get("state") in _UNCHECKED_STATES
+        if isinstance(frame, dict) and frame.get("state") in UNCHECKED_STATES
     }

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from polypengine.errors import InputError
 from polypengine.json_files import read_json
-from polypengine.manifest import NAME
+from polypengine.manifest import NAME, UNCHECKED_STATES
 from polypengine.media.field_of_view import Box
 from polypengine.media.images import list_images, read_image
 from polypengine.media.recording import Decoding
@@ -37,7 +37,7 @@ _TABLE, _RESULT, _STARTED = "frames.csv", ".result.json", ".started"
 _SEGMENT_COLUMNS = re.compile(rb"\W*frame\W+name\W+seconds\W+score\W+polyp", re.IGNORECASE)
 _EXPORT_COLUMNS = re.compile(rb"\W*recording\W+frame\W+name\W+seconds\W+split", re.IGNORECASE)
 
-_UNCHECKED = re.compile(rb"predicted|propagated|rejected")
+_UNCHECKED = re.compile("|".join(UNCHECKED_STATES).encode())
 
 
 class _Field(BaseModel):
