@@ -8,7 +8,6 @@ from polypengine.lettering import boxes
 from polypengine.media.field_of_view import Box
 from polypstudio.exchange.blanking import Blanking
 from polypstudio.exchange.records import sharing_for
-from polypstudio.exchange.sharing import KEPT_WARNING
 from polypstudio.formatting import counted, listed
 from polypstudio.project.procedures import procedure_of
 from polypstudio.project.record import LESION, PROCEDURE
@@ -67,9 +66,3 @@ def typed_values(project: Project, rows: Iterable[RecordingRow]) -> list[str]:
         for lesion in project.lesions(row.uuid):
             sharing.record(LESION, lesion)
     return sorted(sharing.kept)
-
-
-def typed_values_warning(values: Iterable[str]) -> str:
-    """Empty if there are none."""
-    quoted = ", ".join(f'"{value}"' for value in values)
-    return quoted and f"{KEPT_WARNING}: {quoted}."

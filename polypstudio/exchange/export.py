@@ -13,7 +13,6 @@ from polypstudio.exchange.blanking import Blanker, RecordingSearch, search_recor
 from polypstudio.exchange.blanking_summary import (
     BlankedRecording,
     typed_values,
-    typed_values_warning,
 )
 from polypstudio.exchange.counts import ExportCounts, count_splits
 from polypstudio.exchange.data_card import CARD, DataCard
@@ -26,6 +25,7 @@ from polypstudio.exchange.items import (
     items,
 )
 from polypstudio.exchange.options import ExportOptions
+from polypstudio.exchange.sharing import typed_values_warning
 from polypstudio.exchange.staging import staged
 from polypstudio.exchange.tables import tables
 from polypstudio.exchange.writers import coco, hdf5, overlay_video, pictures, yolo

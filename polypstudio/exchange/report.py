@@ -22,9 +22,9 @@ from polypstudio.exchange.blanking import Blanker, Blanking, search_recording
 from polypstudio.exchange.blanking_summary import (
     BlankedRecording,
     typed_values,
-    typed_values_warning,
 )
 from polypstudio.exchange.records import sharing_for
+from polypstudio.exchange.sharing import typed_values_warning
 from polypstudio.formatting import RESEARCH_NOTICE, clock, counted
 from polypstudio.project.names import pseudonym
 from polypstudio.project.policy import FramePolicy

@@ -1,6 +1,7 @@
 """A record's values as they leave the project, with or without de-identification."""
 
 import re
+from collections.abc import Iterable
 
 from polypstudio.project.names import pseudonym
 from polypstudio.project.procedures import Procedure
@@ -17,7 +18,6 @@ from polypstudio.project.record import (
 from polypstudio.project.store import Project
 
 OTHER = "other (typed)"
-KEPT_WARNING = "These values in records stay as typed; check for names and patients' numbers"
 _LONG_NUMBER = 100_000
 """From this size, a number may be a hospital number or a date."""
 _MORE_WORDS = """adenomatous and benign carcinoid carcinoma colon dysplasia fibroid granular
@@ -36,6 +36,17 @@ _CLINICAL_WORDS = frozenset(
 def is_clinical(text: str) -> bool:
     """Whether typed text has only words that the program knows, so that it can hold no name."""
     return set(re.findall(r"\w+", text.casefold())) <= _CLINICAL_WORDS
+
+
+def typed_values_warning(values: Iterable[str]) -> str:
+    """Empty if there are none."""
+    text = "These values in records stay as typed; check for names and patients' numbers"
+    return _warning(text, values)
+
+
+def _warning(text: str, values: Iterable[str]) -> str:
+    quoted = ", ".join(f'"{value}"' for value in sorted(values))
+    return quoted and f"{text}: {quoted}."
 
 
 class Sharing:
@@ -76,12 +87,9 @@ class Sharing:
 
     def warnings(self) -> list[str]:
         """What the user should know of the values that have been asked for so far."""
-        texts = {
-            KEPT_WARNING: self.kept,
-            f'These typed values could be names, and are given as "{OTHER}"': self._replaced,
-        }
-        quoted = {text: [f'"{one}"' for one in sorted(values)] for text, values in texts.items()}
-        return [f"{text}: {', '.join(values)}." for text, values in quoted.items() if values]
+        replaced = f'These typed values could be names, and are given as "{OTHER}"'
+        lines = typed_values_warning(self.kept), _warning(replaced, self._replaced)
+        return [line for line in lines if line]
 
     def _value(self, field: Field, value: Value) -> Value:
         if not self.deidentify or not value:

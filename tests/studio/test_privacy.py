@@ -211,7 +211,8 @@ def test_a_deidentified_report_holds_no_name(project, tmp_path, cli):
     page, white, notices = report("--deidentify")
     assert not any(secret in page for secret in secrets) and white == 0
     assert page.startswith("recording-") and "frame 2;" in page
-    assert "1 lettering area" in notices and 'numbers: "argon"' in notices
+    assert "1 lettering area" in notices
+    assert 'check for names and patients\' numbers: "argon"' in notices
 
 
 @pytest.mark.parametrize("kind", ["png", "coco"])

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from polypengine.media.field_of_view import Box
 from polypstudio.editing.recordings import set_blanked_areas
-from polypstudio.exchange.blanking_summary import typed_values, typed_values_warning
+from polypstudio.exchange.blanking_summary import typed_values
 from polypstudio.exchange.export import count_frames, count_out_of_body
 from polypstudio.exchange.items import chosen_frames
 from polypstudio.exchange.options import ExportOptions
+from polypstudio.exchange.sharing import typed_values_warning
 from polypstudio.formatting import counted
 from polypstudio.project.rows import Change, RecordingRow
 from polypstudio.project.store import Project
